@@ -1,0 +1,1 @@
+"""Soft-assignment bag-of-visual-words image classification."""

@@ -1,0 +1,70 @@
+"""The numba decorator for every kernel, with a cache that many machines can share."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from filelock import FileLock
+from llvmlite.binding import get_host_cpu_features
+from platformdirs import user_cache_path
+from xxhash import xxh3_64_hexdigest
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Sums may be reordered, which lets loops vectorize. Infinities and NaN keep their meaning.
+FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+COMPILE_WAIT_SECONDS = 60
+
+
+@cache
+def cpu_features() -> frozenset[str]:
+    """The instruction sets that kernels are compiled for."""
+    flags = numba.config.CPU_FEATURES
+    if flags is None:
+        flags = get_host_cpu_features().flatten()
+    return frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
+
+
+@cache
+def cache_folder() -> Path:
+    """A writable folder outside the install, one for each kind of CPU."""
+    cpu = xxh3_64_hexdigest(",".join(sorted(cpu_features())).encode())
+    folder = Path(numba.config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else Path(tempfile.mkdtemp(prefix="softbow-"))
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
+    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+    try:
+        dispatcher: Any = numba.njit(
+            cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy"
+        )(function)
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    load_or_compile = dispatcher.compile
+    lock = cache_folder() / f"{function.__module__}.{function.__name__}.lock"
+
+    def compile_in_turn(signature: Any) -> Any:
+        with ExitStack() as stack:
+            # The lock only saves work, so a file system without locks does without.
+            with suppress(OSError, NotImplementedError):
+                stack.enter_context(FileLock(lock, timeout=COMPILE_WAIT_SECONDS))
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_in_turn
+    return cast(Function, dispatcher)
+
+
+def inline(function: Function) -> Function:
+    """Mark a scalar formula that kernels call inside their vectorized loops."""
+    return cast(
+        Function, numba.njit(inline="always", fastmath=FAST_MATH, error_model="numpy")(function)
+    )
