@@ -1,0 +1,62 @@
+"""Files that appear whole or not at all, and CSV in which text stays text."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+from softbow.errors import InputError
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# Spreadsheets in many locales split at a semicolon or a tab, and a formula could start there.
+SEPARATOR = re.compile(r'[,;"\t\r\n]')
+
+
+@contextmanager
+def staged(path: Path, text: Iterable[str]) -> Iterator[None]:
+    """Write `text` beside `path` on entry, and rename it to `path` if the block succeeds."""
+    path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Give the name of a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".softbow-{os.urandom(8).hex()}.tmp")
+    try:
+        # A file name that is not valid UTF-8 reaches us with surrogates in it.
+        with temporary.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            file.writelines(text)
+            file.flush()
+            os.fsync(file.fileno())
+        yield
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Stream `rows` into a UTF-8 CSV file, which replaces `path` only once it is whole.
+
+    None and NaN become empty fields. Text that a spreadsheet would run as a formula gets a
+    leading apostrophe.
+    """
+    with staged(path, csv_lines(header, rows)):
+        pass
+
+
+def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    for row in chain([header], rows):
+        fields = [
+            _text_field(v) if isinstance(v, str) else "" if v is None or v != v else str(v)
+            for v in row
+        ]
+        yield ",".join(fields) + "\n"
+
+
+@lru_cache(maxsize=1 << 16)  # A sweep repeats each path and class in every arm and split.
+def _text_field(text: str) -> str:
+    if text.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(text):
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if SEPARATOR.search(text) else text

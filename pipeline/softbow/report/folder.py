@@ -1,0 +1,117 @@
+"""The output folder: which files in it are ours to replace, and how a run replaces them."""
+
+import json
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from softbow.errors import InputError, RunError
+from softbow.report.files import staged
+
+FORMAT_VERSION = 1
+FILES = (
+    "results.csv",
+    "summary.csv",
+    "predictions.csv",
+    "splits.csv",
+    "skipped.csv",
+    "duplicates.csv",
+    "summary.md",
+    "summary.tex",
+    "report.html",
+    "config.yaml",
+    "run.json",
+)
+
+
+def check_out(out: Path, config_file: Path | None = None) -> None:
+    """Refuse an output folder that cannot be written, or in which a user's file would be lost.
+
+    `config_file` is the config being run. If that is the folder's own config.yaml, edits to it
+    are carried into the new one, so it may be replaced. Nothing is created.
+    """
+    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
+    try:
+        if not nearest.is_dir():
+            raise InputError(f"--out: {nearest} is not a folder. Choose another --out.")
+        tempfile.TemporaryFile(dir=nearest).close()
+        _refuse_foreign_files(out, FILES)
+        config = out / "config.yaml"
+        being_run = config_file is not None and config_file.resolve() == config.resolve()
+        if config.exists() and not being_run and _edited(config):
+            raise InputError(
+                f"--out: {config} was edited after softbow wrote it, and this run would replace "
+                "it. Move it, or choose another --out."
+            )
+    except OSError as error:
+        raise InputError(
+            f"--out: cannot write in {nearest}: {error.strerror}. Choose another --out."
+        ) from error
+
+
+def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any]) -> None:
+    """Write `files`, and `record` as run.json. None is renamed until all are written.
+
+    run.json claims the names before the first rename, so a run that is killed among the renames
+    leaves no file that the next one would take for a user's.
+    """
+    names = [*files, "run.json"]
+    _refuse_foreign_files(out, names)
+    record = {"format_version": FORMAT_VERSION, **record, "files": sorted({*_ours(out), *names})}
+
+    def run_json(complete: bool) -> list[str]:
+        return [json.dumps({**record, "complete": complete}, indent=2, ensure_ascii=False), "\n"]
+
+    try:
+        with ExitStack() as stack:  # The renames happen in the reverse of this order.
+            stack.enter_context(staged(out / "run.json", run_json(complete=True)))
+            for name, text in files.items():
+                stack.enter_context(staged(out / name, text))
+            stack.enter_context(staged(out / "run.json", run_json(complete=False)))
+    except OSError as error:
+        raise RunError(
+            f"Cannot write the results to {out}: {error.strerror or error}. "
+            "Mend that or choose another --out, and run again: finished work is in the store."
+        ) from error
+
+
+def stamped(config: str) -> str:
+    """Put a checksum above the YAML, by which a later run notices a user's edits."""
+    checksum = zlib.crc32(config.encode(errors="backslashreplace"))
+    return f"# Written by softbow, with every default resolved. Checksum {checksum:08x}.\n{config}"
+
+
+def safe_name(text: str) -> str:
+    """Turn a user's text into one short path component that needs no quoting."""
+    name = re.sub(r"[^\w.=-]+", "_", text).encode()[:120].decode(errors="ignore")
+    return name.strip("._-=") or "unnamed"
+
+
+def _edited(config: Path) -> bool:
+    text = config.read_text(encoding="utf-8", errors="replace")
+    return text != stamped(text.partition("\n")[2])
+
+
+def _ours(out: Path) -> set[str]:
+    """The files that earlier runs wrote here."""
+    try:
+        record = json.loads((out / "run.json").read_bytes())
+        return set(record["files"]) if "softbow" in record["versions"] else set()
+    except (OSError, ValueError, KeyError, TypeError):
+        return set()
+
+
+def _refuse_foreign_files(out: Path, names: Iterable[str]) -> None:
+    ours = _ours(out)
+    for name in names:
+        path = out / name
+        if os.path.lexists(path) and (name not in ours or path.is_symlink() or path.is_dir()):
+            raise InputError(
+                f"--out: softbow did not write {path}, and this run would replace it. "
+                "Move it, or choose another --out."
+            )

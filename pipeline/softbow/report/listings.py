@@ -1,0 +1,104 @@
+"""The files that have a row for each item."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from softbow.items import Item
+from softbow.outcome import ArmOutcome, DatasetOutcome
+from softbow.report.files import csv_lines
+from softbow.report.folder import safe_name
+from softbow.report.scores import Ranking
+
+Rows = Iterator[tuple[object, ...]]
+
+
+def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Iterator[str]]:
+    """Each file's name and its lines, which are made as they are read."""
+    return {
+        "predictions.csv": csv_lines(
+            ["arm", "split", "path", "truth", "label", "score"], _predictions(arms)
+        ),
+        "splits.csv": csv_lines(["split", "path", "part", "truth", "dataset"], _splits(rankings)),
+        "skipped.csv": csv_lines(["path", "reason", "dataset"], _skipped(rankings)),
+        "duplicates.csv": csv_lines(
+            ["set", "path", "truth", "leaking_splits", "dataset"], _duplicates(rankings)
+        ),
+    }
+
+
+def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
+    """A challenge's own result files, as result_files/<arm>/<name>."""
+    files = {}
+    folders: set[str] = set()
+    for arm in arms:
+        folder = safe_name(arm.name)
+        while folder.casefold() in folders:
+            folder += f"-{len(folders)}"
+        folders.add(folder.casefold())
+        for number, (split, result) in enumerate(zip(arm.dataset.splits, arm.splits, strict=True)):
+            if result.decisions is None:
+                continue
+            place = [folder, f"split-{number}"] if len(arm.splits) > 1 else [folder]
+            for name, text in arm.dataset.result_files(split.test, result.decisions()).items():
+                parts = map(safe_name, PurePosixPath(name).parts)
+                files["/".join(["result_files", *place, *parts])] = [text]
+    return files
+
+
+def leaking_splits(dataset: DatasetOutcome) -> list[int]:
+    """For each set of duplicates, the splits that test on one copy and learn from another."""
+    counts = [0] * len(dataset.duplicates)
+    for split in dataset.splits if counts else []:
+        seen, tested = {*split.train.tolist(), *split.val.tolist()}, set(split.test.tolist())
+        for number, copies in enumerate(dataset.duplicates):
+            counts[number] += not seen.isdisjoint(copies) and not tested.isdisjoint(copies)
+    return counts
+
+
+def truth(item: Item) -> str:
+    return ";".join(item.labels or ())
+
+
+def _predictions(arms: list[ArmOutcome]) -> Rows:
+    for arm in arms:
+        items, classes = arm.dataset.items, arm.dataset.classes
+        for number, (split, result) in enumerate(zip(arm.dataset.splits, arm.splits, strict=True)):
+            if result.decisions is None:
+                continue
+            decisions = result.decisions()
+            tested = [items[index] for index in split.test.tolist()]
+            yield from zip(
+                repeat(arm.name),
+                repeat(str(number)),
+                [item.name for item in tested],
+                map(truth, tested),
+                [classes[winner] for winner in np.argmax(decisions, axis=1).tolist()],
+                decisions.max(axis=1).tolist(),
+            )
+
+
+def _splits(rankings: list[Ranking]) -> Rows:
+    for ranking in rankings:
+        for number, split in enumerate(ranking.dataset.splits):
+            for part, indices in ("train", split.train), ("val", split.val), ("test", split.test):
+                for index in indices.tolist():
+                    item = ranking.dataset.items[index]
+                    yield number, item.name, part, truth(item), ranking.name
+
+
+def _skipped(rankings: list[Ranking]) -> Rows:
+    for ranking in rankings:
+        for index, reason in sorted(ranking.dataset.skipped.items()):
+            yield ranking.dataset.items[index].name, reason, ranking.name
+
+
+def _duplicates(rankings: list[Ranking]) -> Rows:
+    for ranking in rankings:
+        dataset = ranking.dataset
+        for number, leaks in enumerate(leaking_splits(dataset)):
+            for index in dataset.duplicates[number]:
+                item = dataset.items[index]
+                yield number, item.name, truth(item), leaks, ranking.name
