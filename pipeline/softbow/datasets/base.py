@@ -1,0 +1,113 @@
+"""What every kind of dataset shares: its keys, and the checks on its splits."""
+
+import os
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from softbow.arrays import BoolArray
+from softbow.datasets.files import TABLES, suffix
+from softbow.datasets.listing import Listing
+from softbow.datasets.reader import Reader, Reading
+from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol, with_kind
+from softbow.errors import InputError
+from softbow.items import Split
+from softbow.section import one_of
+
+LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
+
+
+class Dataset(Reading):
+    """Where the items are, how to read them and how to split them."""
+
+    paths: ClassVar[tuple[str, ...]] = ("path",)
+
+    kind: str
+    path: str = Field(min_length=1, description="The dataset's folder, table or Zarr array.")
+    name: str | None = Field(
+        None, description="What outputs call the dataset; by default, the last part of its path."
+    )
+    classes: tuple[str, ...] | None = Field(
+        None, min_length=1, description="The classes to keep; by default, all."
+    )
+    on_error: Literal["skip", "fail"] = Field(
+        "skip", description="Whether an unreadable item is skipped and reported, or ends the run."
+    )
+    splits: Annotated[
+        PerClass | KFold | Given | None, one_of(*SPLITS), BeforeValidator(with_kind)
+    ] = Field(None, description="By default, the data's own split if it has one, or else 5 folds.")
+
+    @property
+    def title(self) -> str:
+        return self.name or os.path.basename(os.path.abspath(self.path))
+
+    def scan(self) -> Listing:
+        """List the items of every class. Each kind has its own way."""
+        raise NotImplementedError
+
+    def listing(self) -> Listing:
+        if not os.path.exists(self.path):
+            raise InputError(f"dataset.path: {self.path} does not exist. Check the path.")
+        listing = self.scan()
+        return listing.of_classes(self.classes) if self.classes else listing
+
+    def reader(self, *, arrays: bool = False) -> Reader:
+        return Reader(arrays=arrays, **{key: getattr(self, key) for key in Reading.model_fields})
+
+    def protocol(self, listing: Listing) -> Protocol:
+        """`splits`, with its default resolved."""
+        return self.splits or (Given() if listing.given else KFold())
+
+    def make_splits(
+        self, listing: Listing, readable: BoolArray, seed: int, *, classify: bool = True
+    ) -> list[Split]:
+        """Split the readable, labelled items; or with nothing to classify, train on all."""
+        if not readable.any():
+            raise InputError(f"{self.path}: none of its items can be read. Check the files.")
+        if not classify:
+            return [Split(np.flatnonzero(readable), NOTHING, NOTHING)]
+        if len(listing.classes) < 2:
+            raise self._too_few_classes(listing)
+        splits = self.protocol(listing).draw(listing, readable & listing.labelled, seed)
+        for split in splits:
+            if not len(split.test):
+                raise InputError(
+                    f"{self.path}: no test item is both labelled and readable. "
+                    "Check them, or use dataset.splits.kind=kfold."
+                )
+            for missing in np.flatnonzero(~listing.truth[split.train].any(axis=0)):
+                raise InputError(
+                    f'{self.path}: class "{listing.classes[missing]}" has no training item in one '
+                    "split. Check its spelling, give it items in more groups, or leave it out "
+                    "with dataset.classes."
+                )
+        return splits
+
+    def _too_few_classes(self, listing: Listing) -> InputError:
+        found = f'one class, "{listing.classes[0]}"' if listing.classes else "no labels"
+        if self.classes:
+            return InputError(f"dataset.classes leaves {found}. Name two or more.")
+        return InputError(f"{self.path} gives {found}. {self._mend(listing)}")
+
+    def _mend(self, listing: Listing) -> str:
+        """Point to what in the folder looks like the dataset that was meant."""
+        root = Path(self.path)
+        if not root.is_dir():
+            return 'It needs a "label" column with two classes or more.'
+        mends = [
+            f"It holds the {kind} layout: give {found.parents[1]} with dataset.kind={kind}."
+            for marker, kind in LAYOUTS.items()
+            for depth in range(3)
+            for found in sorted(root.glob("*/" * depth + marker))[:1]
+        ]
+        near = (
+            str(path) for pattern in ("[!.]*.*", "[!.]*/[!.]*.*") for path in root.glob(pattern)
+        )
+        if tables := sorted(path for path in near if suffix(path) in TABLES):
+            mends.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
+        if not mends and listing.classes and listing.items[-1].name.count("/") > 1:
+            inner = root / listing.items[-1].name.partition("/")[0]
+            mends.append(f"If the class folders are in {inner}, give that folder.")
+        return " ".join(mends) or "Put the items of each class, two or more, in its own folder."

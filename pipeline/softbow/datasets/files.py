@@ -1,0 +1,119 @@
+"""Finding files, and the stamps that tell when their content may have changed."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from stat import S_ISDIR, S_ISLNK
+from typing import NamedTuple
+
+from xxhash import xxh3_128_hexdigest
+
+from softbow.errors import InputError
+
+IMAGES = frozenset({
+    ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm",
+    ".ppm", ".tif", ".tiff", ".webp",
+})  # fmt: skip
+# Listed like other images, so that each is reported as skipped and none goes missing in silence.
+UNDECODED = frozenset({".avif", ".dcm", ".heic", ".heif", ".jxl"})
+ARRAYS = frozenset({".npy", ".npz", ".zarr"})
+TABLES = frozenset({".csv", ".tsv"})
+CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
+
+
+class File(NamedTuple):
+    path: str
+    stamp: str | None
+    """None if the file is missing."""
+    size: int
+
+
+def suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()
+
+
+def is_zarr(path: str) -> bool:
+    return any(os.path.isfile(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def read_text(path: str) -> str:
+    try:
+        return Path(path).read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8).") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+
+
+def read_lines(path: str) -> list[tuple[int, str]]:
+    """Give the number and the text of each line that is neither blank nor a comment."""
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("# ")]
+
+
+def look_up(paths: Iterable[str]) -> list[File]:
+    """Stamp files by their absolute paths, resolving each folder once."""
+    resolve = cache(os.path.realpath)
+
+    @cache
+    def stamp(path: str) -> File:
+        folder, name = os.path.split(path)
+        try:
+            return _stamp(path, os.path.join(resolve(folder), name))
+        except ValueError:  # A null character, which no file's name has.
+            return File(path, None, 0)
+
+    return [stamp(path) for path in paths]
+
+
+def walk(root: str, suffixes: Collection[str]) -> list[tuple[str, File]]:
+    """Find files at any depth, through links, with their names relative to `root`, sorted."""
+    found = _walk(root, "", (os.path.realpath(root),), suffixes)
+    return sorted(found, key=lambda pair: pair[0])
+
+
+def _walk(
+    folder: str, prefix: str, trail: tuple[str, ...], suffixes: Collection[str]
+) -> Iterator[tuple[str, File]]:
+    """`trail` holds the resolved folders down to this one, so that a loop of links ends."""
+    try:
+        with os.scandir(folder) as scan:
+            entries = [entry for entry in scan if entry.name[0] != "."]
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}. Give a folder that can be read.") from None
+    if prefix and {"run.json", "config.yaml"} <= {entry.name for entry in entries}:
+        return  # The plots of an earlier run are not a class.
+    parent = os.path.join(trail[-1], "")
+    for entry in entries:
+        name, ending = entry.name, suffix(entry.name)
+        is_link = entry.is_symlink()
+        is_folder = os.path.isdir(entry.path) if is_link else entry.is_dir()
+        if is_folder and ending != ".zarr":
+            real = os.path.realpath(entry.path) if is_link else parent + name
+            if name not in CLUTTER and real not in trail:
+                yield from _walk(entry.path, f"{prefix}{name}/", (*trail, real), suffixes)
+        elif ending in suffixes and (is_link or is_folder or entry.is_file()):
+            yield prefix + name, _stamp(entry.path, parent + name)
+
+
+def _stamp(path: str, real: str) -> File:
+    """`real` is `path` with all but its last part resolved."""
+    try:
+        status = os.lstat(real)
+        if S_ISLNK(status.st_mode):
+            real = os.path.realpath(real)
+            status = os.stat(real)
+    except OSError:
+        return File(path, None, 0)
+    if S_ISDIR(status.st_mode):
+        return _stamp_chunks(path, real) if is_zarr(real) else File(path, None, 0)
+    size = status.st_size
+    return File(path, f"{real}|{size}|{status.st_mtime_ns}|{status.st_ctime_ns}", size)
+
+
+def _stamp_chunks(path: str, real: str) -> File:
+    paths = sorted(f"{folder}/{name}" for folder, _, names in os.walk(real) for name in names)
+    chunks = [_stamp(chunk, chunk) for chunk in paths]
+    digest = xxh3_128_hexdigest(ascii([chunk.stamp for chunk in chunks]).encode())
+    return File(path, f"{real}|{digest}", sum(chunk.size for chunk in chunks))

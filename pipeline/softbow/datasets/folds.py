@@ -1,0 +1,46 @@
+"""Dealing items to folds, evenly by class and with each group whole."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softbow.arrays import BoolArray, IntArray
+from softbow.items import Item
+from softbow.seeds import hashes
+
+
+def unit_names(items: Sequence[Item]) -> list[str]:
+    """Name what each item moves with: its group, or else itself."""
+    return [item.name if item.group is None else f"\0{item.group}" for item in items]
+
+
+def places(strata: IntArray, order: IntArray) -> IntArray:
+    """Count, for each element, the elements of its stratum that come before it in `order`."""
+    order = order[np.argsort(strata[order], kind="stable")]
+    counts = np.bincount(strata)
+    result = np.empty(len(order), np.intp)
+    result[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return result
+
+
+def fold_numbers(items: Sequence[Item], truth: BoolArray, folds: int, *salt: object) -> IntArray:
+    """Give each item a fold. A fold is empty only if there are fewer groups than folds.
+
+    A group, or an item with several labels, counts toward its rarest class. Each class is ranked
+    by hash and cut into runs, so a lost item moves at most one other across each cut.
+    """
+    keys, unit_of = np.unique(hashes(unit_names(items), *salt), return_inverse=True)
+    width = truth.shape[1] + 1  # The last stratum is for units with no class.
+    rows, columns = np.nonzero(truth)
+    units, classes = np.divmod(np.unique(unit_of[rows] * width + columns), width)
+
+    by_rarity = np.append(np.argsort(np.bincount(classes, minlength=width)[:-1], stable=True), -1)
+    rarity = np.full(len(keys), width - 1)
+    np.minimum.at(rarity, units, np.argsort(by_rarity[:-1])[classes])
+    strata = by_rarity[rarity] % width
+
+    counts = np.bincount(strata, minlength=width)
+    runs = np.minimum(counts, folds)
+    first = np.cumsum(runs) - runs  # A small class starts where the one before it stopped.
+    run = places(strata, np.arange(len(keys))) * runs[strata] // counts[strata]
+    return ((first[strata] + run) % folds)[unit_of]

@@ -1,0 +1,125 @@
+"""What a dataset holds, known before any of its files is read."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from softbow.arrays import BoolArray, FloatArray, IntArray
+from softbow.datasets.files import File
+from softbow.datasets.reader import Reader
+from softbow.errors import InputError
+from softbow.items import Item, Part, Split
+from softbow.section import suggestion
+
+PARTS: dict[str, Part] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def no_result_files(test: IntArray, decisions: FloatArray) -> dict[str, str]:
+    return {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Listing:
+    name: str
+    items: list[Item]
+    classes: list[str]
+    stamps: list[str | None]
+    """Per item, a text that changes whenever its content may have. None if its file is missing."""
+    sizes: IntArray
+    """Per item, the bytes of its file, or its share of a Zarr array."""
+    reader: Reader
+    multilabel: bool = False
+    given: list[Split] = field(default_factory=list)
+    """The data's own splits."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should be told."""
+    result_files: Callable[[IntArray, FloatArray], dict[str, str]] = no_result_files
+    """From test indices and their decision values (test x classes) to a challenge's files."""
+    left_out: list[Item] = field(default_factory=list)
+    """The items of classes that were not asked for, which a list file may still name."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        items: list[Item],
+        files: Sequence[File],
+        reader: Reader,
+        *,
+        parts: Sequence[Part | None] = (),
+        notes: Sequence[str] = (),
+    ) -> "Listing":
+        """Assemble a listing from each item's file and, if the data has a split, its part."""
+        stamps = [
+            file.stamp
+            if file.stamp is None or (item.box is None and item.row is None)
+            else f"{file.stamp}|{item.box}|{item.row}"
+            for item, file in zip(items, files, strict=True)
+        ]
+        labellings = {item.labels for item in items if item.labels is not None}
+        classes = sorted({label for labels in labellings for label in labels})
+        multilabel = any(len(labels) != 1 for labels in labellings)
+        sizes = np.array([file.size for file in files], np.int64)
+        listing = cls(name, items, classes, stamps, sizes, reader, multilabel, notes=list(notes))
+        return listing._divided(parts) if any(parts) else listing
+
+    @cached_property
+    def truth(self) -> BoolArray:
+        """Whether each item (row) has each class (column)."""
+        column = {label: index for index, label in enumerate(self.classes)}
+        rows = [row for row, item in enumerate(self.items) for _ in item.labels or ()]
+        columns = [column[label] for item in self.items for label in item.labels or ()]
+        truth = np.zeros((len(self.items), len(self.classes)), bool)
+        truth[rows, columns] = True
+        return truth
+
+    @cached_property
+    def labelled(self) -> BoolArray:
+        return np.array([item.labels is not None for item in self.items], bool)
+
+    def of_classes(self, classes: Sequence[str]) -> "Listing":
+        """Drop other classes' items; where items have several labels, drop just those labels."""
+        for label in classes:
+            if label not in self.classes:
+                mend = suggestion(label, self.classes) if self.classes else "It has no labels."
+                raise InputError(f'dataset.classes: {self.name} has no class "{label}". {mend}')
+        wanted = set(classes)
+        if self.multilabel:
+            items = [
+                item._replace(labels=item.labels and tuple(sorted(wanted & set(item.labels))))
+                for item in self.items
+            ]
+            return replace(self, items=items, classes=sorted(wanted))
+        keep = np.array([not item.labels or item.labels[0] in wanted for item in self.items])
+        kept, moved = np.flatnonzero(keep), np.cumsum(keep) - 1
+        return replace(
+            self,
+            items=[self.items[index] for index in kept],
+            left_out=[self.items[index] for index in np.flatnonzero(~keep)],
+            classes=sorted(wanted),
+            stamps=[self.stamps[index] for index in kept],
+            sizes=self.sizes[kept],
+            given=[
+                Split(*(moved[part[keep[part]]] for part in (split.train, split.val, split.test)))
+                for split in self.given
+            ],
+        )
+
+    def _divided(self, parts: Sequence[Part | None]) -> "Listing":
+        names = np.array([part or "" for part in parts])
+        train, val, test = (
+            np.flatnonzero((names == part) & self.labelled) for part in ("train", "val", "test")
+        )
+        if len(train) and len(test):
+            return replace(self, given=[Split(train, val, test)])
+        if len(train) and len(val):
+            note = "No test item has a label, so the validation items are the test."
+            return replace(self, given=[Split(train, test, val)], notes=[*self.notes, note])
+        note = "The data's own split is not used: it lacks labelled training or test items."
+        return replace(self, notes=[*self.notes, note]) if self.classes else self

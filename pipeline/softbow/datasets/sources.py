@@ -1,0 +1,96 @@
+"""The items that a trained model is asked about."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from softbow.datasets.auto import Auto
+from softbow.datasets.files import ARRAYS, IMAGES, TABLES, File, look_up, read_lines, suffix
+from softbow.datasets.flowers17 import Flowers17
+from softbow.datasets.folders import Folders
+from softbow.datasets.listing import Listing, no_result_files
+from softbow.datasets.precomputed import Arrays
+from softbow.datasets.reader import Reader
+from softbow.datasets.rows import Rows, read_rows
+from softbow.datasets.table import files_of, read_entries
+from softbow.datasets.voc_action import VocAction
+from softbow.errors import InputError
+from softbow.items import Item
+
+LISTS = TABLES | {".txt", ".lst", ".list"}
+
+
+def find_items(sources: Sequence[str], reader: Reader) -> Listing:
+    """List files, folders, list files, tables and known layouts, in the order given.
+
+    Each item is named by a path that opens from the working folder. An item that is given twice
+    is listed twice, so that answers line up with the input.
+    """
+    if not sources:
+        raise InputError("There is nothing to read. Give a file, a folder or a table.")
+    listings = [_listing(os.fspath(source), reader) for source in sources]
+    items = [item for listing in listings for item in listing.items]
+    repeats = len(items) - len({(item.path, item.box, item.row) for item in items})
+    return replace(
+        listings[0],
+        items=items,
+        classes=sorted({label for listing in listings for label in listing.classes}),
+        stamps=[stamp for listing in listings for stamp in listing.stamps],
+        sizes=np.concatenate([listing.sizes for listing in listings]),
+        reader=reader,
+        multilabel=any(listing.multilabel for listing in listings),
+        given=[],
+        notes=[f"Items given more than once keep all their rows: {repeats}."] if repeats else [],
+        result_files=listings[0].result_files if len(listings) == 1 else no_result_files,
+    )
+
+
+def _listing(source: str, reader: Reader) -> Listing:
+    path = os.path.abspath(os.path.expanduser(source))
+    if not os.path.exists(path):
+        raise InputError(f"{source} does not exist. Check the path.")
+    if os.path.isdir(path):
+        return _folder(source, path, reader)
+    if suffix(path) in LISTS:
+        items, files = _listed(source, path)
+    elif suffix(path) in (IMAGES if reader.arrays else ARRAYS):
+        wanted = "arrays of descriptors" if reader.arrays else "images"
+        raise InputError(f"{source}: this model was trained on {wanted}. Give it {wanted}.")
+    else:
+        items, files = [Item(source, path)], look_up([path])
+    return Listing.of(os.path.basename(path), items, files, reader)
+
+
+def _folder(source: str, path: str, reader: Reader) -> Listing:
+    if reader.arrays:
+        listing = Arrays(path=path).listing()
+    elif Flowers17.is_at(path) or VocAction.years_at(path):
+        listing = Auto(path=path).listing()
+    else:
+        listing = Folders(path=path).listing()
+
+    def name(item: Item) -> str:
+        if item.row is not None:
+            return f"{source.rstrip('/')}#{item.row}"
+        person = f"#{item.name.rpartition('#')[2]}" if item.box else ""
+        return os.path.join(source, item.path[len(path) :].lstrip("/")) + person
+
+    return replace(listing, items=[item._replace(name=name(item)) for item in listing.items])
+
+
+def _listed(source: str, path: str) -> tuple[list[Item], list[File]]:
+    """Read a table, or bare paths. They start from its folder or, if none does, from this one."""
+    rows = read_rows(source)
+    if rows is None:
+        rows = Rows(((number, {"path": line.strip('"')}) for number, line in read_lines(path)), [])
+    cells = list(rows.cells)
+    start = os.path.dirname(source)
+    entries = read_entries(source, Rows(iter(cells), []), start)
+    if not any(os.path.exists(entry.item.path) for entry in entries):
+        here = read_entries(source, Rows(iter(cells), []), "")
+        if any(os.path.exists(entry.item.path) for entry in here):
+            start, entries = "", here
+    items = [entry.item._replace(name=os.path.join(start, entry.item.name)) for entry in entries]
+    return items, files_of(source, entries)

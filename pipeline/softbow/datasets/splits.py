@@ -1,0 +1,200 @@
+"""The ways to divide labelled items into training, validation and test."""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from softbow.arrays import BoolArray, IntArray
+from softbow.datasets.files import read_lines
+from softbow.datasets.folds import fold_numbers, places, unit_names
+from softbow.datasets.listing import Listing
+from softbow.errors import InputError
+from softbow.items import Split
+from softbow.section import Section, refuse
+from softbow.seeds import hashes
+
+NOTHING = np.empty(0, np.intp)
+
+
+class Protocol(Section):
+    def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
+        """Divide the items that are `usable`: readable and labelled."""
+        raise NotImplementedError
+
+
+class PerClass(Protocol):
+    """Random splits that train on the same number of items from each class."""
+
+    kind: Literal["per_class"] = "per_class"
+    train: int = Field(30, ge=1, description="Training items of each class.")
+    test: int | None = Field(
+        None, ge=1, description="The most test items of each class; by default, all the others."
+    )
+    repeats: int = Field(10, ge=1, description="How many splits to draw.")
+
+    def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
+        if listing.multilabel:
+            raise InputError(
+                f"dataset.splits: per_class needs one label an item, and {listing.name} has items "
+                "with several or none. Use kind: kfold or kind: given."
+            )
+        label, count = _smallest_class(listing, usable)
+        if count <= self.train:
+            raise InputError(
+                f'dataset.splits.train is {self.train}, but class "{label}" has '
+                f"{_count(listing, count)}, which leaves none to test. "
+                "Lower it, or use kind: kfold."
+            )
+        return [self._split(listing, usable, seed, repeat) for repeat in range(self.repeats)]
+
+    def _split(self, listing: Listing, usable: BoolArray, *salt: object) -> Split:
+        indices = np.flatnonzero(usable)
+        items = [listing.items[index] for index in indices.tolist()]
+        classes = listing.truth.argmax(axis=1)[indices]
+        units = hashes(unit_names(items), *salt)
+        grouped = any(item.group is not None for item in items)
+        if grouped:
+            order = np.lexsort((hashes((item.name for item in items), *salt), units))
+        else:
+            order = np.argsort(units)
+        train = places(classes, order) < self.train
+        test = ~np.isin(units, units[train]) if grouped else ~train
+        if self.test is not None:
+            # From the far end, so that replacing a training item leaves the test alone.
+            test &= places(classes * 2 + test, order[::-1]) < self.test
+        for missing in np.setdiff1d(np.arange(len(listing.classes)), classes[test]):
+            raise InputError(
+                f"dataset.splits.train is {self.train}, which takes items from every group of "
+                f'class "{listing.classes[missing]}" and leaves none to test. '
+                "Lower it, or use kind: kfold."
+            )
+        return Split(indices[train], NOTHING, indices[test])
+
+
+class KFold(Protocol):
+    """Cross-validation: each item is tested once, in folds that are even by class."""
+
+    kind: Literal["kfold"] = "kfold"
+    folds: int = Field(5, ge=2, description="How many folds, and so how many splits.")
+
+    def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
+        label, count = _smallest_class(listing, usable)
+        if count < self.folds:
+            mend = f"Set dataset.splits.folds={count}" if count > 1 else "Add more"
+            raise InputError(
+                f'dataset.splits.folds is {self.folds}, but class "{label}" has '
+                f"{_count(listing, count)}. {mend}, or leave the class out with dataset.classes."
+            )
+        indices = np.flatnonzero(usable)
+        items = [listing.items[index] for index in indices.tolist()]
+        fold = fold_numbers(items, listing.truth[indices], self.folds, seed)
+        if (groups := len(np.unique(fold))) < self.folds:
+            mend = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."
+            raise InputError(
+                f"dataset.splits.folds is {self.folds}, but the groups of {listing.name} "
+                f"fill only {groups}. {mend}"
+            )
+        return [Split(indices[fold != k], NOTHING, indices[fold == k]) for k in range(self.folds)]
+
+
+class Given(Protocol):
+    """The data's own splits, or one split from files that list an item on each line."""
+
+    paths: ClassVar[tuple[str, ...]] = ("train", "val", "test")
+
+    kind: Literal["given"] = "given"
+    train: str | None = Field(None, description="A file that lists the training items.")
+    val: str | None = Field(None, description="A file that lists the items to tune on.")
+    test: str | None = Field(None, description="A file that lists the test items.")
+
+    @model_validator(mode="after")
+    def _check_lists(self) -> Self:
+        if (self.train or self.val or self.test) and not (self.train and self.test):
+            raise refuse("test" if self.train else "train", "list files need both train and test")
+        return self
+
+    def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
+        splits = [self._listed(listing)] if self.train else listing.given
+        if not splits:
+            raise InputError(
+                f"dataset.splits: {listing.name} has no split of its own. "
+                "Give train and test list files, or use kind: kfold."
+            )
+        for split in splits:
+            _check_apart(listing, split)
+        return [
+            Split(*(part[usable[part]] for part in (split.train, split.val, split.test)))
+            for split in splits
+        ]
+
+    def _listed(self, listing: Listing) -> Split:
+        known: dict[str, list[int]] = defaultdict(list)
+        for index, item in enumerate([*listing.items, *listing.left_out]):
+            for key in {item.name, os.path.splitext(item.name)[0], item.path}:
+                known[key] += [index] if index < len(listing.items) else []
+        lists = (self.train, self.val, self.test)
+        return Split(*(_read_list(path, known, listing) if path else NOTHING for path in lists))
+
+
+SPLITS = (PerClass, KFold, Given)
+
+
+def with_kind(given: Any) -> Any:
+    """Let the keys of a mapping that names no kind say which is meant."""
+    if not isinstance(given, Mapping) or "kind" in given:
+        return given
+    sizes = [str(given[key]) for key in ("train", "test") if given.get(key) is not None]
+    if "val" in given or any(not size.lstrip("-").replace(".", "").isdigit() for size in sizes):
+        return {"kind": "given", **given}
+    return {"kind": "per_class" if sizes or "repeats" in given else "kfold", **given}
+
+
+def _read_list(path: str, known: Mapping[str, list[int]], listing: Listing) -> IntArray:
+    indices = []
+    for number, line in read_lines(path):
+        name = line.strip('"').replace("\\", "/")
+        # As the dataset names it, or relative to the list, and perhaps with a label after it.
+        spellings = (
+            spelling
+            for text in (name, *name.rsplit(maxsplit=1)[:1])
+            for spelling in (
+                text,
+                os.path.normpath(text).lstrip("/"),
+                os.path.normpath(os.path.join(os.path.dirname(path), text)),
+            )
+        )
+        found = next((known[spelling] for spelling in spellings if spelling in known), None)
+        if found is None:
+            raise InputError(
+                f'{path}, line {number}: "{line}" is not an item of {listing.name}. '
+                f'Name items as in "{listing.items[0].name}".'
+            )
+        indices += found
+    return np.unique(np.array(indices, np.intp))
+
+
+def _check_apart(listing: Listing, split: Split) -> None:
+    """Refuse an item in two parts, and a group in two parts."""
+    part_of: dict[str, str] = {}
+    for part, indices in (("train", split.train), ("val", split.val), ("test", split.test)):
+        items = [listing.items[index] for index in indices.tolist()]
+        for item, unit in zip(items, unit_names(items), strict=True):
+            if part_of.setdefault(unit, part) != part:
+                what = f'"{item.name}"' if item.group is None else f'group "{item.group}"'
+                raise InputError(
+                    f"{listing.name}: {what} is in both {part_of[unit]} and {part}. "
+                    "Keep it in one, or use dataset.splits.kind=kfold."
+                )
+
+
+def _smallest_class(listing: Listing, usable: BoolArray) -> tuple[str, int]:
+    counts = listing.truth[usable].sum(axis=0)
+    return listing.classes[counts.argmin()], int(counts.min())
+
+
+def _count(listing: Listing, count: int) -> str:
+    return f"{count} {'array' if listing.reader.arrays else 'image'}{'s' * (count != 1)}"
