@@ -1,0 +1,140 @@
+"""Grey and Opponent SIFT, on a grid of one or several scales or at interest points."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+
+from softbow.arrays import FloatArray
+from softbow.descriptors import grid_sift
+from softbow.descriptors.base import Descriptor
+from softbow.items import DescriptorSet
+from softbow.section import refuse
+
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+OPPONENT = (np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])).astype("f4")
+BLUR_PER_PATCH = 1 / 24
+
+Sizes = PositiveInt | tuple[PositiveInt, ...]
+
+
+def grey(image: FloatArray) -> FloatArray:
+    return image if image.ndim == 2 else image @ LUMA
+
+
+class Grid(Descriptor):
+    """A descriptor of square patches on a regular grid."""
+
+    patch: Sizes = Field(16, description="The side of a patch in pixels, or one for each scale.")
+    step: Sizes = Field(8, description="The distance between patches, or one for each scale.")
+
+    @model_validator(mode="after")
+    def _check_scales(self) -> Self:
+        patches, steps = np.atleast_1d(self.patch), np.atleast_1d(self.step)
+        if len(patches) == 0 or patches.min() < 4:
+            raise refuse("patch", "a patch has 4x4 cells, so its side is at least 4 pixels")
+        if len(steps) not in (1, len(patches)):
+            raise refuse("step", f"give one step, or one for each of the {len(patches)} patches")
+        return self
+
+    def scales(self) -> list[tuple[int, int]]:
+        """The patch and step of each scale."""
+        patches = self.patch if isinstance(self.patch, tuple) else (self.patch,)
+        steps = self.step if isinstance(self.step, tuple) else (self.step,)
+        return list(zip(patches, steps * (len(patches) // len(steps)), strict=True))
+
+    def count(self, width: int, height: int) -> int:
+        return sum(
+            max((width - patch) // step + 1, 0) * max((height - patch) // step + 1, 0)
+            for patch, step in self.scales()
+        )
+
+    def frames(self, width: int, height: int) -> FloatArray:
+        """The center and side of each patch: scale by scale, then row by row."""
+        scales = []
+        for patch, step in self.scales():
+            xs, ys = (grid_sift.origins(side, patch, step) + patch / 2 for side in (width, height))
+            frames = np.empty((len(ys), len(xs), 3), np.float32)
+            frames[..., 0], frames[..., 1], frames[..., 2] = xs, ys[:, None], patch
+            scales.append(frames.reshape(-1, 3))
+        return np.concatenate(scales)
+
+
+class DenseSift(Grid):
+    """SIFT of the grey image: 128 values."""
+
+    kind: Literal["dense_sift"] = "dense_sift"
+    detector: Literal["grid", "harris_laplace"] = Field(
+        "grid", description="Where patches lie. Interest points bring their own sizes."
+    )
+    points: PositiveInt = Field(2300, description="The most interest points kept in an image.")
+    blur: NonNegativeFloat = Field(
+        0.0,
+        description="Gaussian blur in pixels before the finest scale of a grid. "
+        "Coarser scales get more, in proportion to their patches.",
+    )
+    contrast: NonNegativeFloat = Field(
+        0.03, description="Descriptors of patches with less contrast fade toward zero."
+    )
+
+    @property
+    def dimensions(self) -> int:
+        return 128
+
+    def count(self, width: int, height: int) -> int:
+        return super().count(width, height) if self.detector == "grid" else self.points
+
+    def planes(self, image: FloatArray) -> list[FloatArray]:
+        return [grey(image)]
+
+    def describe(self, image: FloatArray) -> DescriptorSet:
+        values, frames = self.unrounded(image)
+        extent = (image.shape[1], image.shape[0])
+        return DescriptorSet(grid_sift.to_bytes(values), frames, extent, grid_sift.BYTE_UNIT)
+
+    def unrounded(self, image: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The float32 values, of norm at most 1, and their frames."""
+        if self.detector == "grid":
+            frames = self.frames(image.shape[1], image.shape[0])
+            planes = [_join(list(self._on_grid(plane)), axis=0) for plane in self.planes(image)]
+        else:
+            from softbow.descriptors import harris_laplace, point_sift
+
+            frames = harris_laplace.detect(grey(image), limit=self.points)
+            planes = [point_sift.histograms(plane, frames) for plane in self.planes(image)]
+        return grid_sift.normalize(_join(planes, axis=1), self.contrast), frames
+
+    def _on_grid(self, plane: FloatArray) -> Iterator[FloatArray]:
+        finest = min(self.scales())[0]
+        for patch, step in self.scales():
+            sigma = np.sqrt(self.blur**2 + BLUR_PER_PATCH**2 * (patch**2 - finest**2))
+            yield grid_sift.histograms(_blurred(plane, sigma), patch, step)
+
+
+class OpponentSift(DenseSift):
+    """SIFT of the three opponent color channels, normalized together: 384 values."""
+
+    kind: Literal["opponent_sift"] = "opponent_sift"  # type: ignore[assignment]
+
+    uses_color: ClassVar[bool] = True
+
+    @property
+    def dimensions(self) -> int:
+        return 384
+
+    def planes(self, image: FloatArray) -> list[FloatArray]:
+        rgb = image if image.ndim == 3 else np.dstack([image] * 3)
+        return [rgb @ channel for channel in OPPONENT]
+
+
+def _blurred(plane: FloatArray, sigma: float) -> FloatArray:
+    if sigma == 0:
+        return plane
+    import cv2
+
+    return np.asarray(cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_REPLICATE))
+
+
+def _join(arrays: list[FloatArray], *, axis: int) -> FloatArray:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=axis)
