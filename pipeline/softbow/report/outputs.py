@@ -12,6 +12,7 @@ from softbow.report.files import csv_lines
 from softbow.report.folder import publish, stamped
 from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
+from softbow.report.page import page
 from softbow.report.scores import rank
 from softbow.report.tables import Row, Tables, tabulate
 from softbow.version import __version__
@@ -43,6 +44,7 @@ def write_outputs(outcome: Outcome, out: Path) -> Tables:
         **listings(outcome.arms, rankings),
         "summary.md": [markdown(outcome.title, readable, notes)],
         "summary.tex": [latex(readable, notes)],
+        "report.html": [page(outcome, rankings, config, versions)],
         "config.yaml": [stamped(config)],
         **result_files(outcome.arms),
     }

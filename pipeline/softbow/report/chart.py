@@ -1,0 +1,160 @@
+"""What a chart shows, and its scales. templates/charts.html draws it as SVG."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+Warp = Callable[[float], float]
+
+
+@dataclass(frozen=True)
+class Scale:
+    title: str
+    low: float
+    high: float
+    ticks: list[tuple[float, str]]
+
+    def at(self, value: float) -> float:
+        """How far along the axis a value lies, in percent."""
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+    def down(self, value: float) -> float:
+        """The same from the high end, as SVG counts heights."""
+        return round(100 - self.at(value), 2)
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    spread: float = 0.0
+    tip: str = ""
+    """What hovering shows. A point with no tip only bends its line."""
+    shape: Literal["dot", "optimum", "published"] = "dot"
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    color: int
+    line: list[Point] = field(default_factory=list)
+    marks: list[Point] = field(default_factory=list)
+    """Points that stand apart from the line."""
+    level: float | None = None
+    """The height of a dashed line across the whole chart."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A vertical line."""
+
+    x: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    x: Scale
+    y: Scale
+    series: list[Series]
+    rules: list[Rule] = field(default_factory=list)
+    rug: list[float] = field(default_factory=list)
+    """Places to point at from the x axis."""
+
+
+@dataclass(frozen=True)
+class DotPlot:
+    """Named rows of points along one scale. A point's x is its row."""
+
+    rows: list[str]
+    y: Scale
+    series: list[Series]
+
+    def lanes(self, row: int) -> list[tuple[int, list[Point]]]:
+        """The color of each series, and its points in a row."""
+        return [(one.color, [p for p in one.marks if p.x == row]) for one in self.series]
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    charts: list[Chart] | list[DotPlot]
+    caption: str = ""
+
+
+def short(value: float, digits: int = 3) -> str:
+    """Round to significant digits, with no exponent for ordinary sizes."""
+    return f"{float(f'{value:.{digits}g}'):g}"
+
+
+def linear_scale(title: str, values: Iterable[float], ticks: int = 5) -> Scale:
+    """Cover `values` with a margin, and tick at round numbers."""
+    low, high = _padded(list(values))
+    rough = (high - low) / (ticks + 1)
+    unit = 10.0 ** math.floor(math.log10(rough))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
+    multiples = range(math.ceil(low / step), math.floor(high / step) + 1)
+    return Scale(title, low, high, [(step * n, f"{step * n:g}") for n in multiples])
+
+
+def value_scale(title: str, series: Iterable[Series]) -> Scale:
+    """The linear scale that holds everything that `series` draw."""
+    values = []
+    for one in series:
+        values += [p.y + side * p.spread for p in one.line + one.marks for side in (-1, 1)]
+        values += [] if one.level is None else [one.level]
+    return linear_scale(title, values)
+
+
+def log_scale(title: str, values: Iterable[float]) -> Scale:
+    """A scale of log10(value), ticked as finely as its span allows."""
+    low, high = _padded([math.log10(value) for value in values])
+    digits = [1] if high - low > 3 else [1, 2, 5] if high - low > 1.2 else [1, 1.5, 2, 3, 5, 7]
+    rounded = [d * 10.0**e for e in range(math.floor(low), math.ceil(high)) for d in digits]
+    ticks = [(math.log10(v), short(v)) for v in rounded if low <= math.log10(v) <= high]
+    return Scale(title, low, high, _thinned(ticks, high - low))
+
+
+def ticked_scale(title: str, ticks: list[tuple[float, str]]) -> Scale:
+    """Cover the given ticks, and keep those that have room for their labels."""
+    low, high = _padded([place for place, _ in ticks])
+    return Scale(title, low, high, _thinned(sorted(ticks), high - low))
+
+
+def choose_warp(values: Iterable[float]) -> tuple[Warp, str]:
+    """Of linear and logarithmic, the scale that spaces `values` more evenly, and its name.
+
+    With zero or negative values, asinh stands in for the logarithm: it is linear near zero.
+    """
+    ordered = sorted(set(values))
+    if len(ordered) < 3:
+        return float, ""
+    least = min(abs(value) for value in ordered if value)
+
+    def warp(value: float) -> float:
+        return math.log(value) if ordered[0] > 0 else math.asinh(value / least)
+
+    def unevenness(places: list[float]) -> float:
+        return float(np.std(np.diff(places))) / (places[-1] - places[0])
+
+    if unevenness([*map(warp, ordered)]) >= 0.8 * unevenness(ordered):
+        return float, ""
+    return warp, " (log scale)" if ordered[0] > 0 else " (log scale, linear near 0)"
+
+
+def _padded(values: list[float]) -> tuple[float, float]:
+    low, high = min(values), max(values)
+    flat = math.isclose(low, high, rel_tol=1e-5)
+    margin = (0.02 * abs(high) or 1.0) if flat else 0.06 * (high - low)
+    return low - margin, high + margin
+
+
+def _thinned(ticks: list[tuple[float, str]], span: float) -> list[tuple[float, str]]:
+    character = span / 40  # About 40 characters fit across a chart on a phone.
+    kept = ticks[:1]
+    for place, label in ticks[1:]:
+        if place - kept[-1][0] >= character * (1 + (len(label) + len(kept[-1][1])) / 2):
+            kept.append((place, label))
+    return kept

@@ -1,0 +1,212 @@
+"""Figures 2 and 3 of Koniusz and Mikolajczyk (2011): error, and the scores, against sigma."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from softbow.outcome import ArmOutcome, SigmaCurve
+from softbow.report.chart import (
+    Chart,
+    Figure,
+    Point,
+    Rule,
+    Series,
+    choose_warp,
+    log_scale,
+    short,
+    ticked_scale,
+    value_scale,
+)
+from softbow.report.scores import SCORES, Ranking, describe, mean, shared_labels, value_keys
+from softbow.report.sweep_plots import published_point, score_point
+
+WIDTH_KEYS = ("sigma_scale", "sigma_floor")
+ERROR = "reconstruction_error"
+NEAR = 2.1
+"""The close view of a curve spans this factor on each side of the minimum."""
+BASELINES = 3
+
+
+def error_curves(arms: list[ArmOutcome]) -> list[Figure]:
+    """Figure 2, for each codebook: the draws' errors over all sigmas, and near the minimum."""
+    curves: dict[str, SigmaCurve] = {}
+    in_use: dict[str, set[float]] = {}
+    for arm in arms:
+        values = arm.splits[0].values
+        used = [value for key, value in values.items() if key.startswith("sigma.")]
+        used = used or [values.get("sigma", math.nan)]
+        for channel, curve in enumerate(arm.curves):
+            curves.setdefault(curve.label, curve)
+            sigmas = in_use.setdefault(curve.label, set())
+            if len(used) == len(arm.curves) and 0 < used[channel] < math.inf:
+                sigmas.add(used[channel])
+    return [
+        _error_curve(curve, sorted(in_use[label]))
+        for label, curve in curves.items()
+        if np.isfinite(curve.errors).any()
+    ]
+
+
+def score_curves(rankings: list[Ranking]) -> list[Figure]:
+    """Figure 3, for each family of arms that differ only in `sigma_scale` or `sigma_floor`.
+
+    Families are found from the arms' settings, so a list axis and a named one serve alike.
+    """
+    figures = []
+    for ranking in rankings:
+        families: dict[str, list[ArmOutcome]] = {}
+        unsmoothed = []
+        for arm in ranking.arms:
+            if mean(arm, ranking.metric) is None:
+                continue
+            if any(map(_is_sigma, value_keys([arm]))):
+                families.setdefault(_apart_from(arm, *WIDTH_KEYS), []).append(arm)
+            else:
+                unsmoothed.append(arm)
+        for family in families.values():
+            for key in filter(_is_sigma, value_keys(family)):
+                placed = [
+                    (sigma, arm)
+                    for arm in family
+                    if (sigma := mean(arm, key)) is not None and math.isfinite(sigma)
+                ]
+                if len({sigma for sigma, _ in placed}) > 1 and _swept(family):
+                    placed.sort(key=lambda pair: pair[0])
+                    figures.append(_score_curve(ranking, placed, _baselines(family, unsmoothed)))
+                    break
+    return figures
+
+
+def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
+    near = np.abs(np.log(curve.sigmas / curve.best)) <= math.log(NEAR)
+    views = [np.ones_like(near)] + ([near] if 4 <= near.sum() < len(near) else [])
+    charts = []
+    for view in views:
+        sigmas, series = curve.sigmas[view], []
+        places = np.log10(sigmas)
+        for draw, errors in enumerate(curve.errors[:, view]):
+            optimum = float(curve.optima[draw])
+            line = [Point(x, y) for x, y in zip(places, errors, strict=True) if math.isfinite(y)]
+            place = math.log10(optimum)
+            height = float(np.interp(place, places, errors))
+            tip = f"Draw {draw + 1}: least error at sigma {short(optimum)}"
+            marks = [Point(place, height, 0, tip)] if math.isfinite(height) else []
+            series.append(Series("", draw, line, marks))
+        shown = [s for s in in_use if not charts or sigmas.min() <= s <= sigmas.max()]
+        x = log_scale("sigma (log scale)", [*sigmas, *curve.optima, curve.best, *shown])
+        title = "Reconstruction error" + (", near the minimum" if charts else "")
+        rule = Rule(math.log10(curve.best), f"auto: {short(curve.best)}")
+        charts.append(Chart(x, value_scale(title, series), series, [rule], [*np.log10(shown)]))
+    caption = f"The {len(curve.optima)} draws put the minimum between {short(curve.optima.min())} "
+    caption += f"and {short(curve.optima.max())}."
+    if in_use:
+        ends = dict.fromkeys([short(in_use[0]), short(in_use[-1])])
+        caption += f" In use: {' to '.join(ends)}."
+    return Figure(curve.label, charts, caption)
+
+
+def _score_curve(
+    ranking: Ranking, placed: list[tuple[float, ArmOutcome]], baselines: list[ArmOutcome]
+) -> Figure:
+    arms = [arm for _, arm in placed]
+    warp, kind = choose_warp(sigma for sigma, _ in placed)
+    name = "floor on sigma" if _swept(arms) == ["sigma_floor"] else "sigma"
+    x = ticked_scale(name + kind, [(warp(sigma), short(sigma, 2)) for sigma, _ in placed])
+
+    scores: list[Series] = []
+    for metric in dict.fromkeys([ranking.metric, "map"]):
+        points = [p for sigma, arm in placed if (p := score_point(arm, metric, warp(sigma)))]
+        if not points:
+            continue
+        marks = [max(points, key=lambda point: point.y)._replace(shape="optimum")]
+        if metric == ranking.metric:
+            marks += [p for sigma, arm in placed if (p := published_point(arm, warp(sigma)))]
+        color = len({series.color for series in scores})
+        scores.append(Series(SCORES[metric], color, points, marks))
+        for arm in baselines:
+            if (level := mean(arm, metric)) is not None:
+                label = f"{_telling_name(arm, arms)}: {SCORES[metric]}"
+                scores.append(Series(label, color, level=100 * level))
+
+    def score(arm: ArmOutcome) -> float:
+        return 100 * (mean(arm, ranking.metric) or 0)
+
+    peak_sigma, peak = max(placed, key=lambda pair: score(pair[1]))
+    caption = f"{SCORES[ranking.metric]} peaks at {short(peak_sigma)}, with {score(peak):.2f}%."
+    errors = [(e, sigma, arm) for sigma, arm in placed if (e := mean(arm, ERROR)) is not None]
+    rules, below = [], []
+    if errors:
+        _, least_sigma, least = min(errors, key=lambda entry: entry[0])
+        line = [Point(warp(sigma), e, 0, f"{arm.name}: {e:.4g}") for e, sigma, arm in errors]
+        lowest = min(line, key=lambda point: point.y)._replace(shape="optimum")
+        series = [Series("", 2, line, [lowest])]
+        rules = [Rule(lowest.x, "least error")]
+        below = [Chart(x, value_scale("Reconstruction error", series), series, rules)]
+        caption += (
+            " The error is least there too."
+            if least is peak
+            else f" The error is least at {short(least_sigma)}, where the score is "
+            f"{score(peak) - score(least):.2f} points lower."
+        )
+    kinds = [
+        f"{arms[0].settings[section]['kind']} {section}"
+        for section in ("codebook", "coding")
+        if "kind" in arms[0].settings.get(section, {})
+    ]
+    title = describe(shared_labels(arms)) or ", ".join(kinds) or ranking.name
+    return Figure(
+        title, [Chart(x, value_scale("Score, %", scores), scores, rules), *below], caption
+    )
+
+
+def _baselines(family: list[ArmOutcome], unsmoothed: list[ArmOutcome]) -> list[ArmOutcome]:
+    """The arms with no sigma that are most like the family, each setting once."""
+    for ignored in ("coding",), ("coding", "codebook"):
+        like = _apart_from(family[0], *ignored)
+        found = {
+            _apart_from(arm, *WIDTH_KEYS): arm
+            for arm in unsmoothed
+            if _apart_from(arm, *ignored) == like
+        }
+        if found:
+            return list(found.values())[:BASELINES]
+    return []
+
+
+def _telling_name(arm: ArmOutcome, family: list[ArmOutcome]) -> str:
+    """The labels that set an arm apart from a family, without an axis that it ignores."""
+    shared = shared_labels(family)
+    labels = {
+        axis: label
+        for axis, label in arm.axes.items()
+        if shared.get(axis) != label and not axis.endswith(WIDTH_KEYS)
+    }
+    return describe(labels) or arm.name
+
+
+def _is_sigma(key: str) -> bool:
+    return key.partition(".")[0] == "sigma"
+
+
+def _swept(family: list[ArmOutcome]) -> list[str]:
+    """Which of the width keys take more than one value in a family."""
+    return [
+        key
+        for key in WIDTH_KEYS
+        if len({str([v for path, v in _leaves(a.settings) if path[-1] == key]) for a in family}) > 1
+    ]
+
+
+def _apart_from(arm: ArmOutcome, *keys: str) -> str:
+    """Equal for two arms whose settings differ only at or under `keys`."""
+    return str(sorted(leaf for leaf in _leaves(arm.settings) if not set(keys) & set(leaf[0])))
+
+
+def _leaves(tree: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    if isinstance(tree, dict | list):
+        for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from _leaves(branch, (*path, *str(key).split(".")))
+    else:
+        yield path, str(tree)
