@@ -22,12 +22,9 @@ def load(item: Item, max_values: int) -> dict[str, Array]:
     with blaming_content("not a whole .npy or .npz file of numbers"):
         stored = np.load(item.path, mmap_mode="r", allow_pickle=False)
         if isinstance(stored, np.ndarray):
-            stored = stored if item.row is None else _row(stored, item.row)
             _check_size(stored.size, max_values)
             return {"values": np.array(stored)}
         with stored:
-            if item.row is not None:
-                raise InputError("an .npz file holds one item, so it takes no row")
             name = _values_name(stored.files)
             _check_size(max(info.file_size for info in stored.zip.infolist()) // 4, max_values)
             return {"values": stored[name], **{key: stored[key] for key in EXTRAS if key in stored}}
@@ -98,12 +95,6 @@ def _values_name(names: Collection[str]) -> str:
     if len(chosen) != 1:
         raise InputError(f'expected one array named "values", but found: {", ".join(names)}')
     return chosen[0]
-
-
-def _row(array: Array, row: int) -> Array:
-    if row >= len(array):
-        raise InputError(f"has no row {row}: its {len(array)} rows count from 0")
-    return array[row]
 
 
 def _check_size(count: int, max_values: int) -> None:

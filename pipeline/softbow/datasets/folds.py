@@ -27,20 +27,22 @@ def fold_numbers(items: Sequence[Item], truth: BoolArray, folds: int, *salt: obj
     """Give each item a fold. A fold is empty only if there are fewer groups than folds.
 
     A group, or an item with several labels, counts toward its rarest class. Each class is ranked
-    by hash and cut into runs, so a lost item moves at most one other across each cut.
+    by hash and cut into runs, so losing an item brings at most one other into any fold.
     """
     keys, unit_of = np.unique(hashes(unit_names(items), *salt), return_inverse=True)
     width = truth.shape[1] + 1  # The last stratum is for units with no class.
     rows, columns = np.nonzero(truth)
     units, classes = np.divmod(np.unique(unit_of[rows] * width + columns), width)
 
-    by_rarity = np.append(np.argsort(np.bincount(classes, minlength=width)[:-1], stable=True), -1)
-    rarity = np.full(len(keys), width - 1)
-    np.minimum.at(rarity, units, np.argsort(by_rarity[:-1])[classes])
-    strata = by_rarity[rarity] % width
+    rarest_first = np.lexsort((np.bincount(classes)[classes], units))
+    classed, first = np.unique(units[rarest_first], return_index=True)
+    strata = np.full(len(keys), width - 1)
+    strata[classed] = classes[rarest_first][first]
 
     counts = np.bincount(strata, minlength=width)
     runs = np.minimum(counts, folds)
-    first = np.cumsum(runs) - runs  # A small class starts where the one before it stopped.
-    run = places(strata, np.arange(len(keys))) * runs[strata] // counts[strata]
-    return ((first[strata] + run) % folds)[unit_of]
+    start = np.cumsum(runs) - runs  # A small class starts where the one before it stopped.
+    place = places(strata, np.arange(len(keys)))
+    length, longer = np.divmod(counts[strata], runs[strata])  # The first runs take the remainder.
+    run = np.maximum(place // (length + 1), (place - longer) // length)
+    return ((start[strata] + run) % folds)[unit_of]

@@ -1,10 +1,10 @@
 """Decoding an image file, after its header has shown that it is safe to."""
 
 import errno
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from io import BytesIO
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -128,11 +128,21 @@ def _decode_tiff(file: BinaryIO, max_pixels: int) -> Decoded:
             and page.tags.valueof("Orientation", 1) == 1
         )
         planar = page.axes.startswith("S")
+        spectral = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 2
+        if not plain and (spectral or (planar and page.bitspersample > 8)):
+            raise InputError(
+                "a TIFF whose separate bands cannot be decoded. Save it uncompressed or as Deflate"
+            )
         file.seek(0)
         content = file.read()
-    if plain:
-        pixels = tifffile.imread(BytesIO(content), key=0, maxworkers=1)
-        pixels = np.moveaxis(pixels, 0, -1) if planar else pixels
-    else:
-        pixels = _opencv(content)
+        if plain:
+            pixels = page.asarray(maxworkers=1, squeeze=False)[:, 0]  # Planes, h, w, bands.
+            pixels = np.moveaxis(pixels[..., 0], 0, -1) if planar else pixels[0]
+        elif page.extrasamples == (tifffile.EXTRASAMPLE.UNASSALPHA,):
+            # Declare that alpha is already multiplied in, so that OpenCV leaves the colors alone.
+            at = page.tags["ExtraSamples"].valueoffset
+            done = struct.pack(f"{tiff.byteorder}H", tifffile.EXTRASAMPLE.ASSOCALPHA)
+            pixels = _opencv(content[:at] + done + content[at + 2 :])
+        else:
+            pixels = _opencv(content)
     return Decoded(pixels, (pixels.shape[1], pixels.shape[0]), content)

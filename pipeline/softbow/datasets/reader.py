@@ -1,6 +1,7 @@
 """From an item to its pixels or its precomputed descriptors."""
 
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import Field
 from xxhash import xxh3_128
@@ -14,7 +15,8 @@ from softbow.items import DescriptorSet, Item
 from softbow.section import Section
 
 
-class Probe(NamedTuple):
+@dataclass(frozen=True)
+class Probe:
     """The size of an item as it is read. `count` and `dimensions` are None for an image."""
 
     width: int

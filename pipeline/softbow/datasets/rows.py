@@ -23,6 +23,7 @@ COLUMNS = {
     "right": ("right", "xmax", "x2"),
     "bottom": ("bottom", "ymax", "y2"),
 }
+EDGES = ("left", "top", "right", "bottom")
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50
 
@@ -37,25 +38,17 @@ class Rows(NamedTuple):
 def read_rows(path: str) -> Rows | None:
     """Read the rows below the header, or give None if no row names a path column."""
     text = read_text(path)
-    top = list(islice(StringIO(text), TITLE_ROWS))
-    headers = [
-        (len(columns), -number, delimiter, headings, columns)
-        for number, line in enumerate(top, 1)
-        for delimiter in DELIMITERS
-        for headings in [[cell.strip().strip('"') for cell in line.split(delimiter)]]
-        if "path" in (columns := _columns(headings))
-    ]
-    if not headers:
+    if (header := _find_header(text)) is None:
         return None
-    _, line, delimiter, _, _ = max(headers, key=lambda header: header[:2])
-    records = _records(path, text, delimiter, -line)
+    line, delimiter = header
+    records = _records(path, text, delimiter, line)
     _, headings = next(records)
     columns = _columns(headings)
     keys = [_key(heading) for heading in headings]
     for index in columns.values():
         if keys.count(keys[index]) > 1:
             raise InputError(
-                f'{path}, line {-line}: two columns are named "{headings[index]}". Rename one.'
+                f'{path}, line {line}: two columns are named "{headings[index]}". Rename one.'
             )
     if "path" not in columns:
         return None
@@ -75,6 +68,17 @@ def read_rows(path: str) -> Rows | None:
     return Rows(cells(), unused)
 
 
+def _find_header(text: str) -> tuple[int, str] | None:
+    """Find the first line, and the delimiter, that give the most known columns."""
+    known = {
+        (number, delimiter): (len(columns), -number, line.count(delimiter))
+        for number, line in enumerate(islice(StringIO(text), TITLE_ROWS), 1)
+        for delimiter in DELIMITERS
+        if "path" in (columns := _columns(line.replace('"', "").split(delimiter)))
+    }
+    return max(known, key=known.__getitem__, default=None)
+
+
 def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str]]]:
     """Parse from line `first` on, giving each record with the line on which it starts."""
     lines = islice(StringIO(text), first - 1, None)
@@ -90,12 +94,14 @@ def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple
 
 def _columns(headings: list[str]) -> dict[str, int]:
     keys = [_key(heading) for heading in headings]
-    return {
+    columns = {
         column: keys.index(name)
         for column, names in COLUMNS.items()
         for name in reversed(names)
         if name in keys
     }
+    has_box = all(edge in columns for edge in EDGES)
+    return {column: index for column, index in columns.items() if has_box or column not in EDGES}
 
 
 def _key(heading: str) -> str:

@@ -10,11 +10,9 @@ from pydantic import Field
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import ARRAYS, File, look_up, suffix
 from softbow.datasets.listing import PARTS, Listing
-from softbow.datasets.rows import Rows, read_rows
+from softbow.datasets.rows import EDGES, Rows, read_rows
 from softbow.errors import InputError
 from softbow.items import Item, Part
-
-EDGES = ("left", "top", "right", "bottom")
 
 
 class Table(Dataset):
@@ -92,7 +90,7 @@ def files_of(path: str, entries: list[Entry]) -> list[File]:
     if len(missing) == len(entries):
         raise InputError(
             f"{path}, line {missing[0].line}: {missing[0].item.path} is not a file, nor is any "
-            f"other that is listed. Make the paths absolute, or relative to the list's folder."
+            "other that is listed. Make the paths absolute, or relative to the list's folder."
         )
     for line, item, _ in missing:
         if not re.search(r"\.[A-Za-z]\w{1,4}$", item.path):
@@ -110,7 +108,7 @@ def _item(cells: dict[str, str], root: str) -> Item:
     name = os.path.normpath(cells["path"].replace("\\", "/"))
     path = os.path.abspath(os.path.join(root, os.path.expanduser(name)))
     box, row = _box(cells), None
-    if cells.get("row") and suffix(name) in ARRAYS:
+    if cells.get("row") and suffix(name) == ".zarr":
         if not cells["row"].isdecimal():
             raise InputError(f'the row is "{cells["row"]}". Give a whole number, from 0.')
         row = int(cells["row"])
@@ -124,10 +122,13 @@ def _item(cells: dict[str, str], root: str) -> Item:
 def _box(cells: dict[str, str]) -> tuple[int, int, int, int] | None:
     if cells.get("box"):
         texts = re.split(r"[\s,;]+", cells["box"].strip("[]() "))
-    elif all(edge in cells for edge in EDGES) and any(cells[edge] for edge in EDGES):
+    elif any(cells.get(edge) for edge in EDGES):
         texts = [cells[edge] for edge in EDGES]
     else:
         return None
+    for text in texts:
+        if re.fullmatch(r"[1-9]\.\d{3}", text):
+            raise InputError(f'"{text}" may be a fraction or thousands. Give whole pixels.')
     try:
         left, top, right, bottom = (round(float(text)) for text in texts)
     except (ValueError, OverflowError):

@@ -1,6 +1,5 @@
 """The PASCAL VOC action classification task (Everingham et al.)."""
 
-import os
 import re
 from dataclasses import replace
 from functools import cache, partial
@@ -53,7 +52,8 @@ class VocAction(Dataset):
         root = next((folder for folder in years if folder.name == f"VOC{self.year}"), years[-1])
         annotation = cache(_annotation)
         sets: dict[Part, str] = {"train": self.train_set, "test": self.test_set}
-        items, parts, actions = [], [], set()
+        actions: set[str] = set()
+        items, parts = [], []
         for part, image_set in sets.items():
             for (image, index), person in sorted(self._persons(root, image_set).items()):
                 path = root / "Annotations" / f"{image}.xml"
