@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 Warp = Callable[[float], float]
+LOG_TICKS = ((3.2, [1]), (1.8, [1, 3]), (1.0, [1, 2, 5]), (0.0, [1, 1.5, 2, 3, 5, 7]))
+"""The leading digits of the ticks of a scale that spans more than so many decades."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def value_scale(title: str, series: Iterable[Series]) -> Scale:
 def log_scale(title: str, values: Iterable[float]) -> Scale:
     """A scale of log10(value), ticked as finely as its span allows."""
     low, high = _padded([math.log10(value) for value in values])
-    digits = [1] if high - low > 3 else [1, 2, 5] if high - low > 1.2 else [1, 1.5, 2, 3, 5, 7]
+    digits = next(digits for decades, digits in LOG_TICKS if high - low > decades)
     rounded = [d * 10.0**e for e in range(math.floor(low), math.ceil(high)) for d in digits]
     ticks = [(math.log10(v), short(v)) for v in rounded if low <= math.log10(v) <= high]
     return Scale(title, low, high, _thinned(ticks, high - low))

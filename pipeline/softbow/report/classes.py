@@ -7,6 +7,7 @@ import numpy as np
 
 from softbow.arrays import FloatArray, IntArray
 from softbow.outcome import ArmOutcome
+from softbow.report.scores import decided
 
 MATRIX_CLASSES = 128
 """A larger matrix cannot be read, so it is cut to the classes of lowest recall."""
@@ -45,10 +46,9 @@ def confusions(arm: ArmOutcome) -> IntArray | None:
     if dataset.multilabel:
         return None
     counts = np.zeros((len(dataset.classes),) * 2, np.int64)
-    for split, result in zip(dataset.splits, arm.splits, strict=True):
-        if result.decisions is not None:
-            rows, classes = np.nonzero(dataset.truth[split.test])
-            np.add.at(counts, (classes, result.decisions().argmax(axis=1)[rows]), 1)
+    for _, test, decisions in decided(arm):
+        rows, classes = np.nonzero(dataset.truth[test])
+        np.add.at(counts, (classes, decisions.argmax(axis=1)[rows]), 1)
     return counts if counts.any() else None
 
 

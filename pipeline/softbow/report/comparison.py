@@ -6,6 +6,12 @@ from softbow.arrays import FloatArray
 from softbow.outcome import ArmOutcome, Outcome
 from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured, value_keys
 
+FIT_ON = {
+    "train": "transform, codebook and sigma were learned from each split's training items",
+    "all": "transform, codebook and sigma were learned once from the unlabelled descriptors of "
+    "all items, test items included. No test label was used",
+}
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -58,7 +64,7 @@ def arm_table(ranking: Ranking, *, brief: bool = False) -> Table:
         columns["Dimensions"] = [Cell(f"{size:,.0f}" if size else "") for size in sizes]
     title = ranking.name
     if ranking.ranked:
-        title += f": percent, over {count(len(ranking.dataset.splits), 'split')}"
+        title += f": scores in percent over {count(len(ranking.dataset.splits), 'split')}"
     return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 
@@ -87,14 +93,9 @@ def paper_table(outcome: Outcome, rankings: list[Ranking]) -> Table | None:
 
 
 def fit_on_meanings(outcome: Outcome) -> list[str]:
-    meanings = {
-        "train": "transform, codebook and sigma were learned from each split's training items.",
-        "all": "transform, codebook and sigma were learned once from the unlabelled descriptors "
-        "of all items, test items included. No test label was used.",
-    }
-    used = dict.fromkeys(arm.fit_on for arm in outcome.arms)
     return [
-        f"fit_on: {key}: {meanings.get(key, 'see each channel in the config.')}" for key in used
+        f'With "fit_on: {key}", {FIT_ON.get(key, "the channels differ: see the config")}.'
+        for key in dict.fromkeys(arm.fit_on for arm in outcome.arms)
     ]
 
 

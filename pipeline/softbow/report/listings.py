@@ -10,7 +10,7 @@ from softbow.items import Item
 from softbow.outcome import ArmOutcome, DatasetOutcome
 from softbow.report.files import csv_lines
 from softbow.report.folder import safe_name
-from softbow.report.scores import Ranking
+from softbow.report.scores import Ranking, decided
 
 Rows = Iterator[tuple[object, ...]]
 
@@ -38,11 +38,9 @@ def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
         while folder.casefold() in folders:
             folder += f"-{len(folders)}"
         folders.add(folder.casefold())
-        for number, (split, result) in enumerate(zip(arm.dataset.splits, arm.splits, strict=True)):
-            if result.decisions is None:
-                continue
+        for number, test, decisions in decided(arm):
             place = [folder, f"split-{number}"] if len(arm.splits) > 1 else [folder]
-            for name, text in arm.dataset.result_files(split.test, result.decisions()).items():
+            for name, text in arm.dataset.result_files(test, decisions).items():
                 parts = map(safe_name, PurePosixPath(name).parts)
                 files["/".join(["result_files", *place, *parts])] = [text]
     return files
@@ -65,11 +63,8 @@ def truth(item: Item) -> str:
 def _predictions(arms: list[ArmOutcome]) -> Rows:
     for arm in arms:
         items, classes = arm.dataset.items, arm.dataset.classes
-        for number, (split, result) in enumerate(zip(arm.dataset.splits, arm.splits, strict=True)):
-            if result.decisions is None:
-                continue
-            decisions = result.decisions()
-            tested = [items[index] for index in split.test.tolist()]
+        for number, test, decisions in decided(arm):
+            tested = [items[index] for index in test.tolist()]
             yield from zip(
                 repeat(arm.name),
                 repeat(str(number)),

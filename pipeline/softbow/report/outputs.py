@@ -14,7 +14,7 @@ from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
 from softbow.report.page import page
 from softbow.report.scores import rank
-from softbow.report.tables import Row, Tables, tabulate
+from softbow.report.tables import Tables, tabulate
 from softbow.version import __version__
 
 LIBRARIES = (
@@ -39,8 +39,8 @@ def write_outputs(outcome: Outcome, out: Path) -> Tables:
     notes = fit_on_meanings(outcome)
     config = yaml.safe_dump(outcome.config, sort_keys=False, allow_unicode=True)
     files: dict[str, Iterable[str]] = {
-        "results.csv": _csv(tables.result_rows),
-        "summary.csv": _csv(tables.summary_rows),
+        "results.csv": csv_lines(tables.result_columns, map(dict.values, tables.result_rows)),
+        "summary.csv": csv_lines(tables.summary_rows[0], map(dict.values, tables.summary_rows)),
         **listings(outcome.arms, rankings),
         "summary.md": [markdown(outcome.title, readable, notes)],
         "summary.tex": [latex(readable, notes)],
@@ -56,10 +56,6 @@ def write_outputs(outcome: Outcome, out: Path) -> Tables:
     }
     publish(out, files, record)
     return tables
-
-
-def _csv(rows: list[Row]) -> Iterable[str]:
-    return csv_lines(rows[0], (row.values() for row in rows))
 
 
 def _versions() -> dict[str, str]:

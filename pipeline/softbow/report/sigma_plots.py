@@ -34,7 +34,7 @@ def error_curves(arms: list[ArmOutcome]) -> list[Figure]:
     curves: dict[str, SigmaCurve] = {}
     in_use: dict[str, set[float]] = {}
     for arm in arms:
-        values = arm.splits[0].values
+        values = arm.splits[0].values if arm.splits else {}
         used = [value for key, value in values.items() if key.startswith("sigma.")]
         used = used or [values.get("sigma", math.nan)]
         for channel, curve in enumerate(arm.curves):
@@ -82,7 +82,7 @@ def score_curves(rankings: list[Ranking]) -> list[Figure]:
 def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
     near = np.abs(np.log(curve.sigmas / curve.best)) <= math.log(NEAR)
     views = [np.ones_like(near)] + ([near] if 4 <= near.sum() < len(near) else [])
-    charts = []
+    charts: list[Chart] = []
     for view in views:
         sigmas, series = curve.sigmas[view], []
         places = np.log10(sigmas)
@@ -112,7 +112,8 @@ def _score_curve(
 ) -> Figure:
     arms = [arm for _, arm in placed]
     warp, kind = choose_warp(sigma for sigma, _ in placed)
-    name = "floor on sigma" if _swept(arms) == ["sigma_floor"] else "sigma"
+    mixture = arms[0].settings.get("coding", {}).get("kind") == "gmm"
+    name = "sigma floor" if mixture or _swept(arms) == ["sigma_floor"] else "sigma"
     x = ticked_scale(name + kind, [(warp(sigma), short(sigma, 2)) for sigma, _ in placed])
 
     scores: list[Series] = []
@@ -134,7 +135,9 @@ def _score_curve(
         return 100 * (mean(arm, ranking.metric) or 0)
 
     peak_sigma, peak = max(placed, key=lambda pair: score(pair[1]))
-    caption = f"{SCORES[ranking.metric]} peaks at {short(peak_sigma)}, with {score(peak):.2f}%."
+    caption = (
+        f"{SCORES[ranking.metric]} peaks at {score(peak):.2f}%, at {name} {short(peak_sigma)}."
+    )
     errors = [(e, sigma, arm) for sigma, arm in placed if (e := mean(arm, ERROR)) is not None]
     rules, below = [], []
     if errors:
@@ -150,15 +153,9 @@ def _score_curve(
             else f" The error is least at {short(least_sigma)}, where the score is "
             f"{score(peak) - score(least):.2f} points lower."
         )
-    kinds = [
-        f"{arms[0].settings[section]['kind']} {section}"
-        for section in ("codebook", "coding")
-        if "kind" in arms[0].settings.get(section, {})
-    ]
-    title = describe(shared_labels(arms)) or ", ".join(kinds) or ranking.name
-    return Figure(
-        title, [Chart(x, value_scale("Score, %", scores), scores, rules), *below], caption
-    )
+    above = Chart(x, value_scale("Score, %", scores), scores, rules)
+    title = describe(shared_labels(arms)) or ranking.name
+    return Figure(f"{title}: varying {name}", [above, *below], caption)
 
 
 def _baselines(family: list[ArmOutcome], unsmoothed: list[ArmOutcome]) -> list[ArmOutcome]:

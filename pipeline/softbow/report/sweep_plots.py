@@ -24,11 +24,12 @@ COLORS = 8
 
 
 def sweep_plots(axes: list[str], rankings: list[Ranking]) -> list[Figure]:
+    """Lines for the axes that hold numbers, then dot plots for the others."""
     metrics = dict.fromkeys(ranking.metric for ranking in rankings if ranking.ranked)
     figures = []
     for axis, metric in product(axes, metrics):
         figures += _plots(axis, metric, [a for r in rankings if r.metric == metric for a in r.arms])
-    return figures
+    return sorted(figures, key=lambda figure: isinstance(figure.charts[0], DotPlot))
 
 
 def score_point(arm: ArmOutcome, metric: str, x: float) -> Point | None:

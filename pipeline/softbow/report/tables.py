@@ -24,22 +24,23 @@ class Tables:
 
     result_rows: list[Row]
     summary_rows: list[Row]
+    result_columns: list[str]
     text_columns: frozenset[str]
 
     @cached_property
     def results(self) -> "pd.DataFrame":
         """A row for each arm and split."""
-        return self._frame(self.result_rows)
+        return self._frame(self.result_rows, self.result_columns)
 
     @cached_property
     def summary(self) -> "pd.DataFrame":
         """A row for each arm, in sweep order."""
-        return self._frame(self.summary_rows)
+        return self._frame(self.summary_rows, list(self.summary_rows[0]))
 
-    def _frame(self, rows: list[Row]) -> "pd.DataFrame":
+    def _frame(self, rows: list[Row], columns: list[str]) -> "pd.DataFrame":
         import pandas as pd
 
-        frame = pd.DataFrame(rows)
+        frame = pd.DataFrame(rows, columns=columns)
         for column in frame.columns.difference(list(self.text_columns)):
             frame[column] = pd.to_numeric(frame[column])
         return frame
@@ -67,7 +68,8 @@ def tabulate(outcome: Outcome) -> Tables:
             | _over_splits(arm, keys)
             | {"fit_on": arm.fit_on, "error": failure(arm) or None}
         )
-    return Tables(results, summary, frozenset(text))
+    header = ["arm", *columns.values(), "split", "status", *keys, "fit_on", "error"]
+    return Tables(results, summary, header, frozenset(text))
 
 
 def _over_splits(arm: ArmOutcome, keys: list[str]) -> Row:
