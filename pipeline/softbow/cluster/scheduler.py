@@ -60,9 +60,11 @@ class Roster(SchedulerPlugin):
 class PagelessScheduler(Scheduler):
     """Dask's scheduler serves HTTP even with its dashboard off, and without authentication."""
 
-    def start_http_server(self, routes: Any, address: Any, *args: Any, **kwargs: Any) -> None:
-        if address is not None:
-            super().start_http_server(routes, address, *args, **kwargs)
+    def start_http_server(
+        self, routes: Any, dashboard_address: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        if dashboard_address is not None:
+            super().start_http_server(routes, dashboard_address, *args, **kwargs)
 
 
 @contextmanager

@@ -54,8 +54,8 @@ async def _serve(
             _exit()
 
     # With no memory limit a worker neither spills nor pauses. Tasks are sized to fit.
-    fixed = {"name": f"{crew}/{os.getpid()}", "nthreads": 1, "memory_limit": 0}
-    worker = await PagelessWorker(address, security=security, **options | fixed)
+    options.update(name=f"{crew}/{os.getpid()}", nthreads=1, memory_limit=0)
+    worker = await PagelessWorker(address, security=security, **options)
     worker.batched_stream.interval = BATCH_SECONDS
     on_joining()
 
@@ -73,7 +73,7 @@ async def _serve(
                 address=worker.address, expected=True, close=False, stimulus_id="softbow-leave"
             )
             await asyncio.wait_for(farewell, 2)
-    _exit()
+    _exit(1 if terminated.is_set() else 0)
 
 
 async def _retire(worker: Worker, crew: str, deadline: float) -> None:
@@ -95,8 +95,8 @@ def _die_with_parent() -> None:
     _exit()
 
 
-def _exit() -> NoReturn:
+def _exit(status: int = 0) -> NoReturn:
     """Leave without waiting for the running task. It is idempotent and will run again."""
     with suppress(OSError):
         sys.stdout.flush()
-    os._exit(0)
+    os._exit(status)

@@ -1,0 +1,98 @@
+"""What differs between batch systems, beyond the job script that dask-jobqueue writes."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+
+class Listed(NamedTuple):
+    """A job in the queue, with the batch system's own words for its state."""
+
+    phase: Literal["pending", "running", "ended"]
+    words: str
+
+
+@dataclass(frozen=True)
+class BatchSystem:
+    """`list_jobs` prints the jobs of `{user}`, and `row` finds each one's id and state in that."""
+
+    job_class: str
+    log_directives: Callable[[Path], list[str] | dict[str, str]]
+    list_jobs: tuple[str, ...]
+    row: str
+    running: tuple[str, ...]
+    ended: tuple[str, ...]
+    # The seconds in each field of a walltime, by the number of fields.
+    walltime_units: tuple[tuple[int, ...], ...] = ((1,), (60, 1), (3600, 60, 1))
+    test_flags: tuple[str, ...] = ()
+
+    def read_listing(self, listing: str) -> dict[str, Listed]:
+        jobs = {}
+        for row in re.finditer(self.row, listing, re.MULTILINE):
+            state, reason = row["state"], row.groupdict().get("reason")
+            words = state if reason in (None, "", "None", "undefined") else f"{state}, {reason}"
+            if state in self.ended:
+                jobs[row["id"]] = Listed("ended", words)
+            else:
+                jobs[row["id"]] = Listed("running" if state in self.running else "pending", words)
+        return jobs
+
+    def walltime_seconds(self, walltime: str) -> int:
+        """Read a walltime as the batch system does. Zero means no limit."""
+        if walltime.upper() in ("INFINITE", "UNLIMITED"):
+            return 0
+        parts = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", walltime)
+        if not parts:
+            raise ValueError(f'"{walltime}" is not a time. Write it as "01:30:00".')
+        days, fields = parts[1], parts[2].split(":")
+        units = (3600, 60, 1) if days else self.walltime_units[len(fields) - 1]
+        return int(days or 0) * 86400 + sum(int(n) * u for n, u in zip(fields, units, strict=False))
+
+
+SYSTEMS = {
+    "slurm": BatchSystem(
+        job_class="slurm.SLURMJob",
+        log_directives=lambda log: [f'-o "{str(log).replace("%", "%%")}"'],
+        list_jobs=("squeue", "--all", "--noheader", "--user={user}", "--format=%i %T %r"),
+        row=r"^(?P<id>\d+) (?P<state>\S+) (?P<reason>.*)",
+        running=("RUNNING",),
+        ended=("COMPLETING", "COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "SPECIAL_EXIT"),
+        walltime_units=((60,), (60, 1), (3600, 60, 1)),
+        test_flags=("--test-only",),
+    ),
+    "pbs": BatchSystem(
+        job_class="pbs.PBSJob",
+        log_directives=lambda log: ["-j oe", f'-o "{log}"'],
+        list_jobs=("qstat", "-u", "{user}"),
+        row=r"^(?P<id>\d+)\S* .* (?P<state>[A-Z]) +\S+ *$",
+        running=("R",),
+        ended=("C", "E", "F"),
+    ),
+    "sge": BatchSystem(
+        job_class="sge.SGEJob",
+        log_directives=lambda log: [f'-o "{log}"'],
+        list_jobs=("qstat", "-u", "{user}"),
+        row=r"^ *(?P<id>\d+) +\S+ +\S+ +\S+ +(?P<state>\w+)",
+        running=("r", "t", "Rr"),
+        ended=("Eqw", "dr", "dt"),
+    ),
+    "lsf": BatchSystem(
+        job_class="lsf.LSFJob",
+        log_directives=lambda log: [f'-o "{log}"'],
+        list_jobs=("bjobs", "-a", "-noheader", "-o", "jobid stat"),
+        row=r"^(?P<id>\d+) +(?P<state>\w+)",
+        running=("RUN",),
+        ended=("DONE", "EXIT", "ZOMBI"),
+        walltime_units=((60,), (3600, 60), (3600, 60, 1)),
+    ),
+    "htcondor": BatchSystem(
+        job_class="htcondor.HTCondorJob",
+        log_directives=lambda log: {"Error": str(log), "Stream_Error": "True"},
+        list_jobs=("condor_q", "{user}", "-af:j", "JobStatus", "HoldReason"),
+        row=r"^(?P<id>\d+\.\d+) +(?P<state>\d) *(?P<reason>.*)",
+        running=("2",),
+        ended=("3", "4", "5"),  # removed, completed, held
+    ),
+}
