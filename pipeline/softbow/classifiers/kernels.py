@@ -1,0 +1,88 @@
+"""Kernels between signatures.
+
+Each starts from a pairwise sum over dimensions, so that tiles and the parts of a signature can be
+computed apart and added.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy import float32
+
+from softbow.arrays import FloatArray
+from softbow.jit import kernel
+
+KernelName = Literal["linear", "chi2", "intersection"]
+SPAN = 2048
+ROWS = 32
+
+
+@dataclass(frozen=True)
+class Kernel:
+    sums: Callable[[FloatArray, FloatArray], FloatArray]
+    needs_histograms: bool = False
+    exponential: bool = False
+
+    def width(self, training_sums: FloatArray) -> float:
+        """The mean distance between different training items. 1 where it has no use."""
+        if not self.exponential:
+            return 1.0
+        pairs = max(len(training_sums) * (len(training_sums) - 1), 1)
+        return float(training_sums.sum(dtype=np.float64) / pairs) or 1.0
+
+    def finish(self, sums: FloatArray, width: float) -> FloatArray:
+        """Turn sums into kernel values, in place."""
+        if self.exponential:
+            np.exp(np.divide(sums, float32(-width), out=sums), out=sums)
+        return sums
+
+
+def dot_products(left: FloatArray, right: FloatArray) -> FloatArray:
+    return left @ right.T
+
+
+def chi2_distances(left: FloatArray, right: FloatArray) -> FloatArray:
+    """sum (x - y)^2 / (x + y)."""
+    return _pairwise(left, right, chi2=True)
+
+
+def intersections(left: FloatArray, right: FloatArray) -> FloatArray:
+    """sum min(x, y)."""
+    return _pairwise(left, right, chi2=False)
+
+
+def _pairwise(left: FloatArray, right: FloatArray, *, chi2: bool) -> FloatArray:
+    symmetric = left is right
+    left, right = (np.require(side, float32, ["C", "W"]) for side in (left, right))
+    sums = _pairwise_sums(left, right, chi2, symmetric)
+    return np.tril(sums) + np.tril(sums, -1).T if symmetric else sums
+
+
+@kernel
+def _pairwise_sums(left: FloatArray, right: FloatArray, chi2: bool, lower: bool) -> FloatArray:
+    # A span of a few rows of `right` stays in the cache while all of `left` passes by.
+    sums = np.zeros((len(left), len(right)), float32)
+    for start in range(0, left.shape[1], SPAN):
+        span = range(np.uint64(start), np.uint64(min(start + SPAN, left.shape[1])))
+        for first in range(0, len(right), ROWS):
+            for i in range(first if lower else 0, len(left)):
+                for j in range(first, min(first + ROWS, len(right))):
+                    total = float32(0)
+                    if chi2:
+                        for k in span:
+                            x, y = left[i, k], right[j, k]
+                            total += (x - y) * (x - y) / max(x + y, float32(1e-30))
+                    else:
+                        for k in span:
+                            total += min(left[i, k], right[j, k])
+                    sums[i, j] += total
+    return sums
+
+
+KERNELS: dict[KernelName, Kernel] = {
+    "linear": Kernel(dot_products),
+    "chi2": Kernel(chi2_distances, needs_histograms=True, exponential=True),
+    "intersection": Kernel(intersections, needs_histograms=True),
+}

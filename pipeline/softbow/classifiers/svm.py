@@ -1,0 +1,89 @@
+"""The support vector machine, by sequential minimal optimization on a kernel matrix.
+
+The problem and the choice of pairs are LIBSVM's (Fan, Chen and Lin, 2005). Having the whole matrix
+lets every pass vectorize, and lets one C start from the solution of the last.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy import float32
+from pydantic import Field, PositiveFloat
+
+from softbow.arrays import BoolArray, FloatArray
+from softbow.classifiers.machines import KernelMachine, Solution
+from softbow.jit import inline, kernel
+from softbow.vector_math import rank_of, value_of
+
+TOLERANCE = 1e-3
+STEPS_PER_ITEM = 1000
+
+
+class Svm(KernelMachine):
+    """A support vector machine for each class against the rest."""
+
+    kind: Literal["svm"] = "svm"
+    C: PositiveFloat | Literal["auto"] = Field(
+        "auto", description="The cost of a margin error. `auto` tunes it without the test items."
+    )
+
+    strength_name: ClassVar[str] = "C"
+
+    def candidates(self, spread: float) -> list[float]:
+        return [cost / spread for cost in (1, 3, 10, 30, 100)]
+
+    def solve(
+        self, kernel: FloatArray, truth: BoolArray, strengths: Sequence[float]
+    ) -> Iterator[Solution]:
+        kernel = np.require(kernel, float32, ["C", "W"])
+        weights, members = self.item_weights(truth), np.ascontiguousarray(truth.T)
+        dual, errors = np.zeros(members.shape), np.where(members, 1.0, -1.0)
+        for cost in strengths:
+            bias = [
+                _optimize(kernel, cost * weights * inside, -cost * weights * ~inside, *state)
+                for inside, *state in zip(members, dual, errors, strict=True)
+            ]
+            yield Solution(dual.T.copy(), np.array(bias))
+
+
+@inline
+def _tagged(value: float, index: int) -> int:
+    """An integer that orders as `value` does and carries `index`, so that an argmax vectorizes."""
+    return (np.int64(rank_of(float32(value))) << 32) + index
+
+
+@kernel
+def _optimize(
+    matrix: FloatArray, upper: FloatArray, lower: FloatArray, dual: FloatArray, errors: FloatArray
+) -> float:
+    """Improve signed `dual`, which sums to 0, and errors = y - matrix @ dual. Return the bias."""
+    count, nothing = len(dual), _tagged(-np.inf, 0)
+    diagonal = np.diag(matrix)
+    least_curvature = float32(1e-7) * diagonal.max() + float32(1e-30)
+    highest = lowest = 0.0
+    for _ in range(STEPS_PER_ITEM * count):
+        rising = falling = nothing
+        for t in range(count):
+            rising = max(rising, _tagged(errors[t], t) if dual[t] < upper[t] else nothing)
+            falling = max(falling, _tagged(-errors[t], t) if dual[t] > lower[t] else nothing)
+        highest, lowest = value_of(np.int32(rising >> 32)), -value_of(np.int32(falling >> 32))
+        if highest - lowest < TOLERANCE:
+            break
+        i, best = rising & 0xFFFFFFFF, nothing
+        for t in range(count):
+            gap = float32(highest - errors[t])
+            curvature = max(diagonal[i] + diagonal[t] - float32(2) * matrix[i, t], least_curvature)
+            gain = _tagged(gap * abs(gap) / curvature, t)
+            best = max(best, gain if dual[t] > lower[t] else nothing)
+        j = best & 0xFFFFFFFF
+        curvature = max(diagonal[i] + diagonal[j] - float32(2) * matrix[i, j], least_curvature)
+        room_up, room_down = upper[i] - dual[i], dual[j] - lower[j]
+        step = min((errors[i] - errors[j]) / curvature, room_up, room_down)
+        dual[i] = upper[i] if step == room_up else dual[i] + step
+        dual[j] = lower[j] if step == room_down else dual[j] - step
+        for t in range(count):
+            errors[t] -= step * (np.float64(matrix[i, t]) - matrix[j, t])
+    if np.isinf(highest) or np.isinf(lowest):  # The items are all on one side.
+        return errors[0]
+    return (highest + lowest) / 2

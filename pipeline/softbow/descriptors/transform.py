@@ -1,0 +1,109 @@
+"""What happens to descriptors between the store and the codebook."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from numpy import float32
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from softbow.arrays import Array, FloatArray
+from softbow.jit import kernel
+from softbow.learning import State, summed
+from softbow.section import Section, refuse
+
+
+class Transform(Section):
+    """Changes to each descriptor, applied in the order of these keys."""
+
+    root: bool = Field(False, description="RootSIFT: square roots, with the norm kept.")
+    pca: PositiveInt | None = Field(None, description="Keep this many principal components.")
+    whiten: bool = Field(False, description="Give each component the same variance.")
+    xy: NonNegativeFloat = Field(
+        0.0,
+        description="Spatial Coordinate Coding: append x and y, from -0.5 to 0.5, times this.",
+    )
+    scale: PositiveFloat = Field(
+        1.0, description="Multiply by this. Sigma, beta and lambda are in the resulting units."
+    )
+
+    @model_validator(mode="after")
+    def _check_scale(self) -> Self:
+        if not 1e-30 <= self.scale <= 1e30:
+            raise refuse("scale", "descriptors are float32, so keep it between 1e-30 and 1e30")
+        return self
+
+    def projection(self) -> "Projection | None":
+        """The part that has to be learned, if there is one."""
+        return Projection(size=self.pca, whiten=self.whiten) if self.pca or self.whiten else None
+
+    def dimensions(self, given: int) -> int:
+        return (self.pca or given) + (2 if self.xy else 0)
+
+    def apply(
+        self, values: Array, unit: float, positions: FloatArray | None, projection: State | None
+    ) -> FloatArray:
+        """Turn stored values, and positions as fractions of the extent, into float32 rows."""
+        out = np.multiply(values, float32(unit), dtype=float32, order="C")
+        if self.root:
+            _take_roots(out)
+        if projection is not None:
+            out -= projection["mean"]
+            out = out @ projection["axes"]
+        if self.xy and positions is not None:
+            out = np.concatenate([out, float32(self.xy) * (positions - float32(0.5))], axis=1)
+        if self.scale != 1:
+            out *= float32(self.scale)
+        return out
+
+
+@kernel
+def _take_roots(values: FloatArray) -> None:
+    # sqrt(x / |x|_1) has norm 1. Multiplying by |x|_2 keeps faint patches faint.
+    for row in range(len(values)):
+        mass = energy = float32(0)
+        for i in range(values.shape[1]):
+            mass += abs(values[row, i])
+            energy += values[row, i] * values[row, i]
+        gain = energy / mass if mass > 0 else float32(0)
+        for i in range(values.shape[1]):
+            values[row, i] = np.copysign(np.sqrt(abs(values[row, i]) * gain), values[row, i])
+
+
+class Projection(Section):
+    """Learns principal axes in one step, from each shard's first and second moments."""
+
+    size: int | None
+    whiten: bool
+
+    def step_count(self) -> int:
+        return 1
+
+    def start_count(self) -> int:
+        return 1024
+
+    def start(self, values: FloatArray, rng: np.random.Generator) -> State:
+        return {"mean": values.mean(axis=0, dtype=np.float64)}
+
+    def statistics(self, state: State, shard: FloatArray, step: int) -> State:
+        centered = shard - state["mean"]
+        return {
+            "count": np.array(len(shard)),
+            "sum": centered.sum(axis=0),
+            "products": centered.T @ centered,
+        }
+
+    def update(self, state: State, statistics: Sequence[State], step: int) -> State:
+        count = summed(statistics, "count")
+        shift = summed(statistics, "sum") / count
+        covariance = summed(statistics, "products") / count - np.outer(shift, shift)
+        variances, axes = np.linalg.eigh(covariance)
+        variances, axes = variances[::-1][: self.size], axes[:, ::-1][:, : self.size]
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(variances))])
+        if self.whiten and variances[0] > 0:
+            # The floor keeps a constant dimension from being blown up into noise.
+            axes /= np.sqrt(np.maximum(variances, 1e-6 * variances[0]))
+        return {
+            "mean": (state["mean"] + shift).astype(float32),
+            "axes": np.ascontiguousarray(axes, float32),
+        }
