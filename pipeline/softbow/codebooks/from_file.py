@@ -1,7 +1,7 @@
 """Words that were learned elsewhere."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -14,12 +14,11 @@ from softbow.learning import State
 class WordsFromFile(CodebookSource):
     """Words from a `.npy` file of shape (words, dimensions), or from a model."""
 
+    paths: ClassVar[tuple[str, ...]] = ("path",)
+
     kind: Literal["file"] = "file"
     path: str = Field(description="The `.npy` file or the model's folder.")
     channel: str | None = Field(None, description="Which channel of a model that has several.")
-
-    def covariance_form(self) -> str | None:
-        return None
 
     def given(self) -> State:
         try:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from softbow.codebooks.codebook import Codebook, Query
+from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
 from softbow.coding.base import Coding, Neighbors, Searching
 from softbow.section import refuse
@@ -67,9 +67,9 @@ class Smoothed(Searching):
     def smoothing(self) -> Neighbors | None:
         return None if self.neighbors == 1 else self.neighbors
 
-    def resolved(self, codebook: Codebook, best_sigma: float | None) -> Self:
+    def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:
         if self.sigma == "codebook":
-            return self.model_copy(update={"sigma": math.sqrt(codebook.state["variances"][0, 0])})
+            return self.model_copy(update={"sigma": codebook_sigma})
         return self.model_copy(update={"sigma": best_sigma}) if self.sigma == "auto" else self
 
     def sigma_in_use(self) -> float | None:
@@ -108,7 +108,7 @@ class MixtureMembership(Coding):
     def smoothing(self) -> Neighbors | None:
         return "all" if self.sigma_floor == "auto" else None
 
-    def resolved(self, codebook: Codebook, best_sigma: float | None) -> Self:
+    def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:
         automatic = self.sigma_floor == "auto"
         return self.model_copy(update={"sigma_floor": best_sigma}) if automatic else self
 

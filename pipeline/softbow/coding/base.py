@@ -36,7 +36,7 @@ class Coding(Section):
         """The neighbors of the soft assignment whose sigma curve bears on this coding."""
         return None
 
-    def resolved(self, codebook: Codebook, best_sigma: float | None) -> Self:
+    def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:
         """A copy with numbers in place of whatever is taken from the data."""
         return self
 
