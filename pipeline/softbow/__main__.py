@@ -1,0 +1,3 @@
+from softbow.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""Small seeded textures that a tiny codebook tells apart."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def draw(label, rng, *, classes=3, side=64, color=False):
+    """Noisy uint8 stripes whose direction, and with `color` whose tint, depends on the class."""
+    turn = (label + rng.uniform(-0.05, 0.05)) / classes
+    y, x = np.indices((side, side))
+    along = x * np.cos(np.pi * turn) + y * np.sin(np.pi * turn)
+    image = 0.5 + 0.3 * np.sin(2 * np.pi * (along / rng.uniform(7, 11) + rng.random()))
+    if color:
+        image = image[..., None] * (0.7 + 0.3 * np.cos(2 * np.pi * (turn + np.arange(3) / 3)))
+    image += rng.normal(0, 0.06, image.shape)
+    return np.round(255 * image.clip(0, 1)).astype(np.uint8)
+
+
+def write_dataset(folder, *, classes=3, per_class=8, side=64, color=False, seed=0):
+    """Write `folder/class0/00.png` and so on. An image does not depend on `per_class`."""
+    folder = Path(folder)
+    for label in range(classes):
+        (folder / f"class{label}").mkdir(parents=True, exist_ok=True)
+        for number in range(per_class):
+            rng = np.random.default_rng([seed, label, number])
+            image = draw(label, rng, classes=classes, side=side, color=color)
+            Image.fromarray(image).save(folder / f"class{label}" / f"{number:02}.png")
+    return folder
