@@ -1,0 +1,52 @@
+"""The descriptors of a block of items, as one entry.
+
+values (n, d) and frames (n, 3) hold all items end to end. Attributes give, for each item, its
+count of descriptors, how many of them are not flat, its extent and its content's digest.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from softbow.items import DescriptorSet
+from softbow.storage.entries import Entry
+
+
+def write_block(
+    entry: Entry,
+    sets: Sequence[DescriptorSet | None],
+    *,
+    positioned: bool,
+    digests: Sequence[str | None],
+    skipped: Mapping[int, str],
+    about: str,
+) -> None:
+    """`sets` has None for each skipped item."""
+    kept = [found for found in sets if found is not None]
+    arrays = {"values": np.concatenate([found.values for found in kept])} if kept else {}
+    if kept and positioned:
+        arrays["frames"] = np.concatenate([np.asarray(found.frames) for found in kept])
+    entry.write(
+        arrays,
+        about=about,
+        unit=kept[0].unit if kept else 1.0,
+        counts=[found and len(found.values) for found in sets],
+        lively=[int(found.values.any(axis=1).sum()) if found else 0 for found in sets],
+        extents=[found and found.extent for found in sets],
+        digests=digests,
+        skipped=list(skipped.items()),
+    )
+
+
+def read_block(entry: Entry) -> list[DescriptorSet | None]:
+    attrs, arrays = entry.attrs(), entry.arrays()
+    sets: list[DescriptorSet | None] = []
+    first = 0
+    for count, extent in zip(attrs["counts"], attrs["extents"], strict=True):
+        if count is None:
+            sets.append(None)
+            continue
+        rows, first = slice(first, first + count), first + count
+        frames = arrays["frames"][rows] if "frames" in arrays else None
+        sets.append(DescriptorSet(arrays["values"][rows], frames, tuple(extent), attrs["unit"]))
+    return sets
