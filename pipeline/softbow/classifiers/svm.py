@@ -41,7 +41,9 @@ class Svm(KernelMachine):
         dual, errors = np.zeros(members.shape), np.where(members, 1.0, -1.0)
         for cost in strengths:
             bias = [
-                _optimize(kernel, cost * weights * inside, -cost * weights * ~inside, *state)
+                _optimize(
+                    kernel, cost * weights * inside, -cost * weights * ~inside, *state, TOLERANCE
+                )
                 for inside, *state in zip(members, dual, errors, strict=True)
             ]
             yield Solution(dual.T.copy(), np.array(bias))
@@ -55,7 +57,12 @@ def _tagged(value: float, index: int) -> int:
 
 @kernel
 def _optimize(
-    matrix: FloatArray, upper: FloatArray, lower: FloatArray, dual: FloatArray, errors: FloatArray
+    matrix: FloatArray,
+    upper: FloatArray,
+    lower: FloatArray,
+    dual: FloatArray,
+    errors: FloatArray,
+    tolerance: float,
 ) -> float:
     """Improve signed `dual`, which sums to 0, and errors = y - matrix @ dual. Return the bias."""
     count, nothing = len(dual), _tagged(-np.inf, 0)
@@ -68,7 +75,7 @@ def _optimize(
             rising = max(rising, _tagged(errors[t], t) if dual[t] < upper[t] else nothing)
             falling = max(falling, _tagged(-errors[t], t) if dual[t] > lower[t] else nothing)
         highest, lowest = value_of(np.int32(rising >> 32)), -value_of(np.int32(falling >> 32))
-        if highest - lowest < TOLERANCE:
+        if highest - lowest < tolerance:
             break
         i, best = rising & 0xFFFFFFFF, nothing
         for t in range(count):

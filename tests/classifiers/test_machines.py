@@ -1,0 +1,134 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import Ridge
+from sklearn.svm import SVC, LinearSVC
+
+from softbow.classifiers import Kda, Linear, Svm
+from softbow.classifiers.base import Labels
+from softbow.classifiers.linear import Spread, decisions, squared_hinge
+
+
+@pytest.fixture
+def truth():
+    return np.eye(3, dtype=bool)[np.repeat([0, 1, 2], [60, 40, 20])]
+
+
+@pytest.fixture
+def rows(rng, truth):
+    """Classes that overlap, away from the origin."""
+    rows = truth @ rng.normal(size=(3, 10)) * 0.6 + rng.normal(size=(len(truth), 10)) + 1
+    return (rows / 4).astype(np.float32)
+
+
+def labels_of(truth, training=None):
+    return Labels(truth, np.arange(training or len(truth)) % 3, multilabel=False)
+
+
+def decide(machine, kernel, truth):
+    dual, bias = machine.fit([kernel], labels_of(truth)).solution
+    return kernel @ dual + bias
+
+
+@pytest.mark.parametrize("class_weight", ["none", "balanced"])
+def test_svm_equals_libsvm_at_each_cost_of_a_path(monkeypatch, rows, truth, class_weight):
+    monkeypatch.setattr("softbow.classifiers.svm.TOLERANCE", 1e-6)
+    svm, kernel, costs = Svm(class_weight=class_weight), rows @ rows.T, [0.1, 1, 30]
+    for cost, (dual, bias) in zip(costs, svm.solve(kernel, truth, costs), strict=True):
+        peer = SVC(C=cost, kernel="precomputed", tol=1e-6)
+        for found, members in zip((kernel @ dual + bias).T, truth.T, strict=True):
+            peer.fit(kernel, members, sample_weight=svm.item_weights(truth))
+            assert_allclose(found, peer.decision_function(kernel), atol=1e-3)
+
+
+def test_balanced_weights_give_every_class_the_same_total(truth):
+    assert_allclose(Svm(class_weight="balanced").item_weights(truth) @ truth, 40)
+
+
+@pytest.mark.parametrize("class_weight", ["none", "balanced"])
+def test_kda_equals_ridge_regression_of_the_class_indicators(rows, truth, class_weight):
+    kda = Kda(ridge=0.5, class_weight=class_weight)
+    peer = Ridge(alpha=0.5).fit(rows, 2.0 * truth - 1, sample_weight=kda.item_weights(truth))
+    assert_allclose(decide(kda, rows @ rows.T, truth), peer.predict(rows), atol=1e-4)
+
+
+def test_kda_spans_fishers_discriminants(rows, truth):
+    found = np.column_stack([decide(Kda(ridge=1e-3), rows @ rows.T, truth), np.ones(len(rows))])
+    fisher = LinearDiscriminantAnalysis().fit_transform(rows, truth.argmax(axis=1))
+    assert_allclose(found @ np.linalg.lstsq(found, fisher)[0], fisher, atol=0.01)
+
+
+@pytest.mark.parametrize("method", [Svm, Kda])
+@pytest.mark.parametrize("level", [0, 1])
+def test_equal_items_and_an_absent_class_give_finite_decisions(truth, method, level):
+    truth = np.column_stack([truth, np.zeros(len(truth), bool)])
+    found = decide(method(), np.full((120, 120), level, np.float32), truth)
+    assert np.isfinite(found).all()
+    assert_allclose(found[:, 3], -1, atol=0.01)
+
+
+@pytest.mark.parametrize("method", [Svm, Kda])
+def test_tuning_suits_signatures_of_any_scale(rows, truth, method):
+    kernel = rows @ rows.T
+    assert_allclose(
+        decide(method(), kernel * 1e6, truth), decide(method(), kernel, truth), atol=0.02
+    )
+
+
+def test_validation_items_tune_but_are_not_fitted(rng, rows, truth):
+    order = rng.permutation(120)
+    kernel, truth = rows[order] @ rows[order[:80]].T, truth[order]
+    tuned = Kda().fit([kernel], labels_of(truth, training=80))
+    alone = Kda(ridge=tuned.strength).fit([kernel[:80]], labels_of(truth[:80]))
+    assert_allclose(tuned.solution.dual, alone.solution.dual)
+
+
+def signal_and_noise(rng, truth):
+    parts = [truth + 0.05 * rng.normal(size=truth.shape), rng.normal(size=(len(truth), 10))]
+    parts = [part / np.linalg.norm(part, axis=1, keepdims=True) for part in parts]
+    return [(part @ part.T).astype(np.float32) for part in parts]
+
+
+@pytest.mark.parametrize("method", [Svm, Kda])
+@pytest.mark.parametrize(("p", "most"), [(1, 0.02), (2, 0.1)])
+def test_mkl_gives_a_noise_kernel_almost_no_weight(rng, truth, method, p, most):
+    machine = method(combine="mkl", mkl_norm=p, **{method.strength_name: 1})
+    weights = machine.fit(signal_and_noise(rng, truth), labels_of(truth)).weights
+    assert weights[1] < most * weights[0]
+    assert_allclose(np.mean(weights**p), 1)
+
+
+@pytest.mark.parametrize(
+    "machine", [Svm(C=1, combine="mkl"), Kda(ridge=1, combine="mkl")], ids=repr
+)
+def test_mkl_weights_minimize_the_dual_objective_on_the_lp_sphere(rows, truth, machine):
+    kernels = [part @ part.T for part in (rows[:, :3], rows[:, 3:])]
+
+    def objective(weights):
+        kernel = weights[0] * kernels[0] + weights[1] * kernels[1]
+        [(dual, _)] = machine.solve(kernel, truth, [1.0])
+        ridge = np.eye(len(kernel)) * isinstance(machine, Kda)
+        return np.vdot(dual, 2.0 * truth - 1 - (kernel + ridge) @ dual / 2)
+
+    sphere = [2**0.5 * np.array([np.cos(a), np.sin(a)]) for a in np.linspace(0, np.pi / 2, 100)]
+    weights = machine.fit(kernels, labels_of(truth)).weights
+    assert_allclose(weights, min(sphere, key=objective), atol=0.02)
+
+
+def test_tuned_weights_turn_down_a_kernel_that_hurts(rng, rows, truth):
+    noise = rng.normal(size=(120, 60)).astype(np.float32)
+    machine = Kda(ridge=1, combine="tuned")
+    assert_allclose(machine.fit([rows @ rows.T, noise @ noise.T], labels_of(truth)).weights, [2, 0])
+
+
+@pytest.mark.parametrize("cost", [0.1, 10])
+def test_linear_svm_equals_liblinear(rows, truth, cost):
+    loss = partial(squared_hinge, rows, truth, np.ones(len(rows)))
+    spread = Spread(len(rows), rows.mean(axis=0), float(rows.var(axis=0).sum()))
+    plane = Linear().minimize(loss, spread, cost, np.zeros((11, 3)), Linear().steps)
+    # A large intercept scaling takes away liblinear's penalty on the bias.
+    peer = LinearSVC(C=cost, intercept_scaling=100, tol=1e-9).fit(rows, truth.argmax(axis=1))
+    assert_allclose(decisions(rows, plane), peer.decision_function(rows), atol=0.02)
