@@ -1,0 +1,1 @@
+"""From YAML, dicts and `--set` to the validated arms of a sweep."""

@@ -1,0 +1,111 @@
+"""The axes of a sweep, and what `--set` does to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from softbow.config.assignments import Assignment, Source, flatten
+from softbow.config.schema import RIVALS, flow, is_null
+from softbow.errors import InputError
+from softbow.section import suggestion
+
+
+@dataclass(frozen=True)
+class Axis:
+    labels: dict[str, list[Assignment]]
+    listed: bool
+    """Whether it lists the values of one key, and so is named by that key."""
+
+
+def arm_name(labels: Mapping[str, str]) -> str:
+    """Such as "Soft, codebook.size=1000". A value means little without its key."""
+    parts = [
+        f"{axis}={label}" if "." in axis or axis == "seed" else label
+        for axis, label in labels.items()
+    ]
+    return ", ".join(parts) or "default"
+
+
+def read_axes(sweep: Any, source: Source) -> dict[str, Axis]:
+    if is_null(sweep):
+        return {}
+    if not isinstance(sweep, dict):
+        raise InputError(
+            f"{source.name}: sweep: expected a mapping such as {{codebook.size: [256, 1000]}}."
+        )
+    return {name: _read_axis(name, given, source) for name, given in sweep.items()}
+
+
+def check_rivals(axes: Mapping[str, Axis], place: str) -> None:
+    for name, axis in axes.items():
+        if axis.listed and (rival := _rival(name)) in axes and axes[rival].listed:
+            raise InputError(
+                f"{place}: sweep: both {name} and {rival} are swept. They say the same, so keep one."
+            )
+
+
+def choose_labels(axes: dict[str, Axis], overrides: dict[str, Any], place: str) -> None:
+    """Narrow each named axis that `overrides` names, and take that override out."""
+    for name, axis in axes.items():
+        if axis.listed or name not in overrides or isinstance(overrides[name], dict):
+            continue
+        given = overrides[name]
+        chosen = [flow(label) for label in given] if isinstance(given, list) else [flow(given)]
+        chosen = [flow(given)] if flow(given) in axis.labels else chosen
+        unknown = [label for label in chosen if label not in axis.labels] if chosen else ["[]"]
+        if not unknown:
+            axes[name] = Axis({k: v for k, v in axis.labels.items() if k in chosen}, listed=False)
+            del overrides[name]
+        elif "." in name:
+            axes[name] = Axis(axis.labels, listed=True)
+        else:
+            mend = suggestion(unknown[0], axis.labels)
+            raise InputError(f'{place}: {name}: the axis has no label "{unknown[0]}". {mend}')
+
+
+def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assignment]) -> None:
+    """Leave one value on each listed axis that is set, and drop those left with no effect."""
+    values = {".".join(one.address): one.value for one in assigned if not one.resets}
+    values |= {key: v for key, v in overrides.items() if not isinstance(v, dict) or "kind" in v}
+    for name in [name for name, axis in axes.items() if axis.listed]:
+        address = tuple(name.split("."))
+        if name in values:
+            axes[name] = Axis({flow(values[name]): []}, listed=True)
+        elif not is_null(values.get(_rival(name))) or any(one.covers(address) for one in assigned):
+            del axes[name]
+
+
+def _rival(key: str) -> str:
+    section, _, last = key.rpartition(".")
+    return f"{section}.{RIVALS.get(last)}"
+
+
+def _read_axis(name: str, given: Any, source: Source) -> Axis:
+    place = f"{source.name}: sweep.{name}"
+    if not isinstance(given, list | dict) or not given:
+        example = flow([given]) if isinstance(given, str) and given else "[1, 2]"
+        raise InputError(
+            f"{place}: expected a list of values, such as {example}, "
+            "or a mapping from labels to overrides."
+        )
+    labels: dict[str, list[Assignment]] = {}
+    if isinstance(given, list):
+        listing = Source(f"{source.name}: sweep", source.folder, "sweep")
+        for value in given:
+            if (label := flow(value) or "null") in labels:
+                raise InputError(f"{place}: {label} is listed twice. Keep one.")
+            labels[label] = flatten({name: value}, listing)
+        return Axis(labels, listed=True)
+    for label, overrides in given.items():
+        if not label:
+            raise InputError(f"{place}: a label is empty. Give it a name.")
+        if not isinstance(overrides, dict) and not is_null(overrides):
+            raise InputError(
+                f"{place}.{label}: a label takes overrides, such as {{codebook.size: 256}}. "
+                f"To sweep a key, write it with dots: {name}.{label}: [...]."
+            )
+        labels[label] = flatten(
+            overrides if isinstance(overrides, dict) else {},
+            Source(f"{place}.{label}", source.folder, "sweep"),
+        )
+    return Axis(labels, listed=False)

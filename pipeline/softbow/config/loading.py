@@ -1,0 +1,161 @@
+"""A config, `--data` and `--set`, read and checked as a sweep."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import chain, product
+from typing import Any
+
+from softbow.config.arm import Arm
+from softbow.config.arm import Sweep as Sweep
+from softbow.config.assignments import Assignment, Source, flatten, in_order
+from softbow.config.axes import Axis, arm_name, check_rivals, choose_labels, pin, read_axes
+from softbow.config.document import document_of
+from softbow.config.reading import as_text, read_value, read_yaml
+from softbow.config.resolving import Resolver
+from softbow.config.schema import SWEEP_KEYS, Report, SweepKeys, is_null, validated
+from softbow.config.shipped import find_config
+from softbow.errors import InputError
+from softbow.section import suggestion
+
+PathLike = str | os.PathLike[str]
+
+
+def load_config(
+    config: PathLike | Mapping[str, Any],
+    *,
+    data: PathLike | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] | None = None,
+) -> Sweep:
+    """Read a YAML file, a shipped config or a dict. The dataset itself is not looked at.
+
+    `overrides` maps dotted keys to values, or lists the `KEY=VALUE` texts of `--set`.
+    """
+    if isinstance(config, Mapping):
+        file, title, tree = None, "softbow", as_text(config, "config")
+        base = Source("config", os.getcwd(), "base")
+    elif isinstance(config, str | os.PathLike):
+        file, title = find_config(config)
+        tree = read_yaml(file)
+        base = Source(os.fspath(config), str(file.parent.resolve()), "base")
+    else:
+        raise InputError(f"config: expected a path, a name or a dict, not {type(config).__name__}.")
+    if not isinstance(tree, dict):
+        raise InputError(f"{base.name}: expected keys such as dataset, codebook and coding.")
+    setting = Source("overrides" if isinstance(overrides, Mapping) else "--set", os.getcwd(), "set")
+    changes = _read_overrides(overrides, setting.name)
+    if data is not None:
+        changes["dataset.path"] = as_text(data, "--data")
+
+    whole, late = _take_sweep_keys(tree, base), _take_sweep_keys(changes, setting)
+    written = read_axes(whole.get("sweep"), base)
+    axes = {} if is_null(late.get("sweep", {})) else dict(written)
+    axes |= read_axes(late.get("sweep"), setting)
+    choose_labels(axes, changes, setting.name)
+    first, last = flatten(tree, base), flatten(changes, setting)
+    pin(axes, changes, last)
+    check_rivals(axes, base.name)
+    altered = axes != written
+
+    def place(key: str) -> str:
+        return f"{(setting if key in late else base).name}: {key}"
+
+    given = {key: value for key, value in (whole | late).items() if key in SweepKeys.model_fields}
+    keys = validated(SweepKeys, given, place)
+    points = _points(axes, keys.max_arms, base.name)
+    shown = _mapping(whole, "report", base) | _mapping(late, "report", setting)
+    report = validated(Report, shown, lambda key: f"{base.name}: report.{key}")
+    published = {"default": report.published} if type(report.published) is str else report.published
+    assert isinstance(published, dict)
+    exceptions = _exceptions(whole, base) | _exceptions(late, setting)
+    # What the file says of its own axes and arms need not hold once --set has changed them.
+    _check_report(report, written | axes, base.name)
+    if not altered:
+        _check_names(published, points, f"{base.name}: report.published")
+        _check_names(exceptions, points, f"{base.name}: arms")
+
+    resolver = Resolver(base.name)
+    arms: list[Arm] = []
+    for name, labels in points.items():
+        swept = in_order(chain(*(axes[axis].labels[label] for axis, label in labels.items())))
+        own = exceptions.get(arm_name({a: labels[a] for a in written if a in labels}), [])
+        assignments = [*first, *swept, *exceptions.get(name, own), *last]
+        arms.append(resolver.arm(name, labels, assignments, published.get(name)))
+    resolver.refuse_unused(narrowed=any(axes.get(name) != written[name] for name in written))
+
+    title = report.title or title
+    rows, columns = (axis if axis in axes else None for axis in (report.rows, report.columns))
+    shown = report.settings() | {"title": title, "rows": rows, "columns": columns}
+    listed = [name for name, axis in axes.items() if axis.listed]
+    document = document_of(arms, listed, keys.settings() | {"report": shown})
+    disk = int(keys.signature_disk)
+    return Sweep(title, arms, list(axes), rows, columns, report.metric, disk, document, file)
+
+
+def _read_overrides(given: Mapping[str, Any] | Sequence[str] | None, place: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(as_text(given, place))
+    overrides: dict[str, Any] = {}
+    for text in [given] if isinstance(given, str) else given or ():
+        key, equals, value = str(text).partition("=")
+        if not equals or not (key := key.strip()):
+            raise InputError(f'{place}: "{text}" is not KEY=VALUE, such as codebook.size=256.')
+        overrides.pop(key, None)
+        overrides[key] = read_value(value, f"{place}: {key}")
+    return overrides
+
+
+def _take_sweep_keys(tree: dict[str, Any], source: Source) -> dict[str, Any]:
+    """Remove the keys that belong to no arm. What follows the first dot is a key inside one."""
+    taken: dict[str, Any] = {}
+    for key in sorted(tree, key=lambda key: "." in key):
+        head, dot, rest = key.partition(".")
+        if head in SWEEP_KEYS:
+            value = tree.pop(key)
+            taken[head] = _mapping(taken, head, source) | {rest: value} if dot else value
+    return taken
+
+
+def _mapping(tree: Mapping[str, Any], key: str, source: Source) -> dict[str, Any]:
+    if is_null(value := tree.get(key)):
+        return {}
+    if not isinstance(value, dict):
+        raise InputError(f"{source.name}: {key}: expected a mapping, as lines of `key: value`.")
+    return value
+
+
+def _exceptions(tree: Mapping[str, Any], source: Source) -> dict[str, list[Assignment]]:
+    arms = _mapping(tree, "arms", source)
+    sources = {name: Source(f"{source.name}: arms.{name}", source.folder, "sweep") for name in arms}
+    return {name: flatten(_mapping(arms, name, source), sources[name]) for name in arms}
+
+
+def _points(axes: Mapping[str, Axis], most: int, place: str) -> dict[str, dict[str, str]]:
+    """Each arm's name and labels. The last axis varies fastest."""
+    if (count := math.prod(len(axis.labels) for axis in axes.values())) > most:
+        raise InputError(
+            f"{place}: sweep: has {count:,} arms, and max_arms is {most:,}. "
+            "Shorten an axis, or raise max_arms."
+        )
+    points = [dict(zip(axes, p, strict=True)) for p in product(*(a.labels for a in axes.values()))]
+    names = [arm_name(point) for point in points]
+    name, times = Counter(names).most_common(1)[0]
+    if times > 1:
+        raise InputError(f'{place}: sweep: two arms are named "{name}". Change one of the labels.')
+    return dict(zip(names, points, strict=True))
+
+
+def _check_report(report: Report, axes: Mapping[str, Axis], place: str) -> None:
+    for key, axis in (("rows", report.rows), ("columns", report.columns)):
+        if axis is not None and axis not in axes:
+            mend = suggestion(axis, axes) if axes else "Add it under sweep."
+            raise InputError(f'{place}: report.{key}: sweep has no axis "{axis}". {mend}')
+    if report.rows is not None and report.rows == report.columns:
+        raise InputError(f"{place}: report.rows and report.columns are the same axis. Change one.")
+
+
+def _check_names(given: Mapping[str, Any], arms: Mapping[str, Any], place: str) -> None:
+    for name in given:
+        if name not in arms:
+            raise InputError(f'{place}: no arm is named "{name}". {suggestion(name, arms)}')
