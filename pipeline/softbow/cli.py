@@ -23,6 +23,7 @@ app = Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 store_app = Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(store_app, name="store")
 
 StoreDir = Annotated[
     Path | None,
@@ -43,6 +44,10 @@ Scheduler = Annotated[
 Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key of the config. May be repeated."),
+]
+ModelDir = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
+Sources = Annotated[
+    list[str], Argument(metavar="DATA...", help="Files, folders, lists of paths or CSV tables.")
 ]
 
 
@@ -65,6 +70,33 @@ def softbow(
       softbow train photos --out model
       softbow predict model new-photos --out predictions.csv
     """
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the images, the tables and the report.")
+    ] = Path("softbow-demo"),
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compare hard, soft and localized soft assignment on sample images.
+
+    \b
+    Example:
+      softbow demo
+    """
+    from softbow.api import run_sweep
+    from softbow.config.loading import load_config
+    from softbow.demo import write_images
+    from softbow.report import check_out
+
+    workspace = _workspace(store, workers, cluster, scheduler)
+    check_out(out)
+    write_images(images := out / "demo-images")
+    _conclude(*run_sweep(load_config("demo", data=images), workspace, out), out)
 
 
 @app.command()
@@ -106,6 +138,179 @@ def run(
         print_plan(sweep, workspace.store, workspace.where, console())
     else:
         _conclude(*run_sweep(sweep, workspace, out), out)
+
+
+@app.command()
+def train(
+    data: Annotated[
+        str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="MODEL", help="The folder for the model and its report.")
+    ] = Path("softbow-model"),
+    config: Annotated[
+        str, Option(metavar="FILE|NAME", help="A YAML file, or the name of a shipped config.")
+    ] = "presets/accurate",
+    arm: Annotated[
+        str | None, Option(metavar="NAME", help="Which arm, if the config is a sweep.")
+    ] = None,
+    overrides: Overrides = None,
+    include_test: Annotated[
+        bool, Option("--include-test", help="After scoring, fit on the data's test part as well.")
+    ] = False,
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score a method on your images, then fit it and save the model.
+
+    The score is from the data's own test part if it has one, and otherwise from cross-validation.
+
+    \b
+    Example:
+      softbow train photos --out model --config presets/fast
+    """
+    from softbow import training
+    from softbow.config.loading import load_config
+
+    workspace = _workspace(store, workers, cluster, scheduler)
+    sweep = load_config(config, data=data, overrides=overrides).only(arm)
+    _conclude(*training.train(sweep, workspace, out, include_test=include_test), out)
+    print(f"Model: {out}")
+
+
+@app.command()
+def predict(
+    model: ModelDir,
+    data: Sources,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="The CSV file to write: path, label, score.")
+    ] = Path("predictions.csv"),
+    all_scores: Annotated[
+        bool, Option("--all-scores", help="Add a column score.<class> for every class.")
+    ] = False,
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Label new images with a model.
+
+    An image that cannot be read keeps its row, with no label.
+
+    \b
+    Example:
+      softbow predict model new-photos one-more.jpg --out predictions.csv
+    """
+    from softbow import applying
+
+    workspace = _workspace(store, workers, cluster, scheduler)
+    tally = applying.predict(model, data, out, workspace, all_scores=all_scores)
+    print(f"Predictions: {out} ({tally})")
+
+
+@app.command()
+def encode(
+    model: ModelDir,
+    data: Sources,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The Zarr group to write: signatures, paths, labels.")
+    ] = Path("signatures.zarr"),
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Write the signature that a model gives each image.
+
+    An image that cannot be read keeps its row, which is NaN.
+
+    \b
+    Example:
+      softbow encode model photos --out signatures.zarr
+    """
+    from softbow import applying
+
+    tally = applying.encode(model, data, out, _workspace(store, workers, cluster, scheduler))
+    print(f"Signatures: {out} ({tally})")
+
+
+@store_app.callback()
+def store_commands() -> None:
+    """List, check or free what runs have stored.
+
+    \b
+    Example:
+      softbow store ls
+    """
+
+
+@store_app.command()
+def ls(store: StoreDir = None) -> None:
+    """Show what is stored, with its size and parameters.
+
+    \b
+    Example:
+      softbow store ls --store /scratch/softbow-store
+    """
+    from softbow.storage.entries import default_store
+    from softbow.storage.upkeep import list_entries
+    from softbow.terminal import console
+
+    list_entries(default_store(store), console())
+
+
+@store_app.command()
+def verify(store: StoreDir = None) -> None:
+    """Check every entry against its checksums. Damage gives exit status 1.
+
+    \b
+    Example:
+      softbow store verify
+    """
+    from softbow.storage import upkeep
+    from softbow.storage.entries import default_store
+    from softbow.terminal import console
+
+    if upkeep.verify(default_store(store), console()):
+        raise Exit(1)
+
+
+@store_app.command()
+def prune(
+    stage: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Only this stage, as ls names it. May be repeated."),
+    ] = None,
+    older_than: Annotated[
+        float | None, Option(metavar="DAYS", help="Only entries written this long ago or more.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be deleted.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False,
+    store: StoreDir = None,
+) -> None:
+    """Delete entries to free space. A run that needs them computes them again.
+
+    \b
+    Example:
+      softbow store prune --stage encode --older-than 30
+    """
+    from softbow.storage import upkeep
+    from softbow.storage.entries import default_store
+    from softbow.terminal import console
+
+    if older_than is not None and not older_than >= 0:
+        raise InputError(f"--older-than is {older_than:g}. Give a number of days, 0 or more.")
+    opened = default_store(store)
+    selection = upkeep.select(opened, stage or [], older_than)
+    upkeep.describe(selection, console())
+    if dry_run or not selection:
+        return
+    if not yes and not confirm(f"Delete these from {opened.root}? (--yes does not ask)", err=True):
+        raise RunError("Nothing was deleted.")
+    upkeep.delete(opened, selection)
+    print("Deleted.")
 
 
 def _workspace(
