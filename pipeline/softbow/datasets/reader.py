@@ -24,6 +24,7 @@ class Probe:
     color: bool
     count: int | None = None
     dimensions: int | None = None
+    positioned: bool = True
 
 
 class Reading(Section):
@@ -74,7 +75,9 @@ class Reader(Reading):
         found, _ = self.read(item)
         if isinstance(found, DescriptorSet):
             width, height = found.extent
-            return Probe(round(width), round(height), False, *found.values.shape)
+            count, dimensions = found.values.shape
+            positioned = found.frames is not None
+            return Probe(round(width), round(height), False, count, dimensions, positioned)
         return Probe(found.shape[1], found.shape[0], found.ndim == 3)
 
 

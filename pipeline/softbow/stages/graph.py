@@ -14,7 +14,7 @@ class WorkerLost(RunError):
 class Task:
     """A call to make once. An argument that is a task, or a list of tasks, stands for its result.
 
-    A task may run twice, so it must do the same each time. `after` are tasks whose entries it reads.
+    A task may run twice, so it must do the same each time. It reads the entries of `after`.
     """
 
     def __init__(

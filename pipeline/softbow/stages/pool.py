@@ -41,6 +41,7 @@ class Pool:
         self._stack = ExitStack()
         self._connection: Connection | None = None
         self._prepared = False
+        self._said: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -50,7 +51,9 @@ class Pool:
         self._stack.__exit__(*exception)
 
     def say(self, text: str) -> None:
-        if self.console is not None:
+        """Tell the user, once."""
+        if self.console is not None and text not in self._said:
+            self._said.add(text)
             self.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def memory(self) -> int:

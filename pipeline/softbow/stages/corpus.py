@@ -1,0 +1,110 @@
+"""A dataset's items, and what a look at a few of them says about the rest."""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from statistics import mean
+
+import numpy as np
+
+from softbow.arrays import FloatArray
+from softbow.config.arm import Arm, Channel
+from softbow.datasets import Listing, Probe
+from softbow.descriptors.base import Descriptor
+from softbow.errors import InputError
+from softbow.fitted import Extractor
+from softbow.seeds import ranking
+from softbow.stages.session import Session
+
+PROBES = 12
+BLOCK_BYTES = 32 * 2**20
+BLOCK_ITEMS = (8, 256)
+LEAST_BLOCKS = 16
+"""Small datasets get small blocks, so that several workers have something to do."""
+
+
+@dataclass(eq=False)
+class Corpus:
+    listing: Listing
+    probes: dict[int, Probe]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [item.name for item in self.listing.items]
+
+    def extractor(self, descriptor: Descriptor) -> Extractor:
+        if not self.listing.reader.arrays:
+            return Extractor(descriptor, descriptor.dimensions, positioned=True)
+        probes = self.probes.values()
+        [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
+        positioned = all(probe.positioned for probe in probes)
+        return Extractor(descriptor, dimensions or 0, positioned)
+
+    def descriptor_count(self, extractor: Extractor) -> float:
+        """Of an average item."""
+        return mean(
+            extractor.descriptor.count(probe.width, probe.height)
+            if probe.count is None
+            else probe.count
+            for probe in self.probes.values()
+        )
+
+    def item_bytes(self, extractor: Extractor) -> float:
+        row = extractor.dimensions * (4 if self.listing.reader.arrays else 1) + 12
+        return max(self.descriptor_count(extractor), 1) * row
+
+    def weights(self, extractor: Extractor) -> FloatArray:
+        """Each item's share of a block. They are rounded hard, so that edits seldom move a cut."""
+        count, sizes = len(self.names), self.listing.sizes
+        fewest, most = BLOCK_ITEMS
+        share = max(self.item_bytes(extractor) / BLOCK_BYTES, 1 / most)
+        share = 2 ** np.round(np.log2(max(share, min(LEAST_BLOCKS / count, 1 / fewest))))
+        if self.listing.reader.max_side and not self.listing.reader.arrays:
+            return np.full(count, share)
+        # With no limit on their size, files many times the usual size give that many more bytes.
+        usual = max(np.mean(sizes[list(self.probes)]), 1)
+        return share * 4 ** np.floor(np.log2(np.maximum(sizes / usual, 1)) / 2)
+
+    def suited(self, arm: Arm, session: Session) -> list[Channel]:
+        """The arm's channels, without whatever these items cannot give."""
+        color = any(probe.color for probe in self.probes.values())
+        channels = [channel for channel in arm.channels if color or channel.only != "color"]
+        if not channels:
+            raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
+        return [self._suited(channel, session) for channel in channels]
+
+    def _suited(self, channel: Channel, session: Session) -> Channel:
+        extractor, name = self.extractor(channel.descriptor), self.listing.name
+        transform, pooling = channel.transform, channel.pooling
+        if (transform.pca or 0) > extractor.dimensions:
+            session.note(
+                f"transform.pca is {transform.pca}, but the descriptors of {name} have "
+                f"{extractor.dimensions} values, so all components are kept."
+            )
+            transform = transform.model_copy(update={"pca": extractor.dimensions})
+        if not extractor.positioned and (transform.xy or pooling.pyramid != (1,)):
+            session.note(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
+            transform = transform.model_copy(update={"xy": 0.0})
+            pooling = pooling.model_copy(update={"pyramid": (1,)})
+        return replace(channel, transform=transform, pooling=pooling)
+
+
+def survey(listing: Listing) -> Corpus:
+    """Read a few items, drawn by their names."""
+    corpus = Corpus(listing, {})
+    reasons = []
+    for index in islice(ranking(corpus.names, "probe").tolist(), 20 * PROBES):
+        item = listing.items[index]
+        try:
+            with suppress(MemoryError):
+                corpus.probes[index] = listing.reader.probe(item)
+        except (InputError, OSError) as error:
+            reasons.append(f"{item.name}: {getattr(error, 'strerror', None) or error}")
+        if len(corpus.probes) == PROBES:
+            break
+    if not corpus.probes:
+        first = f", such as {reasons[0]}" if reasons else ""
+        raise InputError(f"{listing.name}: its items cannot be read{first}.")
+    return corpus
