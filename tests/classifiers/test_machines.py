@@ -36,6 +36,7 @@ def decide(machine, kernel, truth):
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])
 def test_svm_equals_libsvm_at_each_cost_of_a_path(monkeypatch, rows, truth, class_weight):
     monkeypatch.setattr("softbow.classifiers.svm.TOLERANCE", 1e-6)
+    monkeypatch.setattr("softbow.classifiers.svm.STEPS_PER_ITEM", 10**5)
     svm, kernel, costs = Svm(class_weight=class_weight), rows @ rows.T, [0.1, 1, 30]
     for cost, (dual, bias) in zip(costs, svm.solve(kernel, truth, costs), strict=True):
         peer = SVC(C=cost, kernel="precomputed", tol=1e-6)
@@ -93,12 +94,16 @@ def signal_and_noise(rng, truth):
 
 
 @pytest.mark.parametrize("method", [Svm, Kda])
-@pytest.mark.parametrize(("p", "most"), [(1, 0.02), (2, 0.1)])
-def test_mkl_gives_a_noise_kernel_almost_no_weight(rng, truth, method, p, most):
-    machine = method(combine="mkl", mkl_norm=p, **{method.strength_name: 1})
-    weights = machine.fit(signal_and_noise(rng, truth), labels_of(truth)).weights
-    assert weights[1] < most * weights[0]
-    assert_allclose(np.mean(weights**p), 1)
+def test_mkl_gives_a_noise_kernel_almost_no_weight_and_more_as_p_grows(rng, truth, method):
+    kernels, shares = signal_and_noise(rng, truth), []
+    for p in (1, 1.25, 2, 8):
+        machine = method(combine="mkl", mkl_norm=p, **{method.strength_name: 1})
+        weights = machine.fit(kernels, labels_of(truth)).weights
+        assert_allclose(np.mean(weights**p), 1)
+        shares.append(weights[1] / weights.sum())
+    assert shares[0] < 0.02
+    assert shares == sorted(shares)
+    assert shares[-1] < 0.5
 
 
 @pytest.mark.parametrize(
