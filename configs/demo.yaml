@@ -1,0 +1,13 @@
+# What `softbow demo` runs: three ways to assign descriptors to words. --data names a folder
+# with train/<class> and test/<class>.
+dataset: {name: demo}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 256, fit_on: all}
+coding: {kind: soft, neighbors: 5, sigma: auto}
+pooling: {kind: max, pyramid: [1]}
+classifier: {kind: svm, kernel: linear, C: auto}
+sweep:
+  method:
+    Hard: {coding: {kind: hard}}
+    Soft: {coding.neighbors: all}
+    Localized soft: {}

@@ -1,0 +1,13 @@
+# Liu, Wang and Liu (2011): localized soft assignment on Caltech-101.
+dataset:
+  name: Caltech-101
+  path: ${SOFTBOW_DATA}/caltech101
+  max_side: 300
+  splits: {kind: per_class, train: 30, repeats: 10}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 1000, fit_on: all}
+coding: {kind: soft, neighbors: 5, beta: 10}
+pooling: {kind: max, pyramid: [1, 2, 4]}
+classifier: {kind: svm, kernel: linear, C: auto}
+report:
+  published: 74.21 ± 0.81

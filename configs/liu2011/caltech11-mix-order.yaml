@@ -1,0 +1,23 @@
+# Liu, Wang and Liu (2011), Table 4: mix-order against max pooling on 11 classes of Caltech-101.
+# The paper weights the nine orders by MKL. The second arm simply concatenates them.
+dataset:
+  name: Caltech-11
+  path: ${SOFTBOW_DATA}/caltech101
+  classes: [BACKGROUND_Google, Faces, Faces_easy, Leopards, Motorbikes, airplanes, bonsai,
+            car_side, chandelier, ketch, watch]
+  max_side: 300
+  splits: {kind: per_class, train: 30, repeats: 10}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 1000, fit_on: all}
+coding: {kind: soft, neighbors: 5, beta: 10}
+pooling: {kind: max, pyramid: [1, 2, 4]}
+classifier: {kind: svm, kernel: linear, C: auto}
+sweep:
+  method:
+    Max: {}
+    Concatenated orders: {pooling.kind: mix_order, pooling.orders: 9}
+    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier.combine: mkl}
+report:
+  published:
+    Max: 90.87 ± 1.46
+    MKL: 90.47 ± 0.46

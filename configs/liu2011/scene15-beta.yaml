@@ -1,0 +1,21 @@
+# Liu, Wang and Liu (2011), Figure 3: accuracy against beta on Scene-15.
+dataset:
+  name: Scene-15
+  path: ${SOFTBOW_DATA}/scene15
+  max_side: 300
+  splits: {kind: per_class, train: 100, repeats: 10}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 1000, fit_on: all}
+coding: {kind: soft, neighbors: 5, beta: 10}
+pooling: {kind: max, pyramid: [1, 2, 4]}
+classifier: {kind: svm, kernel: linear, C: auto}
+sweep:
+  method:
+    Localized soft: {}
+    Soft: {coding.neighbors: all}
+  coding.beta: [0, 5, 10, 20, 30, 45, 60, 100]
+report:
+  rows: coding.beta
+  columns: method
+  published:
+    Localized soft, coding.beta=10: 82.70 ± 0.39

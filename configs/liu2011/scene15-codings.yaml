@@ -1,0 +1,31 @@
+# Liu, Wang and Liu (2011), Table 2: the codings on Scene-15.
+# The paper tunes the beta of soft assignment; 60 suits this SIFT on Scene-15. Its figures for hard
+# assignment and sparse coding are quoted from other papers.
+dataset:
+  name: Scene-15
+  path: ${SOFTBOW_DATA}/scene15
+  max_side: 300
+  splits: {kind: per_class, train: 100, repeats: 10}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 1000, fit_on: all}
+coding: {kind: soft, neighbors: 5, beta: 10}
+pooling: {kind: max, pyramid: [1, 2, 4]}
+classifier: {kind: svm, kernel: linear, C: auto}
+sweep:
+  method:
+    Localized soft: {}
+    Soft: {coding.neighbors: all, coding.beta: 60}
+    LLC: {coding: {kind: llc, neighbors: 5}}
+    Hard: {coding: {kind: hard}}
+    Sparse: {coding: {kind: sparse, lambda: 0.3}}
+    Sparse on a dictionary:
+      codebook: {kind: dictionary, size: 1000, lambda: 0.3, fit_on: all}
+      coding: {kind: sparse, lambda: 0.3}
+    Localized soft with RootSIFT (not the paper's): {transform.root: true}
+report:
+  published:
+    Localized soft: 82.70 ± 0.39
+    Soft: 81.09 ± 0.43
+    LLC: 81.53 ± 0.65
+    Hard: 80.1 ± 0.6
+    Sparse on a dictionary: 80.28 to 83.1

@@ -1,0 +1,21 @@
+# Liu, Wang and Liu (2011), Table 4: mix-order against max pooling on UIUC 8-Sport.
+# The paper weights the nine orders by MKL. The second arm simply concatenates them.
+dataset:
+  name: UIUC 8-Sport
+  path: ${SOFTBOW_DATA}/uiuc8
+  max_side: 400
+  splits: {kind: per_class, train: 70, test: 60, repeats: 10}
+descriptor: {kind: dense_sift, patch: 16, step: 8}
+codebook: {kind: kmeans, size: 1000, fit_on: all}
+coding: {kind: soft, neighbors: 5, beta: 10}
+pooling: {kind: max, pyramid: [1, 2, 4]}
+classifier: {kind: svm, kernel: linear, C: auto}
+sweep:
+  method:
+    Max: {}
+    Concatenated orders: {pooling.kind: mix_order, pooling.orders: 9}
+    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier.combine: mkl}
+report:
+  published:
+    Max: 82.29 ± 1.84
+    MKL: 84.56 ± 1.5
