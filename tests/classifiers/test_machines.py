@@ -36,7 +36,6 @@ def decide(machine, kernel, truth):
 @pytest.mark.parametrize("class_weight", ["none", "balanced"])
 def test_svm_equals_libsvm_at_each_cost_of_a_path(monkeypatch, rows, truth, class_weight):
     monkeypatch.setattr("softbow.classifiers.svm.TOLERANCE", 1e-6)
-    monkeypatch.setattr("softbow.classifiers.svm.STEPS_PER_ITEM", 10**5)
     svm, kernel, costs = Svm(class_weight=class_weight), rows @ rows.T, [0.1, 1, 30]
     for cost, (dual, bias) in zip(costs, svm.solve(kernel, truth, costs), strict=True):
         peer = SVC(C=cost, kernel="precomputed", tol=1e-6)

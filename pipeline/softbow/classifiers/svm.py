@@ -39,11 +39,10 @@ class Svm(KernelMachine):
         kernel = np.require(kernel, float32, ["C", "W"])
         weights, members = self.item_weights(truth), np.ascontiguousarray(truth.T)
         dual, errors = np.zeros(members.shape), np.where(members, 1.0, -1.0)
-        limits = TOLERANCE, STEPS_PER_ITEM * len(truth)
         for cost in strengths:
             bias = [
                 _optimize(
-                    kernel, cost * weights * inside, -cost * weights * ~inside, *state, *limits
+                    kernel, cost * weights * inside, -cost * weights * ~inside, *state, TOLERANCE
                 )
                 for inside, *state in zip(members, dual, errors, strict=True)
             ]
@@ -64,14 +63,13 @@ def _optimize(
     dual: FloatArray,
     errors: FloatArray,
     tolerance: float,
-    steps: int,
 ) -> float:
     """Improve signed `dual`, which sums to 0, and errors = y - matrix @ dual. Return the bias."""
     count, nothing = len(dual), _tagged(-np.inf, 0)
     diagonal = np.diag(matrix)
     least_curvature = float32(1e-7) * diagonal.max() + float32(1e-30)
     highest = lowest = 0.0
-    for _ in range(steps):
+    for _ in range(STEPS_PER_ITEM * count):
         rising = falling = nothing
         for t in range(count):
             rising = max(rising, _tagged(errors[t], t) if dual[t] < upper[t] else nothing)
@@ -81,7 +79,7 @@ def _optimize(
             break
         i, best = rising & 0xFFFFFFFF, nothing
         for t in range(count):
-            gap = float32(highest - errors[t])
+            gap = float32(errors[i] - errors[t])
             curvature = max(diagonal[i] + diagonal[t] - float32(2) * matrix[i, t], least_curvature)
             gain = _tagged(gap * abs(gap) / curvature, t)
             best = max(best, gain if dual[t] > lower[t] else nothing)

@@ -8,8 +8,9 @@ import numpy as np
 from numpy import float32
 
 from softbow.arrays import FloatArray
-from softbow.codebooks import nearest, vnni
+from softbow.codebooks import nearest
 from softbow.codebooks.mixture import Mixture
+from softbow.codebooks.packing import PackedWords
 from softbow.jit import kernel
 from softbow.learning import State
 
@@ -59,6 +60,9 @@ class Codebook(Memo):
     def energies(self) -> FloatArray:
         return np.einsum("ij,ij->i", self.framed, self.framed)
 
+    def packed(self, sums: type) -> PackedWords:
+        return self.once(("packed", sums), lambda: PackedWords(self.framed, sums))
+
     def mixture(self, floor: float = 0.0) -> Mixture:
         """The mixture in the codebook's frame, with no deviation below `floor`."""
 
@@ -97,11 +101,8 @@ class Query(Memo):
         book, k = self.codebook, min(k, len(self.codebook))
 
         def search() -> nearest.Neighbors:
-            worthwhile = 4 * nearest.shortlist_length(k) <= len(book) <= vnni.MAX_WORDS
-            if exact or not (worthwhile and vnni.available()):
-                return nearest.by_floats(self.framed, book.framed, book.energies, k)
-            packed = book.once("packed", lambda: vnni.pack(book.framed))
-            return nearest.by_integers(self.framed, book.framed, packed, k)
+            sums = nearest.arithmetics(book.framed, k, exact=exact)
+            return nearest.search(self.framed, book.framed, k, sums, book.packed)
 
         return self.once(("nearest", k, exact), search)
 

@@ -1,17 +1,24 @@
-"""The k nearest words: a shortlist from matrix products, ranked again by exact distance."""
+"""The k nearest words: a shortlist from fast products, ranked again by exact distance.
 
+A descriptor whose shortlist leaves a doubt goes on to the next finer arithmetic: from bytes to
+float32 to float64. Data that rounds badly is therefore slower, and no less right.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, int32
 
 from softbow.arrays import BoolArray, FloatArray, IntArray
-from softbow.codebooks import vnni
+from softbow.codebooks import packing, scan
+from softbow.codebooks.scan import TILE_ROWS
 from softbow.jit import kernel
 
-FLOAT_ROWS = 256
-LONGEST_NETWORK = 64
-"""Longer shortlists are cheaper to find by partitioning than by passing along slots."""
+LONGEST_SHORTLIST = 160
+"""Longer ones are cheaper to find by partitioning than by passing along slots."""
+FEWEST_ROUNDED_WORDS = 128
+"""With fewer, rounding a descriptor costs more than it saves."""
 
 
 class Neighbors(NamedTuple):
@@ -21,84 +28,81 @@ class Neighbors(NamedTuple):
     """(n, k), squared."""
 
 
-def by_floats(values: FloatArray, words: FloatArray, energies: FloatArray, k: int) -> Neighbors:
-    """Search with float32 products. `energies` are the words' squared norms."""
-    length = min(k + 1, len(words))
-    candidates = np.empty((len(values), length), int32)
-    for first in range(0, len(values), FLOAT_ROWS):
-        rows = slice(first, first + FLOAT_ROWS)
-        if length <= LONGEST_NETWORK and len(values) >= vnni.LANES:
-            candidates[rows] = _least_in_columns(words @ values[rows].T, energies, length).T
-        else:
-            scores = energies - 2 * (values[rows] @ words.T)
-            candidates[rows] = np.argpartition(scores, length - 1, axis=1)[:, :length]
-    return Neighbors(*_rank(values, words, candidates, np.zeros(candidates.shape, float32), k)[:2])
-
-
-def by_integers(
-    values: FloatArray, words: FloatArray, packed: vnni.PackedWords, k: int
-) -> Neighbors:
-    """Search with 8-bit products, and with floats wherever those leave a doubt."""
-    candidates, bounds = vnni.shortlist(values, packed, shortlist_length(k))
-    found, distances, sure = _rank(values, words, candidates, bounds, k)
-    if not sure.all():
-        doubts = np.flatnonzero(~sure)
-        energies = packed.energies[: len(words)]
-        found[doubts], distances[doubts] = by_floats(values[doubts], words, energies, k)
-    return Neighbors(found, distances)
+def arithmetics(words: FloatArray, k: int, *, exact: bool) -> list[type]:
+    """The types of running sums to search with, coarsest first."""
+    count, dimensions = words.shape
+    if shortlist_length(k) > min(count, LONGEST_SHORTLIST) or count > packing.MAX_WORDS:
+        return []
+    suited = count >= FEWEST_ROUNDED_WORDS and dimensions <= packing.MAX_BYTE_DIMENSIONS
+    integers = scan.integer_sums()
+    return [integers, float32] if integers and suited and not exact else [float32]
 
 
 def shortlist_length(k: int) -> int:
-    return k + 2 + k // 3
+    return k + 3 + k // 3
 
 
-@kernel
-def _least_in_columns(products: FloatArray, energies: FloatArray, length: int) -> IntArray:
-    # Descriptors run along the inner loop, so that it has no branch and vectorizes.
-    count = products.shape[1]
-    least, chosen = np.full((length, count), np.inf, float32), np.zeros((length, count), int32)
-    passed, passed_word = np.empty(count, float32), np.empty(count, int32)
-    for word in range(len(products)):
-        for i in range(count):
-            passed[i] = energies[word] - float32(2) * products[word, i]
-            passed_word[i] = word
-        for slot in range(length):
-            for i in range(count):
-                new, old = passed[i], least[slot, i]
-                new_word, old_word = passed_word[i], chosen[slot, i]
-                least[slot, i] = new if new < old else old
-                passed[i] = old if new < old else new
-                chosen[slot, i] = new_word if new < old else old_word
-                passed_word[i] = old_word if new < old else new_word
-    return chosen
+def search(
+    values: FloatArray,
+    words: FloatArray,
+    k: int,
+    sums: Sequence[type],
+    packed: Callable[[type], packing.PackedWords],
+) -> Neighbors:
+    """`packed` gives the words for one of the types in `sums`."""
+    if not sums:
+        return _by_partition(values, words, k)
+    shortlists = packed(sums[0]).shortlists(values, shortlist_length(k))
+    found, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
+    doubts = np.flatnonzero(_rank(values, words, *shortlists, found, distances))
+    if len(doubts):
+        found[doubts], distances[doubts] = search(values[doubts], words, k, sums[1:], packed)
+    return Neighbors(found, distances)
+
+
+def _by_partition(values: FloatArray, words: FloatArray, k: int) -> Neighbors:
+    values, words = values.astype(float), words.astype(float)
+    scores = np.einsum("ij,ij->i", words, words) - 2 * values @ words.T
+    found = np.sort(np.argpartition(scores, k - 1, axis=1)[:, :k], axis=1)
+    scores = np.take_along_axis(scores, found, axis=1)
+    order = np.argsort(scores, axis=1, kind="stable")
+    distances = np.take_along_axis(scores, order, 1) + np.sum(values**2, axis=1, keepdims=True)
+    found = np.take_along_axis(found, order, axis=1)
+    return Neighbors(found.astype(int32), distances.clip(0).astype(float32))
 
 
 @kernel
 def _rank(
-    values: FloatArray, words: FloatArray, candidates: IntArray, bounds: FloatArray, k: int
-) -> tuple[IntArray, FloatArray, BoolArray]:
-    # A row is sure once a bound shows that no later word can be among its k nearest.
-    found = np.zeros((len(values), k), int32)
-    distances = np.full((len(values), k), np.inf, float32)
-    sure = np.zeros(len(values), np.bool_)
+    values: FloatArray,
+    words: FloatArray,
+    keys: IntArray,
+    mask: int32,
+    margins: FloatArray,
+    found: IntArray,
+    distances: FloatArray,
+) -> BoolArray:
+    """Fill in `found` and `distances`. Return the rows where a word off the list may be nearer."""
+    k = found.shape[1]
+    doubts, least = np.empty(len(values), np.bool_), np.empty(k, np.int64)
     for row in range(len(values)):
-        for slot in range(candidates.shape[1]):
-            if bounds[row, slot] > distances[row, k - 1]:
-                sure[row] = True
+        # A distance's bits above a word's index sort both at once, without a branch.
+        for place in range(k):
+            least[place] = 0x7F800000 << 32
+        doubts[row] = True
+        for slot in range(keys.shape[1]):
+            key = keys[row // TILE_ROWS, slot, row % TILE_ROWS]
+            bound = int32(key & ~mask).view(float32) - margins[row]
+            if slot >= k and bound > int32(least[k - 1] >> 32).view(float32):
+                doubts[row] = False
                 break
-            word, distance = np.uint64(candidates[row, slot]), float32(0)
+            word, distance = np.uint64(min(key & mask, len(words) - 1)), float32(0)
             for i in range(values.shape[1]):
                 difference = values[row, i] - words[word, i]
                 distance += difference * difference
-            place = min(slot, k)
-            while place > 0 and (distance, np.int64(word)) < (
-                distances[row, place - 1],
-                np.int64(found[row, place - 1]),
-            ):
-                if place < k:
-                    found[row, place] = found[row, place - 1]
-                    distances[row, place] = distances[row, place - 1]
-                place -= 1
-            if place < k:
-                found[row, place], distances[row, place] = word, distance
-    return found, distances, sure
+            passed = np.int64(float32(distance).view(int32)) << 32 | np.int64(word)
+            for place in range(min(slot + 1, k)):
+                least[place], passed = min(least[place], passed), max(least[place], passed)
+        for place in range(k):
+            found[row, place] = least[place] & 0xFFFFFFFF
+            distances[row, place] = int32(least[place] >> 32).view(float32)
+    return doubts
