@@ -1,5 +1,6 @@
 """The base of every config section, and the choice of a method by its `kind`."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -8,6 +9,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
 NULLS = ("null", "Null", "NULL", "~", "")
+# As text, such as 1e5, it would be refused where a whole number is wanted.
+WHOLE_POWER = re.compile(r"\d+(\.\d*)?[eE]\+?\d{1,2}")
 
 
 def refuse(key: str, reason: str) -> PydanticCustomError:
@@ -53,6 +56,8 @@ class Section(BaseModel):
                 raise refuse(key, f"{value} is not a value for this key")
             if isinstance(value, str) and value in NULLS and type(None) in allowed:
                 checked[key] = None
+            elif isinstance(value, str) and str not in allowed and WHOLE_POWER.fullmatch(value):
+                checked[key] = float(value)
         return checked
 
     def settings(self) -> dict[str, Any]:

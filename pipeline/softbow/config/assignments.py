@@ -133,6 +133,10 @@ class _Walk:
             mend = takers(family, key)
         elif len(homes) == 1:
             mend = f'Did you mean "{homes[0]}.{key}"?'
+        elif key.isdigit():
+            mend = "Inside braces a comma ends a value, so write numbers as 1000 or 0.5."
+        elif "\xa0" in key:
+            mend = "Replace the non-breaking spaces with plain ones."
         elif ":" in key or "=" in key:
             mend = "Write a key and its value as `key: value`, with a space after the colon."
         raise self.refuse((*parent, key), f"unknown key. {mend}")

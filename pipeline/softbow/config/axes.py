@@ -40,7 +40,7 @@ def check_rivals(axes: Mapping[str, Axis], place: str) -> None:
     for name, axis in axes.items():
         if axis.listed and (rival := _rival(name)) in axes and axes[rival].listed:
             raise InputError(
-                f"{place}: sweep: both {name} and {rival} are swept. They say the same, so keep one."
+                f"{place}: sweep: has both {name} and {rival}. They say the same, so keep one."
             )
 
 

@@ -51,7 +51,8 @@ def load_config(
     whole, late = _take_sweep_keys(tree, base), _take_sweep_keys(changes, setting)
     written = read_axes(whole.get("sweep"), base)
     axes = {} if is_null(late.get("sweep", {})) else dict(written)
-    axes |= read_axes(late.get("sweep"), setting)
+    added = read_axes(late.get("sweep"), setting)
+    axes |= added
     choose_labels(axes, changes, setting.name)
     first, last = flatten(tree, base), flatten(changes, setting)
     pin(axes, changes, last)
@@ -79,8 +80,10 @@ def load_config(
     arms: list[Arm] = []
     for name, labels in points.items():
         swept = in_order(chain(*(axes[axis].labels[label] for axis, label in labels.items())))
-        own = exceptions.get(arm_name({a: labels[a] for a in written if a in labels}), [])
-        assignments = [*first, *swept, *exceptions.get(name, own), *last]
+        own = exceptions.get(name) or exceptions.get(_name_as_written(labels, written), [])
+        # An axis that --set adds must not be undone by the arm's own overrides.
+        again = in_order(chain(*(axes[a].labels[labels[a]] for a in added if own and a in axes)))
+        assignments = [*first, *swept, *own, *again, *last]
         arms.append(resolver.arm(name, labels, assignments, published.get(name)))
     resolver.refuse_unused(narrowed=any(axes.get(name) != written[name] for name in written))
 
@@ -144,6 +147,16 @@ def _points(axes: Mapping[str, Axis], most: int, place: str) -> dict[str, dict[s
     if times > 1:
         raise InputError(f'{place}: sweep: two arms are named "{name}". Change one of the labels.')
     return dict(zip(names, points, strict=True))
+
+
+def _name_as_written(labels: Mapping[str, str], written: Mapping[str, Axis]) -> str:
+    """The arm of the file that this one was made from, where `--set` has changed the axes."""
+    return arm_name(
+        {
+            name: labels[name] if labels.get(name) in axis.labels else next(iter(axis.labels))
+            for name, axis in written.items()
+        }
+    )
 
 
 def _check_report(report: Report, axes: Mapping[str, Axis], place: str) -> None:

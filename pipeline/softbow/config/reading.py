@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -17,22 +16,24 @@ LIMITS = {
     "SOFTBOW_MAX_YAML_DEPTH": (50, "levels of nesting"),
     "SOFTBOW_MAX_YAML_VALUES": (500_000, "values, with every alias written out"),
 }
-# Marks on a line that YAML stumbles over, and what to do about each.
+# Marks on or just before a line that YAML stumbles over, and what to do about each.
 MENDS = {
+    "\xa0": "Replace the non-breaking spaces with plain ones.",
+    "```": "Remove the Markdown fence.",
     "\t": "Indent with spaces, not tabs.",
     "${": 'Inside braces or brackets, put a path with a variable in quotes: "${DATA}/scenes".',
     "\\": "Put a path with backslashes in single quotes, or write it with /.",
-    "\xa0": "Replace the non-breaking spaces with plain ones.",
 }
 
 
 def read_yaml(path: str | os.PathLike[str], *, typed: bool = False) -> Any:
     """Read one YAML document. Every scalar is text, or with `typed` of YAML's own type."""
     try:
-        _hold(str(path), "SOFTBOW_MAX_YAML_BYTES", os.path.getsize(path))
-        content = Path(path).read_bytes()
+        with open(path, "rb") as file:
+            content = file.read(_limit("SOFTBOW_MAX_YAML_BYTES") + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+    _hold(str(path), "SOFTBOW_MAX_YAML_BYTES", len(content))
     return _parse(content, str(path), typed)
 
 
@@ -48,16 +49,13 @@ def as_text(given: Any, place: str, depth: int = 0) -> Any:
     """Turn Python objects into what reading them from YAML would give. None stays None."""
     if given is None or isinstance(given, str):
         return given and str(given)
-    if isinstance(given, bool):
-        return str(given).lower()
     if isinstance(given, bytes | os.PathLike):
         return os.fsdecode(given)
     if isinstance(given, Section):
         given = given.settings()
-    if hasattr(given, "tolist") and (given.ndim or given.dtype.kind != "f"):
-        return as_text(given.tolist(), place, depth)
     if not isinstance(given, Iterable) or getattr(given, "ndim", None) == 0:
-        return str(given)
+        text = str(given)  # NumPy prints a float32 with just the digits that were meant.
+        return text.lower() if text in ("True", "False") else text
     _hold(place, "SOFTBOW_MAX_YAML_DEPTH", depth + 1)
     if isinstance(given, Mapping):
         return {str(as_text(k, place)): as_text(v, place, depth + 1) for k, v in given.items()}
@@ -161,8 +159,10 @@ def _build(node: yaml.Node, place: str, types: yaml.SafeLoader | None) -> Any:
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
-    line = b"".join(content.split(b"\n")[number : number + 1]).decode(errors="replace")
-    mends = [mend for mark, mend in MENDS.items() if mark in line]
+    # Without its null bytes, UTF-16 shows the marks as well.
+    lines = content.replace(b"\0", b"").splitlines()
+    near = b"".join(lines[max(number - 1, 0) : number + 1]).decode(errors="replace")
+    mends = [mend for mark, mend in MENDS.items() if mark in near]
     cause = error.problem
     if error.context and error.context_mark:
         cause = f"{cause} ({error.context}, from line {error.context_mark.line + 1})"

@@ -116,7 +116,7 @@ class Resolver:
             key: self.section(key, given[key], defaults.get(key, ()), runs) for key in given
         }
         pooling = sections["pooling"]
-        if runs and isinstance(coding, Aggregating) and pooling.suits_moments:
+        if isinstance(coding, Aggregating) and pooling.suits_moments:
             sections["pooling"] = Average(**{key: v for key, v in pooling if key != "kind"})
         return sections
 
@@ -127,20 +127,17 @@ class Resolver:
         defaults: tuple[tuple[str, Any], ...] = (),
         runs: bool = True,
     ) -> Any:
+        """`defaults` that name a kind hold only if no assignment does."""
         family, last = FAMILIES[name], self._latest(assignments)
-        values = dict(defaults)
-        if "kind" in last:
-            values.pop("kind", None)
-            values = values if name == "dataset" else {}
+        values = {} if "kind" in last and "kind" in dict(defaults) else dict(defaults)
         method = family.method(values | {key: one.value for key, one in last.items()})
-        types = _types(method)
+        types, kind_was_set = _types(method), "kind" in last and last["kind"].source.role == "set"
         for key, one in list(last.items()):
+            # A key of another type means something else, as `sigma` does for soft and llc.
             if key not in types or (one.owner and _types(one.owner)[key] != types[key]):
-                if key == "kind":
-                    continue
                 del last[key]
-                outvoted = "kind" in last and last["kind"].source.role == "set" != one.source.role
-                if not one.owner and not outvoted:
+                inherited = one.owner or (kind_was_set and one.source.role != "set")
+                if not inherited:
                     reason = f"unknown key for kind {kind_of(method)}. {takers(family, key)}"
                     self.passed_over.setdefault(one, reason)
         self.used.update(one for one in last.values() if runs or one.source.role != "set")
@@ -181,11 +178,8 @@ def _types(method: type[Section]) -> dict[str, Any]:
 
 def _side_by_side(first: Assignment, second: Assignment) -> bool:
     """Whether neither overrides the other."""
-    return (first.source, first.address[:-1], first.dots) == (
-        second.source,
-        second.address[:-1],
-        second.dots,
-    )
+    same_level = first.dots == second.dots and first.address[:-1] == second.address[:-1]
+    return first.source is second.source and same_level
 
 
 def _changes(shared: dict[str, Any], section: dict[str, Any], own: Assignments) -> dict[str, Any]:

@@ -80,7 +80,8 @@ class Family:
         return list(dict.fromkeys(key for method in self.methods for key in method.keys()))  # noqa: SIM118
 
     def method(self, given: Mapping[str, Any]) -> type[Section]:
-        return self.kinds.get(self.infer(given).get("kind"), self.methods[0])
+        stated = {key: value for key, value in given.items() if not is_null(value)}
+        return self.kinds.get(self.infer(stated).get("kind"), self.methods[0])
 
 
 FAMILIES = {
