@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from filelock import FileLock
 from llvmlite.binding import get_host_cpu_features
 from platformdirs import user_cache_path
@@ -19,6 +20,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered, which lets loops vectorize. Infinities and NaN keep their meaning.
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 COMPILE_WAIT_SECONDS = 60
+
+# glibc gives freed memory back to the system until it has seen a larger block freed. Faulting it in
+# again for each item would take longer than the arithmetic. This block is never touched.
+np.empty(30 << 20, np.uint8)
 
 
 @cache
@@ -45,7 +50,7 @@ def kernel(function: Function) -> Function:
     users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
     try:
         dispatcher: Any = numba.njit(
-            cache=True, nogil=True, fastmath=FAST_MATH, error_model="numpy"
+            cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=FAST_MATH, error_model="numpy"
         )(function)
     finally:
         numba.config.CACHE_DIR = users_folder

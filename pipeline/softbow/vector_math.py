@@ -1,13 +1,77 @@
 """Scalar formulas that LLVM can vectorize where it cannot vectorize `exp` or a float maximum."""
 
+import math
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 from numpy import float32, int32
 
-from softbow.arrays import FloatArray
+from softbow.arrays import Array, FloatArray
 from softbow.jit import inline, kernel
 
 EXP_CUTOFF = -30.0
 """Smaller exponents give 0, which keeps slow subnormal numbers out of later arithmetic."""
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that start at a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+
+
+@intrinsic
+def larger(typing_context: Any, left: Any, right: Any) -> Any:
+    """The maximum of two float32 in one instruction. The built-in spends more on NaN."""
+    return _choice(">")
+
+
+@intrinsic
+def smaller(typing_context: Any, left: Any, right: Any) -> Any:
+    return _choice("<")
+
+
+def _choice(comparison: str) -> Any:
+    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> Any:
+        return build.select(build.fcmp_ordered(comparison, *arguments), *arguments)
+
+    return types.float32(types.float32, types.float32), generate
+
+
+@intrinsic
+def use_widest_vectors(typing_context: Any) -> Any:
+    """Let the calling kernel's loops use all of AVX-512, of which LLVM takes half by default."""
+
+    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> None:
+        # llvmlite's own `add` knows only the attributes that have no value.
+        set.add(build.function.attributes, '"prefer-vector-width"="512"')
+
+    return types.void(), generate
+
+
+@intrinsic
+def add_eight(typing_context: Any, out: Any, at: Any, weight: Any, source: Any, start: Any) -> Any:
+    """out.flat[at : at + 8] += weight * source.flat[start : start + 8], as one float32 vector.
+
+    LLVM would unroll so short a loop into scalars.
+    """
+    eight, picks = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
+
+    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> None:
+        def place(position: int) -> Any:
+            kind, value = signature.args[position], arguments[position]
+            first = context.make_array(kind)(context, build, value).data
+            return build.bitcast(build.gep(first, [arguments[position + 1]]), eight.as_pointer())
+
+        weights = build.insert_element(eight(0), arguments[2], picks.element(0))
+        weights = build.shuffle_vector(weights, weights, picks(0))
+        product = build.fmul(weights, build.load(place(3), align=4))
+        build.store(build.fadd(build.load(place(0), align=4), product), place(0), align=4)
+
+    return types.void(out, types.intp, types.float32, source, types.intp), generate
 
 
 @inline
@@ -33,7 +97,7 @@ def row_maximum(values: FloatArray, row: int) -> float32:
 @inline
 def exp(exponent: float32) -> float32:
     """e to a power of at most 0, as 2^whole * 2^fraction, to a relative error of about 2e-6."""
-    power = max(exponent, float32(EXP_CUTOFF)) * float32(1.442695041)
+    power = larger(exponent, float32(EXP_CUTOFF)) * float32(1.442695041)
     whole = np.floor(power + float32(0.5))
     fraction = power - whole
     series = float32(9.6715126e-3) + fraction * float32(1.3400432e-3)
@@ -51,13 +115,15 @@ def softmax(scores: FloatArray, beta: float32) -> FloatArray:
 
     The row maximum is subtracted first, so no beta underflows.
     """
-    weights = np.empty_like(scores)
+    use_widest_vectors()
+    weights = np.empty(scores.shape, float32)
     for row in range(len(scores)):
         best, total = row_maximum(scores, row), float32(0)
         for column in range(scores.shape[1]):
             weight = exp(beta * (scores[row, column] - best))
             weights[row, column] = weight
             total += weight
+        gain = float32(1) / total
         for column in range(scores.shape[1]):
-            weights[row, column] /= total
+            weights[row, column] *= gain
     return weights

@@ -13,6 +13,7 @@ from numpy import float32
 
 from softbow.arrays import FloatArray
 from softbow.jit import kernel
+from softbow.vector_math import larger, smaller, use_widest_vectors
 
 KernelName = Literal["linear", "chi2", "intersection"]
 SPAN = 2048
@@ -63,6 +64,7 @@ def _pairwise(left: FloatArray, right: FloatArray, *, chi2: bool) -> FloatArray:
 @kernel
 def _pairwise_sums(left: FloatArray, right: FloatArray, chi2: bool, lower: bool) -> FloatArray:
     # A span of a few rows of `right` stays in the cache while all of `left` passes by.
+    use_widest_vectors()
     sums = np.zeros((len(left), len(right)), float32)
     for start in range(0, left.shape[1], SPAN):
         span = range(np.uint64(start), np.uint64(min(start + SPAN, left.shape[1])))
@@ -73,10 +75,10 @@ def _pairwise_sums(left: FloatArray, right: FloatArray, chi2: bool, lower: bool)
                     if chi2:
                         for k in span:
                             x, y = left[i, k], right[j, k]
-                            total += (x - y) * (x - y) / max(x + y, float32(1e-30))
+                            total += (x - y) * (x - y) / larger(x + y, float32(1e-30))
                     else:
                         for k in span:
-                            total += min(left[i, k], right[j, k])
+                            total += smaller(left[i, k], right[j, k])
                     sums[i, j] += total
     return sums
 

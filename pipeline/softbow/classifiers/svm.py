@@ -14,7 +14,7 @@ from pydantic import Field, PositiveFloat
 from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.machines import KernelMachine, Solution
 from softbow.jit import inline, kernel
-from softbow.vector_math import rank_of, value_of
+from softbow.vector_math import rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-3
 STEPS_PER_ITEM = 1000
@@ -65,6 +65,7 @@ def _optimize(
     tolerance: float,
 ) -> float:
     """Improve signed `dual`, which sums to 0, and errors = y - matrix @ dual. Return the bias."""
+    use_widest_vectors()
     count, nothing = len(dual), _tagged(-np.inf, 0)
     diagonal = np.diag(matrix)
     least_curvature = float32(1e-7) * diagonal.max() + float32(1e-30)

@@ -13,6 +13,7 @@ from softbow.codebooks.mixture import Mixture
 from softbow.codebooks.packing import PackedWords
 from softbow.jit import kernel
 from softbow.learning import State
+from softbow.vector_math import larger, smaller
 
 QUERY_ROWS = 1280
 """Descriptors are coded this many at a time, which bounds every (n, words) array."""
@@ -122,8 +123,8 @@ class Query(Memo):
 @kernel
 def _framed(values: FloatArray, center: FloatArray, gain: float32) -> FloatArray:
     # The limit keeps squares finite.
-    out, limit = np.empty_like(values), float32(FARTHEST)
+    out, limit = np.empty(values.shape, float32), float32(FARTHEST)
     for row in range(len(values)):
         for i in range(len(center)):
-            out[row, i] = max(min((values[row, i] - center[i]) * gain, limit), -limit)
+            out[row, i] = larger(smaller((values[row, i] - center[i]) * gain, limit), -limit)
     return out

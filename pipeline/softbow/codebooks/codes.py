@@ -8,6 +8,7 @@ from numpy import float32
 
 from softbow.arrays import FloatArray, IntArray
 from softbow.jit import kernel
+from softbow.vector_math import use_widest_vectors
 
 
 class Codes(NamedTuple):
@@ -62,6 +63,15 @@ class Moments:
         cells = np.zeros((len(values), 1), np.int32) if cells is None else cells
         _add_moments(*codes, values, words, cells, self.mass, self.first, self.second)
 
+    def merged(self, cells: IntArray) -> Self:
+        """Add each of these cells into its (cells, levels) larger ones."""
+        if cells.shape[1] == 1:
+            return self
+        members = np.zeros((cells.max() + 1, len(cells)), float32)
+        members[cells, np.arange(len(cells))[:, None]] = 1
+        second = None if self.second is None else np.tensordot(members, self.second, 1)
+        return type(self)(members @ self.mass, np.tensordot(members, self.first, 1), second)
+
 
 @kernel
 def _weighted_words(
@@ -89,6 +99,7 @@ def _add_moments(
     second: FloatArray | None,
 ) -> None:
     # Descriptors come in order of position, so one cell's sums stay in the cache for a while.
+    use_widest_vectors()
     for row in range(len(values)):
         for entry in range(starts[row], starts[row + 1]):
             word = entry - starts[row] if indices is None else indices[entry]

@@ -11,7 +11,7 @@ from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
 from softbow.jit import kernel
-from softbow.vector_math import rank_of, value_of
+from softbow.vector_math import rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-5
 """The breach that is let pass, as a share of a descriptor's largest product with a word."""
@@ -59,6 +59,7 @@ def cholesky_solve(factor: FloatArray, target: FloatArray, size: int) -> None:
 @kernel
 def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[int, float]:
     # The index rides in the low half of an integer, which lets the search vectorize.
+    use_widest_vectors()
     best = -(2**63)
     for j in range(len(slopes)):
         best = max(best, (np.int64(rank_of(abs(slopes[j]) - halves[j])) << 32) + j)
@@ -69,6 +70,7 @@ def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[int, float]:
 def _solve(
     products: FloatArray, gram: FloatArray, words: FloatArray, halves: FloatArray
 ) -> tuple[IntArray, IntArray, FloatArray]:
+    use_widest_vectors()
     count, size = products.shape
     most = min(size, words.shape[1] + 1)
     starts = np.zeros(count + 1, np.int64)

@@ -14,6 +14,7 @@ from softbow.arrays import BoolArray, FloatArray, IntArray
 from softbow.codebooks import packing, scan
 from softbow.codebooks.scan import TILE_ROWS
 from softbow.jit import kernel
+from softbow.vector_math import use_widest_vectors
 
 LONGEST_SHORTLIST = 160
 """Longer ones are cheaper to find by partitioning than by passing along slots."""
@@ -82,6 +83,7 @@ def _rank(
     distances: FloatArray,
 ) -> BoolArray:
     """Fill in `found` and `distances`. Return the rows where a word off the list may be nearer."""
+    use_widest_vectors()
     k = found.shape[1]
     doubts, least = np.empty(len(values), np.bool_), np.empty(k, np.int64)
     for row in range(len(values)):

@@ -8,6 +8,7 @@ from numpy import float32, int32
 from softbow.arrays import Array, FloatArray, IntArray
 from softbow.codebooks.scan import INFINITE_KEY, TILE_ROWS, TILE_WORDS, scan
 from softbow.jit import kernel
+from softbow.vector_math import aligned_zeros, use_widest_vectors
 
 MAX_WORDS = 2**16
 """A word's index rides in the low bits of its distance, which leaves too few beyond this."""
@@ -38,7 +39,7 @@ class PackedWords:
     """
 
     def __init__(self, words: FloatArray, sums: type) -> None:
-        count, dimensions = words.shape
+        count = len(words)
         spare = -count % TILE_WORDS
         self.rounded = sums is not float32
         self.mask = int32(2 ** (count + spare - 1).bit_length() - 1)
@@ -79,26 +80,18 @@ class PackedWords:
 
     def shortlists(self, values: FloatArray, length: int) -> Shortlists:
         count = -(-len(values) // TILE_ROWS)
-        tiles = _aligned_zeros(count, self.levels.shape[1])
+        tiles = aligned_zeros((count, self.levels.shape[1], TILE_ROWS), int32)
         # A distance is (sum * word's step) * terms[0] + word's energy + terms[1].
-        terms = _aligned_zeros(count, 2).view(float32)
+        terms = aligned_zeros((count, 2, TILE_ROWS), float32)
         if self.rounded:
             rounding = self.gains, self.halves, self.reach, *self.typical
             margins = _tile_bytes(values, *rounding, tiles, terms)
         else:
             margins = _tile_floats(values, tiles.view(float32), terms)
-        keys = _aligned_zeros(count, length)
+        keys = aligned_zeros((count, length, TILE_ROWS), int32)
         keys.fill(INFINITE_KEY)
         scan(tiles, terms, keys, self.levels, self.starts, self.steps, self.energies, self.mask)
         return Shortlists(keys, self.mask, margins)
-
-
-def _aligned_zeros(tiles: int, depth: int) -> IntArray:
-    """(tiles, depth, TILE_ROWS), placed so that no vector straddles two cache lines."""
-    size = tiles * depth * TILE_ROWS
-    buffer = np.zeros(size + 16, int32)
-    first = -buffer.__array_interface__["data"][0] % 64 // 4
-    return buffer[first : first + size].reshape(tiles, depth, TILE_ROWS)
 
 
 @kernel
@@ -126,6 +119,7 @@ def _tile_bytes(
     tiles: IntArray,
     terms: FloatArray,
 ) -> FloatArray:
+    use_widest_vectors()
     margins, quads = np.empty(len(values), float32), np.zeros(tiles.shape[1], int32)
     levels = quads.view(np.uint8)
     for row in range(len(values)):

@@ -8,6 +8,7 @@ from numpy import float32
 
 from softbow.arrays import FloatArray, IntArray
 from softbow.jit import inline, kernel
+from softbow.vector_math import add_eight, aligned_zeros, larger, smaller, use_widest_vectors
 
 BYTE_UNIT = 1 / 512
 CLAMP = 0.2
@@ -24,6 +25,8 @@ class Cells(NamedTuple):
     """(cells, taps): a triangle that peaks at the cell's center and ends at its neighbors'."""
     of_patch: IntArray
     """(patches, 4)."""
+    overlap: int
+    """The most cells that one pixel counts toward."""
 
 
 def origins(length: int, patch: int, step: int) -> IntArray:
@@ -40,7 +43,8 @@ def cells_along(length: int, patch: int, step: int) -> Cells:
     first = np.clip(np.floor(distinct - side + 0.5).astype(np.int64), 0, length - taps)
     offsets = first[:, None] + np.arange(taps) + 0.5 - distinct[:, None]
     weights = np.maximum(0, 1 - np.abs(offsets) / side) / side
-    return Cells(first, weights.astype(float32), of_patch.reshape(-1, 4))
+    overlap = np.max(np.searchsorted(first, first + taps) - np.arange(len(first)))
+    return Cells(first, weights.astype(float32), of_patch.reshape(-1, 4), int(overlap))
 
 
 def histograms(plane: FloatArray, patch: int, step: int) -> FloatArray:
@@ -55,15 +59,21 @@ def histograms(plane: FloatArray, patch: int, step: int) -> FloatArray:
         return np.zeros((0, 128), float32)
     rows, columns = cells_along(height, patch, step), cells_along(width, patch, step)
     plane = np.require(plane, float32, ["C", "W"])
-    cells = _cell_histograms(plane, *rows[:2], *columns[:2], float32(patch / 16))
-    return _gather(cells, rows.of_patch, columns.of_patch)
+    cells = np.zeros((len(rows.first), len(columns.first), 8), float32)
+    ring = aligned_zeros((max(rows.overlap, 2), 8, -(-width // 16) * 16), float32)
+    lines = aligned_zeros((4, ring.shape[2] + 16), float32)
+    spare = aligned_zeros((ring[0].size,), float32)
+    _add_cells(plane, *rows[:2], *columns[:2], float32(patch / 32), ring, lines, spare, cells)
+    out = np.empty((len(rows.of_patch) * len(columns.of_patch), 128), float32)
+    _gather(cells, rows.of_patch, columns.of_patch, out)
+    return out
 
 
 @inline
 def _octant(dx: float32, dy: float32) -> float32:
     """atan2(dy, dx) in eighths of a turn, from -4 to 4, to within 2e-5."""
     x, y = abs(dx), abs(dy)
-    ratio = min(x, y) / (max(x, y) + float32(1e-30))
+    ratio = smaller(x, y) / (larger(x, y) + float32(1e-30))
     square = ratio * ratio
     series = float32(-0.1083946) + square * float32(0.0265281)
     series = float32(0.2293626) + square * series
@@ -75,89 +85,98 @@ def _octant(dx: float32, dy: float32) -> float32:
 
 
 @kernel
-def _cell_histograms(
+def _add_cells(
     plane: FloatArray,
     top: IntArray,
     row_weights: FloatArray,
     left: IntArray,
     column_weights: FloatArray,
     gain: float32,
-) -> FloatArray:
+    ring: FloatArray,
+    lines: FloatArray,
+    spare: FloatArray,
+    cells: FloatArray,
+) -> None:
     # Every loop over pixels runs along x and vectorizes. Only the few rows of cells that the
     # current row of pixels touches are open, in a ring that stays in the first-level cache.
+    use_widest_vectors()
     height, width = plane.shape
-    padded = (width + 31) // 32 * 32
-    taps = row_weights.shape[1]
-    depth = np.max(np.searchsorted(top, top + taps) - np.arange(len(top)))
-    ring = np.zeros((depth, 8, padded), float32)
-    lines = np.zeros((3, padded + 2), float32)
-    angles, magnitudes = np.empty(padded, float32), np.empty(padded, float32)
-    cells = np.empty((len(top), len(left), 8), float32)
-    oldest = 0
-    for y in range(top[0], top[-1] + taps):
-        above, below = max(y - 1, 0), min(y + 1, height - 1)
+    depth, padded, taps = len(ring), ring.shape[2], row_weights.shape[1]
+    line, slopes, angles, magnitudes = lines[0], lines[1], lines[2], lines[3]
+    oldest = newest = 0
+    for y in range(top[0], top[len(top) - 1] + taps):
+        above, below = y - (y > 0), y + (y < height - 1)
         for x in range(width):
-            lines[0, x + 1] = plane[y, x]
-            lines[1, x] = plane[below, x] - plane[above, x]
-        lines[0, 0], lines[0, width + 1] = plane[y, 0], plane[y, width - 1]
+            line[x + 1] = plane[y, x]
+            slopes[x] = plane[below, x] - plane[above, x]
+        line[0], line[width + 1] = plane[y, 0], plane[y, width - 1]
         for x in range(padded):
-            dx, dy = lines[0, x + 2] - lines[0, x], lines[1, x]
+            dx, dy = line[x + 2] - line[x], slopes[x]
             angles[x] = _octant(dx, dy)
             magnitudes[x] = np.sqrt(dx * dx + dy * dy)
-        row = oldest
-        while row < len(top) and top[row] <= y:
-            weight = float32(0.5) * gain * row_weights[row, y - top[row]]
-            _add_orientations(angles, magnitudes, weight, ring[row % depth])
-            row += 1
+        while newest < len(top) and top[newest] <= y:
+            newest += 1
+        for row in range(oldest, newest, 2):
+            weight = gain * row_weights[row, y - top[row]]
+            other = (
+                gain * row_weights[row + 1, y - top[row + 1]] if row + 1 < newest else float32(0)
+            )
+            _add_orientations(
+                angles, magnitudes, weight, ring[row % depth], other, ring[(row + 1) % depth]
+            )
         while oldest < len(top) and top[oldest] + taps == y + 1:
-            _close_row(ring[oldest % depth], left, column_weights, cells[oldest])
+            _close_row(ring[oldest % depth], spare, left, column_weights, cells[oldest])
             oldest += 1
-    return cells
 
 
 @inline
 def _add_orientations(
-    angles: FloatArray, magnitudes: FloatArray, weight: float32, sums: FloatArray
+    angles: FloatArray,
+    magnitudes: FloatArray,
+    weight: float32,
+    sums: FloatArray,
+    other_weight: float32,
+    other_sums: FloatArray,
 ) -> None:
-    # Bins k and k + 4 are opposite, so one angular distance serves both.
+    # Bins k and k + 4 are opposite, so one angular distance serves both, in two rows of cells.
     for k in range(4):
-        near, far = sums[k], sums[k + 4]
-        for x in range(len(angles)):
-            distance = abs(angles[x] - float32(k))
-            vote = weight * magnitudes[x]
-            near[x] += vote * max(float32(1) - distance, float32(0))
-            far[x] += vote * max(float32(1) - abs(distance - float32(4)), float32(0))
+        for x in range(sums.shape[1]):
+            vote, distance = magnitudes[x], abs(angles[x] - float32(k))
+            near = larger(vote - vote * distance, 0)
+            far = larger(vote - vote * abs(distance - float32(4)), 0)
+            sums[k, x] += weight * near
+            sums[k + 4, x] += weight * far
+            other_sums[k, x] += other_weight * near
+            other_sums[k + 4, x] += other_weight * far
 
 
 @inline
-def _close_row(sums: FloatArray, left: IntArray, weights: FloatArray, cells: FloatArray) -> None:
-    # Eight running sums side by side hide the latency of each other's additions.
-    for cell in range(len(left)):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = float32(0)
-        for tap in range(weights.shape[1]):
-            w, x = weights[cell, tap], np.uint64(left[cell] + tap)
-            s0, s1 = s0 + w * sums[0, x], s1 + w * sums[1, x]
-            s2, s3 = s2 + w * sums[2, x], s3 + w * sums[3, x]
-            s4, s5 = s4 + w * sums[4, x], s5 + w * sums[5, x]
-            s6, s7 = s6 + w * sums[6, x], s7 + w * sums[7, x]
-        for k, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-            cells[cell, k] = total
-    sums[:] = 0
+def _close_row(
+    sums: FloatArray, spare: FloatArray, left: IntArray, weights: FloatArray, cells: FloatArray
+) -> None:
+    # Once transposed, a pixel's eight orientations are one vector.
+    for x in range(sums.shape[1]):
+        for k in range(8):
+            spare[np.uint64(8 * x + k)] = sums[k, x]
+    for k in range(8):
+        for x in range(sums.shape[1]):
+            sums[k, x] = 0
+    for tap in range(weights.shape[1]):
+        for cell in range(len(left)):
+            add_eight(cells, 8 * cell, weights[cell, tap], spare, 8 * (left[cell] + tap))
 
 
 @kernel
-def _gather(cells: FloatArray, rows: IntArray, columns: IntArray) -> FloatArray:
-    # A cell's 8 floats move as 4 words of 64 bits.
-    source = cells.view(np.int64)
-    out = np.empty((len(rows), len(columns), 4, 4, 4), np.int64)
+def _gather(cells: FloatArray, rows: IntArray, columns: IntArray, out: FloatArray) -> None:
     for y in range(len(rows)):
         for x in range(len(columns)):
+            patch = y * len(columns) + x
+            for i in range(128):
+                out[patch, i] = 0
             for i in range(4):
                 for j in range(4):
-                    row, column = np.uint64(rows[y, i]), np.uint64(columns[x, j])
-                    for k in range(4):
-                        out[y, x, i, j, k] = source[row, column, k]
-    return out.reshape(-1, 64).view(float32)
+                    cell = rows[y, i] * cells.shape[1] + columns[x, j]
+                    add_eight(out, 128 * patch + 32 * i + 8 * j, 1, cells, 8 * cell)
 
 
 @kernel
@@ -166,6 +185,7 @@ def normalize(values: FloatArray, contrast: float) -> FloatArray:
 
     A row whose norm is below `contrast` fades toward zero, so that noise is not amplified.
     """
+    use_widest_vectors()
     flat = max(DEAD_ZONE * contrast, 1e-7)
     for row in range(len(values)):
         energy = float32(0)
@@ -174,7 +194,7 @@ def normalize(values: FloatArray, contrast: float) -> FloatArray:
         norm = np.sqrt(energy)
         ceiling, energy = float32(CLAMP) * norm, float32(0)
         for i in range(values.shape[1]):
-            clamped = min(values[row, i], ceiling)
+            clamped = smaller(values[row, i], ceiling)
             energy += clamped * clamped
         gain = float32(0)
         if norm > flat:
@@ -182,15 +202,19 @@ def normalize(values: FloatArray, contrast: float) -> FloatArray:
             fade = min((norm - flat) / max(contrast - flat, 1e-30), 1 - 4e-7)
             gain = float32(fade) / np.sqrt(energy)
         for i in range(values.shape[1]):
-            values[row, i] = min(values[row, i], ceiling) * gain
+            values[row, i] = smaller(values[row, i], ceiling) * gain
     return values
 
 
-@kernel
 def to_bytes(values: FloatArray) -> IntArray:
     """Round normalized values to uint8 multiples of BYTE_UNIT."""
-    flat = values.reshape(-1)
-    out = np.empty(len(flat), np.uint8)
-    for i in range(len(flat)):
-        out[i] = np.int32(min(flat[i] * float32(1 / BYTE_UNIT) + float32(0.5), float32(255)))
-    return out.reshape(values.shape)
+    out = np.empty(values.shape, np.uint8)
+    _round(values.reshape(-1), out.reshape(-1))
+    return out
+
+
+@kernel
+def _round(values: FloatArray, out: IntArray) -> None:
+    use_widest_vectors()
+    for i in range(len(values)):
+        out[i] = np.int32(smaller(values[i] * float32(1 / BYTE_UNIT) + float32(0.5), float32(255)))

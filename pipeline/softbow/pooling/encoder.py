@@ -11,7 +11,7 @@ from softbow.codebooks.codes import Codes, Moments
 from softbow.coding.base import Aggregating, Coding
 from softbow.pooling.normalization import CHI2_MAP_FACTOR, chi2_map, normalize_rows, raise_to
 from softbow.pooling.operators import Pooling
-from softbow.pooling.pyramid import cell_count, cells_of
+from softbow.pooling.pyramid import cell_count, patchwork
 
 
 @dataclass(frozen=True)
@@ -45,26 +45,30 @@ class Encoder:
 class _PooledCodes:
     def __init__(self, encoder: Encoder, codebook: Codebook) -> None:
         self.pooling, self.signed = encoder.pooling, encoder.coding.signed
-        self.totals = self.pooling.start(cell_count(self.pooling.pyramid), len(codebook))
+        self.cells = patchwork(self.pooling.pyramid).cells
+        self.totals = self.pooling.start(len(self.cells), len(codebook))
 
-    def add(self, query: Query, codes: Codes, cells: IntArray) -> None:
-        self.pooling.add(self.totals, self.pooling.unsigned(codes) if self.signed else codes, cells)
+    def add(self, query: Query, codes: Codes, pieces: IntArray) -> None:
+        codes = self.pooling.unsigned(codes) if self.signed else codes
+        self.pooling.add(self.totals, codes, pieces)
 
-    def finish(self, cells: IntArray) -> FloatArray:
-        return self.pooling.finish(self.totals, cells)
+    def finish(self, pieces: IntArray) -> FloatArray:
+        totals = self.pooling.start(cell_count(self.pooling.pyramid), self.totals.shape[-1])
+        self.pooling.merge(totals, self.totals, self.cells)
+        return self.pooling.finish(totals, self.cells[pieces[:, 0]])
 
 
 class _PooledMoments:
     def __init__(self, coding: Aggregating, pooling: Pooling, codebook: Codebook) -> None:
         self.coding, self.codebook = coding, codebook
-        cells = cell_count(pooling.pyramid)
-        self.moments = Moments.zeros(cells, codebook.words, second=coding.second_moments)
+        self.cells = patchwork(pooling.pyramid).cells
+        self.moments = Moments.zeros(len(self.cells), codebook.words, second=coding.second_moments)
 
-    def add(self, query: Query, codes: Codes, cells: IntArray) -> None:
-        self.moments.add(codes, query.framed, self.codebook.framed, cells)
+    def add(self, query: Query, codes: Codes, pieces: IntArray) -> None:
+        self.moments.add(codes, query.framed, self.codebook.framed, pieces)
 
-    def finish(self, cells: IntArray) -> FloatArray:
-        return self.coding.aggregate(self.moments, self.codebook)[None]
+    def finish(self, pieces: IntArray) -> FloatArray:
+        return self.coding.aggregate(self.moments.merged(self.cells), self.codebook)[None]
 
 
 def signatures(
@@ -79,7 +83,7 @@ def signatures(
     """
     positions = np.zeros((len(values), 2), np.float32) if positions is None else positions
     pyramids = {encoder.pooling.pyramid for encoder in encoders}
-    cells = {pyramid: cells_of(pyramid, positions) for pyramid in pyramids}
+    pieces = {pyramid: patchwork(pyramid).pieces_of(positions) for pyramid in pyramids}
     pools: list[_PooledCodes | _PooledMoments] = [
         _PooledMoments(encoder.coding, encoder.pooling, codebook)
         if isinstance(encoder.coding, Aggregating)
@@ -91,8 +95,8 @@ def signatures(
         for encoder, pool in zip(encoders, pools, strict=True):
             if encoder.coding != coding:
                 coding, codes = encoder.coding, encoder.coding.encode(query)
-            pool.add(query, codes, cells[encoder.pooling.pyramid][rows])
+            pool.add(query, codes, pieces[encoder.pooling.pyramid][rows])
     return [
-        encoder.normalized(pool.finish(cells[encoder.pooling.pyramid]))
+        encoder.normalized(pool.finish(pieces[encoder.pooling.pyramid]))
         for encoder, pool in zip(encoders, pools, strict=True)
     ]

@@ -13,6 +13,7 @@ from softbow.jit import kernel
 from softbow.pooling.normalization import Norm
 from softbow.pooling.pyramid import Pyramid
 from softbow.section import Section
+from softbow.vector_math import larger, smaller, use_widest_vectors
 
 
 class Pooling(Section):
@@ -49,7 +50,12 @@ class Pooling(Section):
         return np.zeros((cells, words), float32)
 
     @abstractmethod
-    def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None: ...
+    def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
+        """Count each code in each of its (n, levels) `cells`."""
+
+    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
+        """Count the totals of `pieces` in each of their (pieces, levels) `cells`."""
+        self.add(totals, Codes.of(pieces), cells)
 
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
         """Return (parts, cells, words). `cells` are those of all the item's descriptors."""
@@ -103,6 +109,9 @@ class Presence(Pooling):
             logarithms = np.log1p(-np.minimum(codes.weights, 1))
         _add_up(codes.starts, codes.words, logarithms, cells, totals)
 
+    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
+        _add_up(*Codes.of(pieces), cells, totals)
+
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
         return np.abs(np.expm1(totals))[None]
 
@@ -125,7 +134,12 @@ class MixOrder(Pooling):
         return np.zeros((self.orders, cells, words), float32)
 
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
-        _add_in_order(*codes, cells, totals)
+        _add_in_order(*codes, cells, totals, 0)
+
+    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
+        # A piece's second largest code cannot be a cell's largest, and so on.
+        for order, largest in enumerate(pieces):
+            _add_in_order(*Codes.of(largest), cells, totals, order)
 
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
         return totals
@@ -139,19 +153,21 @@ class MixOrder(Pooling):
 def _add_largest(
     starts: IntArray, words: IntArray | None, weights: FloatArray, cells: IntArray, out: FloatArray
 ) -> None:
+    use_widest_vectors()
     for row in range(len(cells)):
         first = np.uint64(starts[row])
         for level in range(cells.shape[1]):
             cell = np.uint64(cells[row, level])
             for j in range(np.uint64(starts[row + 1] - starts[row])):
                 word = j if words is None else np.uint64(words[first + j])
-                out[cell, word] = max(out[cell, word], weights[first + j])
+                out[cell, word] = larger(out[cell, word], weights[first + j])
 
 
 @kernel
 def _add_up(
     starts: IntArray, words: IntArray | None, weights: FloatArray, cells: IntArray, out: FloatArray
 ) -> None:
+    use_widest_vectors()
     for row in range(len(cells)):
         first = np.uint64(starts[row])
         for level in range(cells.shape[1]):
@@ -163,15 +179,24 @@ def _add_up(
 
 @kernel
 def _add_in_order(
-    starts: IntArray, words: IntArray | None, weights: FloatArray, cells: IntArray, out: FloatArray
+    starts: IntArray,
+    words: IntArray | None,
+    weights: FloatArray,
+    cells: IntArray,
+    out: FloatArray,
+    first_order: int,
 ) -> None:
+    # Each order keeps the larger of what it has and what it is passed, and passes on the smaller.
+    use_widest_vectors()
+    passed = np.empty(out.shape[2], float32)
     for row in range(len(cells)):
-        for entry in range(starts[row], starts[row + 1]):
-            word = entry - starts[row] if words is None else words[entry]
-            for cell in cells[row]:
-                passed = weights[entry]
-                for order in range(len(out)):
-                    kept = out[order, cell, word]
-                    out[order, cell, word], passed = max(kept, passed), min(kept, passed)
-                    if passed <= 0:
-                        break
+        first, count = np.uint64(starts[row]), np.uint64(starts[row + 1] - starts[row])
+        for level in range(cells.shape[1]):
+            cell = np.uint64(cells[row, level])
+            for j in range(count):
+                passed[j] = weights[first + j]
+            for order in range(np.uint64(first_order), np.uint64(len(out))):
+                for j in range(count):
+                    word = j if words is None else np.uint64(words[first + j])
+                    kept, new = out[order, cell, word], passed[j]
+                    out[order, cell, word], passed[j] = larger(kept, new), smaller(kept, new)

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -34,12 +34,31 @@ def cell_count(pyramid: Pyramid) -> int:
     return int(grids(pyramid).prod(axis=1).sum())
 
 
-def cells_of(pyramid: Pyramid, positions: FloatArray) -> IntArray:
-    """Number the (n, levels) cells of (n, 2) positions in [0, 1]: by level, then row by row."""
-    cells, first = np.empty((len(positions), len(pyramid)), np.int32), 0
-    x, y = np.ascontiguousarray(positions.T).clip(0, 1 - 1e-6)
-    for level, (rows, columns) in enumerate(grids(pyramid).tolist()):
-        row, column = (y * rows).astype(np.int32), (x * columns).astype(np.int32)
-        cells[:, level] = first + row * columns + column
-        first += rows * columns
-    return cells
+class Patchwork(NamedTuple):
+    """The pieces that the borders of all levels together cut an item into.
+
+    Descriptors are pooled once, into pieces, and pieces into cells, however many levels there are.
+    """
+
+    x_borders: FloatArray
+    y_borders: FloatArray
+    cells: IntArray
+    """(pieces, levels): the cells that hold a piece, numbered by level, then row by row."""
+
+    def pieces_of(self, positions: FloatArray) -> IntArray:
+        """(n, 1): the piece of each of (n, 2) positions in [0, 1]."""
+        rows = self.y_borders.searchsorted(positions[:, 1:], "right")
+        columns = self.x_borders.searchsorted(positions[:, :1], "right")
+        return (rows * (len(self.x_borders) + 1) + columns).astype(np.int32)
+
+
+@cache
+def patchwork(pyramid: Pyramid) -> Patchwork:
+    def cut(counts: IntArray) -> tuple[FloatArray, IntArray]:
+        starts = np.unique(np.concatenate([np.arange(count) / count for count in counts]))
+        return starts[1:].astype(np.float32), np.floor(starts[:, None] * counts + 1e-9)
+
+    rows, columns = grids(pyramid).T
+    (y_borders, row), (x_borders, column) = cut(rows), cut(columns)
+    cells = np.cumsum(rows * columns) - rows * columns + row[:, None] * columns + column
+    return Patchwork(x_borders, y_borders, cells.reshape(-1, len(pyramid)).astype(np.int32))
