@@ -61,10 +61,12 @@ def cell_masks(positions, grids):
     ]
 
 
-def dense_sift(image, patch, step, contrast=0.03):
+def dense_sift(image, patch, step, contrast=0.01, forward=False):
     """Values and centers: every pixel votes into 4x4x8 bins, trilinearly, patch by patch."""
     padded = np.pad(image.astype(float), 1, mode="edge")
     dx, dy = (padded[1:-1, 2:] - padded[1:-1, :-2]) / 2, (padded[2:, 1:-1] - padded[:-2, 1:-1]) / 2
+    if forward:
+        dx, dy = padded[1:-1, 2:] - image, padded[2:, 1:-1] - image
     turns = np.arctan2(dy, dx)[..., None] / (np.pi / 4) - np.arange(8)
     votes = np.hypot(dx, dy)[..., None] * np.maximum(0, 1 - np.abs((turns + 4) % 8 - 4))
     side = patch / 4

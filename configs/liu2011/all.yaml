@@ -20,6 +20,7 @@ sweep:
         path: ${SOFTBOW_DATA}/scene15
         max_side: 300
         splits: {kind: per_class, train: 100, repeats: 10}
+      descriptor.gradient: forward
     UIUC 8-Sport:
       dataset:
         name: UIUC 8-Sport

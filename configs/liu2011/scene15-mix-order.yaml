@@ -5,7 +5,7 @@ dataset:
   path: ${SOFTBOW_DATA}/scene15
   max_side: 300
   splits: {kind: per_class, train: 100, repeats: 10}
-descriptor: {kind: dense_sift, patch: 16, step: 8}
+descriptor: {kind: dense_sift, patch: 16, step: 8, gradient: forward}
 codebook: {kind: kmeans, size: 1000, fit_on: all}
 coding: {kind: soft, neighbors: 5, beta: 10}
 pooling: {kind: max, pyramid: [1, 2, 4]}

@@ -34,6 +34,12 @@ def test_any_image_size_equals_the_naive_sift(rng, shape):
     assert_allclose(dense_sift(image, 4, 2)[0], reference.dense_sift(image, 4, 2)[0], atol=1e-4)
 
 
+@pytest.mark.parametrize(("patch", "step"), [(16, 8), (5, 7)])
+def test_forward_differences_equal_the_naive_sift(image, patch, step):
+    values = DenseSift(patch=patch, step=step, gradient="forward").unrounded(image)[0]
+    assert_allclose(values, reference.dense_sift(image, patch, step, forward=True)[0], atol=1e-4)
+
+
 def test_64_by_48_gives_35_descriptors_of_norm_at_most_1(image):
     values, xy = dense_sift(image)
     assert (values.shape, xy.shape, values.dtype) == ((35, 128), (35, 2), np.float32)

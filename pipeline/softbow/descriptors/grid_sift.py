@@ -47,12 +47,12 @@ def cells_along(length: int, patch: int, step: int) -> Cells:
     return Cells(first, weights.astype(float32), of_patch.reshape(-1, 4), int(overlap))
 
 
-def histograms(plane: FloatArray, patch: int, step: int) -> FloatArray:
+def histograms(plane: FloatArray, patch: int, step: int, *, central: bool = True) -> FloatArray:
     """Compute the unnormalized (n, 128) histograms of a grid, row by row.
 
     The layout is [cell y][cell x][orientation]; orientation k is centered on atan2(dy, dx) =
     k * 45 degrees, with y downward. A value is the mean gradient magnitude over a cell, from
-    central differences with the border repeated, times patch / 16.
+    central or forward differences with the border repeated, times patch / 16.
     """
     height, width = plane.shape
     if min(height, width) < patch:
@@ -63,7 +63,8 @@ def histograms(plane: FloatArray, patch: int, step: int) -> FloatArray:
     ring = aligned_zeros((max(rows.overlap, 2), 8, -(-width // 16) * 16), float32)
     lines = aligned_zeros((4, ring.shape[2] + 16), float32)
     spare = aligned_zeros((ring[0].size,), float32)
-    _add_cells(plane, *rows[:2], *columns[:2], float32(patch / 32), ring, lines, spare, cells)
+    behind, gain = int(central), float32(patch / (32 if central else 16))
+    _add_cells(plane, *rows[:2], *columns[:2], behind, gain, ring, lines, spare, cells)
     out = np.empty((len(rows.of_patch) * len(columns.of_patch), 128), float32)
     _gather(cells, rows.of_patch, columns.of_patch, out)
     return out
@@ -91,6 +92,7 @@ def _add_cells(
     row_weights: FloatArray,
     left: IntArray,
     column_weights: FloatArray,
+    behind: int,
     gain: float32,
     ring: FloatArray,
     lines: FloatArray,
@@ -103,15 +105,15 @@ def _add_cells(
     height, width = plane.shape
     depth, padded, taps = len(ring), ring.shape[2], row_weights.shape[1]
     line, slopes, angles, magnitudes = lines[0], lines[1], lines[2], lines[3]
-    oldest = newest = 0
+    before, oldest, newest = line[1 - behind :], 0, 0
     for y in range(top[0], top[len(top) - 1] + taps):
-        above, below = y - (y > 0), y + (y < height - 1)
+        above, below = y - behind * (y > 0), y + (y < height - 1)
         for x in range(width):
             line[x + 1] = plane[y, x]
             slopes[x] = plane[below, x] - plane[above, x]
         line[0], line[width + 1] = plane[y, 0], plane[y, width - 1]
         for x in range(padded):
-            dx, dy = line[x + 2] - line[x], slopes[x]
+            dx, dy = line[x + 2] - before[x], slopes[x]
             angles[x] = _octant(dx, dy)
             magnitudes[x] = np.sqrt(dx * dx + dy * dy)
         while newest < len(top) and top[newest] <= y:

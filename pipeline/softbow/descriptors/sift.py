@@ -74,8 +74,13 @@ class DenseSift(Grid):
         description="Gaussian blur in pixels before the finest scale of a grid. "
         "Coarser scales get more, in proportion to their patches.",
     )
+    gradient: Literal["central", "forward"] = Field(
+        "central",
+        description="The differences taken on a grid. `forward` ones, between adjacent pixels, "
+        "see finer texture and more noise.",
+    )
     contrast: NonNegativeFloat = Field(
-        0.03, description="Descriptors of patches with less contrast fade toward zero."
+        0.01, description="Descriptors of patches with less contrast fade toward zero."
     )
 
     @property
@@ -109,7 +114,8 @@ class DenseSift(Grid):
         finest = min(self.scales())[0]
         for patch, step in self.scales():
             sigma = np.sqrt(self.blur**2 + BLUR_PER_PATCH**2 * (patch**2 - finest**2))
-            yield grid_sift.histograms(_blurred(plane, sigma), patch, step)
+            central = self.gradient == "central"
+            yield grid_sift.histograms(_blurred(plane, sigma), patch, step, central=central)
 
 
 class OpponentSift(DenseSift):
