@@ -1,22 +1,23 @@
 """A dataset's items, and what a look at a few of them says about the rest."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import islice
+from functools import cached_property, lru_cache, partial
 from statistics import mean
 
 import numpy as np
 
 from softbow.arrays import FloatArray
 from softbow.config.arm import Arm, Channel
-from softbow.datasets import Listing, Probe
+from softbow.datasets import Listing, Probe, Reader
 from softbow.descriptors.base import Descriptor
 from softbow.errors import InputError
 from softbow.fitted import Extractor
+from softbow.items import Item
 from softbow.seeds import ranking
 from softbow.stages.session import Session
+from softbow.stages.suspects import answers_apart
 
 PROBES = 12
 BLOCK_BYTES = 32 * 2**20
@@ -39,7 +40,7 @@ class Corpus:
             return Extractor(descriptor, descriptor.dimensions, positioned=True)
         probes = self.probes.values()
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
-        positioned = all(probe.positioned for probe in probes)
+        positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
         return Extractor(descriptor, dimensions or 0, positioned)
 
     def descriptor_count(self, extractor: Extractor) -> float:
@@ -91,20 +92,38 @@ class Corpus:
         return replace(channel, transform=transform, pooling=pooling)
 
 
-def survey(listing: Listing) -> Corpus:
-    """Read a few items, drawn by their names."""
+def survey(listing: Listing, *, apart: bool) -> Corpus:
+    """Read a few items, drawn by their names. `apart` keeps a crash out of this process."""
     corpus = Corpus(listing, {})
-    reasons = []
-    for index in islice(ranking(corpus.names, "probe").tolist(), 20 * PROBES):
-        item = listing.items[index]
-        try:
-            with suppress(MemoryError):
-                corpus.probes[index] = listing.reader.probe(item)
-        except (InputError, OSError) as error:
-            reasons.append(f"{item.name}: {getattr(error, 'strerror', None) or error}")
-        if len(corpus.probes) == PROBES:
-            break
-    if not corpus.probes:
-        first = f", such as {reasons[0]}" if reasons else ""
-        raise InputError(f"{listing.name}: its items cannot be read{first}.")
+    drawn = ranking(corpus.names, "probe")[: 20 * PROBES].tolist()
+    items, stamps = (tuple(column[i] for i in drawn) for column in (listing.items, listing.stamps))
+    probes = _probes(listing.name, listing.reader, items, stamps, apart)
+    corpus.probes = {drawn[place]: probe for place, probe in probes.items()}
     return corpus
+
+
+@lru_cache(maxsize=8)
+def _probes(
+    name: str, reader: Reader, items: tuple[Item, ...], stamps: object, apart: bool
+) -> dict[int, Probe]:
+    """`stamps` is for the cache, which spares a fit the reading that its scoring has just done."""
+    probe, probes, reasons = partial(_probe, reader), {}, []
+    with closing(answers_apart(probe, items) if apart else (probe(i) for i in items)) as answers:
+        for place, answer in enumerate(answers):
+            if not isinstance(answer, Probe):
+                reasons.append(f"{items[place].name}: {answer}")
+                continue
+            probes[place] = answer
+            if len(probes) == PROBES:
+                break
+    if not probes:
+        first = f", such as {reasons[0]}" if reasons else ""
+        raise InputError(f"{name}: its items cannot be read{first}.")
+    return probes
+
+
+def _probe(reader: Reader, item: Item) -> Probe | str:
+    try:
+        return reader.probe(item)
+    except Exception as error:
+        return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -11,6 +11,7 @@ from softbow.classifiers.base import Labels
 from softbow.classifiers.linear import Linear
 from softbow.classifiers.machines import KernelMachine
 from softbow.codebooks.codebook import Memo
+from softbow.coding.base import Coding
 from softbow.datasets import fold_numbers
 from softbow.items import Split
 from softbow.pooling.encoder import Encoder
@@ -38,6 +39,7 @@ class Job:
     siblings: list[Split]
     """All splits of the arm, which share a kernel matrix wherever they share signatures."""
     error: Exception | None = None
+    lessons: list[Lesson] = field(default_factory=list)
     smoothings: list[Smoothing] = field(default_factory=list)
     signatures: list[Signatures] = field(default_factory=list)
     tilings: list[Tiling] = field(default_factory=list)
@@ -77,12 +79,11 @@ class Plan(Memo):
         """A model is made from its training signatures, so `for_export` has them stored."""
         session, jobs = self.session, self.jobs
         self.each(jobs, self._open)
-        self.each(jobs, lambda job: [one.lesson.projection for one in job.smoothings])
+        self.each(jobs, lambda job: [lesson.projection for lesson in job.lessons])
         session.compute()
-        self.each(jobs, lambda job: [one.lesson.codebook for one in job.smoothings])
-        lessons = [one.lesson for job in jobs if not job.error for one in job.smoothings]
-        learn_codebooks(session, lessons)
-        self.each(jobs, lambda job: [one.curves for one in job.smoothings])
+        self.each(jobs, lambda job: [lesson.codebook for lesson in job.lessons])
+        learn_codebooks(session, [one for job in jobs if not job.error for one in job.lessons])
+        self.each(jobs, self._plan_curves)
         session.compute()
         self.each(jobs, self._name_results)
         going = [job for job in jobs if not job.error and (job.result or not for_export)]
@@ -105,18 +106,29 @@ class Plan(Memo):
                 job.error = error
 
     def _open(self, job: Job) -> None:
-        job.smoothings = [self._smoothing(job, n) for n in range(len(job.study.channels))]
+        job.lessons = [self._lesson(job, n) for n in range(len(job.study.channels))]
 
-    def _smoothing(self, job: Job, number: int) -> Smoothing:
+    def _lesson(self, job: Job, number: int) -> Lesson:
         session, seed, channel = self.session, job.study.arm.seed, job.study.channels[number]
         extraction, indices = job.study.extractions[number], job.teaching[number]
-        source = (extraction, digest(indices), seed)
-        lesson = self.once(
-            (source, channel.transform, channel.codebook),
+        return self.once(
+            (extraction, digest(indices), seed, channel.transform, channel.codebook),
             lambda: Lesson(session, extraction, indices, channel.transform, channel.codebook, seed),
         )
-        draws = self.once(source, lambda: plan_draws(session, extraction, indices, seed))
-        return self.once((lesson, channel.coding), lambda: Smoothing(lesson, draws, channel.coding))
+
+    def _plan_curves(self, job: Job) -> None:
+        pairs = zip(job.lessons, job.study.channels, strict=True)
+        job.smoothings = [self._smoothing(lesson, channel.coding) for lesson, channel in pairs]
+        for smoothing in job.smoothings:
+            _ = smoothing.curves
+
+    def _smoothing(self, lesson: Lesson, coding: Coding) -> Smoothing:
+        extraction, indices, seed = lesson.extraction, lesson.indices, lesson.seed
+        draws = self.once(
+            (extraction, digest(indices), seed),
+            lambda: plan_draws(self.session, extraction, indices, seed),
+        )
+        return self.once((lesson, coding), lambda: Smoothing(lesson, draws, coding))
 
     def _name_results(self, job: Job) -> None:
         job.signatures = [self._signatures(job, n) for n in range(len(job.smoothings))]

@@ -20,8 +20,8 @@ class Bars:
         self.status = ""
         self._progress: Progress | None = None
         self._bars: dict[str, TaskID] = {}
-        self._printed: dict[str, float] = {}
         self._ended: set[str] = set()
+        self._last_line = time.monotonic()
 
     def expect(self, counts: Mapping[str, int]) -> None:
         self.expected.update(counts)
@@ -44,6 +44,8 @@ class Bars:
     def close(self) -> None:
         if self._progress is not None:
             self._progress.stop()
+        else:
+            self._print_ended(None)
 
     def _draw(self, stage: str) -> None:
         if self.console is None:
@@ -56,13 +58,24 @@ class Bars:
             status = self.status if finished < expected else ""
             progress.update(self._bars[stage], completed=finished, total=expected, status=status)
         elif finished:
-            now = time.monotonic()
-            first_end = finished == expected and stage not in self._ended
-            if first_end or now - self._printed.setdefault(stage, now) > LINE_SECONDS:
-                self.console.print(f"{stage}: {finished} of {expected} tasks", highlight=False)
-                self._printed[stage] = now
-            if first_end:
+            self._print_ended(stage)
+            if time.monotonic() - self._last_line > LINE_SECONDS:
+                self._print(stage)
+
+    def _print_ended(self, current: str | None) -> None:
+        """A stage may get more tasks, so its last line waits until a later stage is under way."""
+        for stage, expected in self.expected.items():
+            if stage == current or self.finished[stage] < expected:
+                return
+            if stage not in self._ended:
                 self._ended.add(stage)
+                self._print(stage)
+
+    def _print(self, stage: str) -> None:
+        self._last_line = time.monotonic()
+        if self.console is not None:
+            line = f"{stage}: {self.finished[stage]} of {self.expected[stage]} tasks"
+            self.console.print(line, highlight=False)
 
 
 def _start(console: "Console") -> "Progress":

@@ -70,10 +70,12 @@ class Session:
     def plan(self, task: Task, *entries: Entry) -> None:
         self._planned.update(dict.fromkeys(entries, task))
 
-    def want(self, entry: Entry, function: Callable[..., Any], *args: Any) -> None:
-        """Plan `function(entry, *args)` if the entry is missing."""
+    def want(
+        self, entry: Entry, function: Callable[..., Any], *args: Any, reads: Iterable[Entry] = ()
+    ) -> None:
+        """Plan `function(entry, *args)` if the entry is missing. What it `reads` may be planned."""
         if self.missing(entry):
-            self.plan(Task(entry.stage, function, entry, *args), entry)
+            self.plan(Task(entry.stage, function, entry, *args, after=self.writers(reads)), entry)
 
     def writers(self, entries: Iterable[Entry]) -> list[Task]:
         """The planned tasks that a reader of these entries must wait for."""

@@ -50,7 +50,7 @@ class Smoothing:
 
     @cached_property
     def curves(self) -> list[Entry]:
-        """Ask once the vocabulary and the draws are stored."""
+        """Ask once the vocabulary is stored."""
         session, learned = self.lesson.session, self.lesson.learned
         session.check(*self.draws)
         if not self.draws:
@@ -62,7 +62,7 @@ class Smoothing:
             entries.append(
                 session.store.entry("smooth", VERSION, *learned[1:], draw.key, neighbors)
             )
-            session.want(entries[-1], trace_curve, learned, draw, neighbors)
+            session.want(entries[-1], trace_curve, learned, draw, neighbors, reads=[draw])
         return entries
 
     @cached_property
@@ -102,6 +102,7 @@ class Smoothing:
     @cached_property
     def error(self) -> Entry:
         session, learned = self.lesson.session, self.lesson.learned
+        session.check(*self.draws)
         keys = [draw.key for draw in self.draws]
         entry = session.store.entry("smooth", VERSION, *learned[1:], keys, self.coding)
         session.want(entry, measure_error, learned, self.draws, self.coding)

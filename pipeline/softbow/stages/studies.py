@@ -74,11 +74,11 @@ def open_studies(
     """List each dataset once. A `listing` stands in for that of the arms' dataset."""
     corpora: dict[str, Corpus] = {}
     extractions: dict[tuple[Corpus, Extractor], Extraction] = {}
-    studies = []
+    studies, apart = [], session.pool is None or session.pool.where is not None
     for arm in arms:
         key = digest(arm.dataset.model_copy(update={"splits": None, "on_error": "skip"}))
         if key not in corpora:
-            corpora[key] = survey(listing or arm.dataset.listing())
+            corpora[key] = survey(listing or arm.dataset.listing(), apart=apart)
             for note in corpora[key].listing.notes:
                 session.note(note)
             if session.pool is not None:

@@ -110,6 +110,8 @@ def _blaming(path: Path, reason: str) -> Iterator[None]:
         yield
     except PermissionError as error:
         raise RunError(f"Cannot read {path}: {error.strerror}.") from error
+    except MemoryError:
+        raise
     except Exception as error:
         raise Damaged(path, reason) from error
 
