@@ -20,7 +20,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     """Zeros that start at a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, buffer, -buffer.ctypes.data % 64)
+    return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
 
 
 @intrinsic

@@ -16,10 +16,12 @@ from softbow.codebooks.scan import TILE_ROWS
 from softbow.jit import kernel
 from softbow.vector_math import use_widest_vectors
 
-LONGEST_SHORTLIST = 160
+LONGEST_SHORTLIST = 200
 """Longer ones are cheaper to find by partitioning than by passing along slots."""
 FEWEST_ROUNDED_WORDS = 128
 """With fewer, rounding a descriptor costs more than it saves."""
+FEW_DOUBTS = 12
+"""So many descriptors are compared with every word sooner than one more tile is scanned."""
 
 
 class Neighbors(NamedTuple):
@@ -40,7 +42,7 @@ def arithmetics(words: FloatArray, k: int, *, exact: bool) -> list[type]:
 
 
 def shortlist_length(k: int) -> int:
-    return k + 3 + k // 3
+    return k + 3 + 2 * k // 3
 
 
 def search(
@@ -54,11 +56,20 @@ def search(
     if not sums:
         return _by_partition(values, words, k)
     shortlists = packed(sums[0]).shortlists(values, shortlist_length(k))
-    found, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
-    doubts = np.flatnonzero(_rank(values, words, *shortlists, found, distances))
-    if len(doubts):
+    found, distances, doubts = _ranked(values, words, shortlists, k)
+    if 0 < len(doubts) <= FEW_DOUBTS:
+        every_word = packed(sums[0]).every_word
+        found[doubts], distances[doubts], _ = _ranked(values[doubts], words, every_word, k)
+    elif len(doubts):
         found[doubts], distances[doubts] = search(values[doubts], words, k, sums[1:], packed)
     return Neighbors(found, distances)
+
+
+def _ranked(
+    values: FloatArray, words: FloatArray, shortlists: packing.Shortlists, k: int
+) -> tuple[IntArray, FloatArray, IntArray]:
+    found, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
+    return found, distances, _rank(values, words, *shortlists, found, distances).nonzero()[0]
 
 
 def _by_partition(values: FloatArray, words: FloatArray, k: int) -> Neighbors:
@@ -90,9 +101,10 @@ def _rank(
         # A distance's bits above a word's index sort both at once, without a branch.
         for place in range(k):
             least[place] = 0x7F800000 << 32
+        tile, lane = row // TILE_ROWS, row % TILE_ROWS
         doubts[row] = True
         for slot in range(keys.shape[1]):
-            key = keys[row // TILE_ROWS, slot, row % TILE_ROWS]
+            key = keys[tile, slot, lane]
             bound = int32(key & ~mask).view(float32) - margins[row]
             if slot >= k and bound > int32(least[k - 1] >> 32).view(float32):
                 doubts[row] = False
@@ -102,7 +114,7 @@ def _rank(
                 difference = values[row, i] - words[word, i]
                 distance += difference * difference
             passed = np.int64(float32(distance).view(int32)) << 32 | np.int64(word)
-            for place in range(min(slot + 1, k)):
+            for place in range(k):
                 least[place], passed = min(least[place], passed), max(least[place], passed)
         for place in range(k):
             found[row, place] = least[place] & 0xFFFFFFFF

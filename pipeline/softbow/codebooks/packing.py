@@ -1,5 +1,6 @@
 """Words and descriptors as `scan` takes them: in tiles, and rounded to bytes for integer sums."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,7 @@ class PackedWords:
     """
 
     def __init__(self, words: FloatArray, sums: type) -> None:
-        count = len(words)
+        self.count = count = len(words)
         spare = -count % TILE_WORDS
         self.rounded = sums is not float32
         self.mask = int32(2 ** (count + spare - 1).bit_length() - 1)
@@ -77,6 +78,12 @@ class PackedWords:
         levels = np.rint(quads.reshape(len(quads), -1) / self.steps[:, None])
         totals = levels.sum(axis=1) if sums is int32 else levels @ sides
         return (-128 * totals.astype(int32)).astype(sums), levels.astype(np.int8)
+
+    @cached_property
+    def every_word(self) -> Shortlists:
+        """Lists for one tile of descriptors that leave out no word and rule out none."""
+        keys = np.repeat(np.arange(self.count, dtype=int32), TILE_ROWS).reshape(1, -1, TILE_ROWS)
+        return Shortlists(keys, self.mask, np.full(TILE_ROWS, np.inf, float32))
 
     def shortlists(self, values: FloatArray, length: int) -> Shortlists:
         count = -(-len(values) // TILE_ROWS)
