@@ -17,7 +17,7 @@ from softbow.stages.predict import Answer, Saved, answers, block_length, decide,
 from softbow.storage.entries import Store
 from softbow.storage.export import check_export_out, create_export
 from softbow.storage.models import fingerprint, read_model
-from softbow.storage.replacing import replacing
+from softbow.storage.replacing import check_writable, replacing
 from softbow.workspace import Workspace
 
 COLUMNS = ["path", "label", "score"]
@@ -34,7 +34,7 @@ class Tally:
     def watch(self, found: Iterable[Answer], pool: Pool) -> Iterator[Answer]:
         for answer in found:
             for place, reason in sorted(answer.skipped.items()):
-                pool.say(f"Skipped {self.items[answer.first + place].name}: {reason}")
+                pool.say(f"Skipped {self.items[answer.first + place].name}: {reason}.")
             for place in answer.blank:
                 name = self.items[answer.first + place].name
                 pool.say(f"{name} is flat or too small, so its result means little.")
@@ -114,6 +114,7 @@ def _check_csv_out(out: Path, sources: Sequence[str]) -> None:
     """Let only earlier predictions be replaced."""
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Give a file, such as {out}/labels.csv.")
+    check_writable(out)
     if not out.is_file() or not out.stat().st_size:
         return
     if any(out.resolve() == Path(source).resolve() for source in sources):

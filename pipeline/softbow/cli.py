@@ -47,7 +47,7 @@ Overrides = Annotated[
 ]
 ModelDir = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
 Sources = Annotated[
-    list[str], Argument(metavar="DATA...", help="Files, folders, lists of paths or CSV tables.")
+    list[str], Argument(metavar="DATA", help="Files, folders, lists of paths or CSV tables.")
 ]
 
 
@@ -82,7 +82,7 @@ def demo(
     cluster: Cluster = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Compare hard, soft and localized soft assignment on sample images.
+    """Compare three kinds of assignment on sample images.
 
     \b
     Example:

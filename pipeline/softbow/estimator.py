@@ -111,8 +111,6 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         if not inputs:
             raise InputError("X has no items. Give paths or arrays.")
         check_consistent_length(inputs, y, groups)
-        vars(self).pop("classes_", None)
-        vars(self).pop("_model", None)
         with tempfile.TemporaryDirectory(prefix="softbow-") as folder:
             arm = self._arm(scratch := Path(folder), supervised=y is not None)
             classes, labels = _numbered(None if isinstance(arm.classifier, NoClassifier) else y)
@@ -129,6 +127,8 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._model = Model(replace(fitted, reader=reader))
         if classes is not None:
             self.classes_ = classes
+        elif hasattr(self, "classes_"):
+            del self.classes_
         return self
 
     def transform(self, X: Any) -> FloatArray:

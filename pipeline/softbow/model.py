@@ -108,12 +108,16 @@ def as_inputs(items: Any) -> list[Input]:
             items = items[:, 0]
     if not isinstance(items, Iterable):
         raise InputError(f"Expected a sequence of paths or arrays, not {type(items).__name__}.")
-    return [
-        os.path.expanduser(os.fsdecode(item))
-        if isinstance(item, str | bytes | os.PathLike)
-        else np.asarray(item)
-        for item in items
-    ]
+    return [_as_input(item, index) for index, item in enumerate(items)]
+
+
+def _as_input(item: Any, index: int) -> Input:
+    if isinstance(item, str | bytes | os.PathLike):
+        return os.path.expanduser(os.fsdecode(item))
+    try:
+        return np.asarray(item)
+    except ValueError as error:
+        raise InputError(f"item {index}: expected a path, or an array with rows alike.") from error
 
 
 def _is_one_array(array: Array) -> bool:

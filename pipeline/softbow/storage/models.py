@@ -55,7 +55,7 @@ def read_model(folder: Path) -> Fitted:
     except (ValueError, KeyError) as error:
         raise InputError(
             f"{folder} was trained by softbow {_header(folder)['softbow']} with a method that "
-            f"softbow {__version__} lacks or computes differently. Use that version, or train again."
+            f"softbow {__version__} lacks or computes otherwise. Use that version, or train again."
         ) from error
 
 
@@ -165,7 +165,7 @@ def _fitted(attrs: Attrs, arrays: dict[str, Array]) -> Fitted:
         multilabel=attrs["multilabel"],
         plane=part("linear").get("plane"),
         supports=[
-            Support(**support, **part(f"support{number}"))
+            Support(**(support | part(f"support{number}")))
             for number, support in enumerate(attrs["supports"])
         ],
     )

@@ -14,12 +14,8 @@ from softbow.errors import InputError, RunError
 IGNORED = {"zarr.json", ".DS_Store"}
 
 
-def check_replaceable(path: Path, members: Callable[[dict[str, Any]], Collection[str]]) -> None:
-    """Refuse a place that cannot be written, or that holds more than a group which we wrote.
-
-    `members` names the arrays that belong in the group, given its attributes. It may raise
-    KeyError for a group of another kind.
-    """
+def check_writable(path: Path) -> None:
+    """Refuse a path at which nothing can be created. Nothing is."""
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
@@ -27,6 +23,15 @@ def check_replaceable(path: Path, members: Callable[[dict[str, Any]], Collection
         raise InputError(
             f"--out: cannot write in {nearest}: {error.strerror}. Choose another --out."
         ) from error
+
+
+def check_replaceable(path: Path, members: Callable[[dict[str, Any]], Collection[str]]) -> None:
+    """Refuse a place that cannot be written, or that holds more than a group which we wrote.
+
+    `members` names the arrays that belong in the group, given its attributes. It may raise
+    KeyError for a group of another kind.
+    """
+    check_writable(path)
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     try:

@@ -1,0 +1,80 @@
+"""Running the `softbow` command in the tests' own process, and small models to run it with."""
+
+import csv
+import io
+import signal
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from typing import NamedTuple
+from unittest import mock
+
+from softbow import cli
+from softbow.config.loading import load_config
+from softbow.stages.pool import Pool
+from softbow.stages.runner import fit
+from softbow.storage.entries import Store
+from softbow.storage.models import staged_model
+
+TINY = {
+    "codebook": {"kind": "random", "size": 12, "fit_on": "all"},
+    "coding": {"kind": "hard"},
+    "pooling": {"pyramid": [1]},
+    "classifier": {"C": 10},
+}
+
+
+class Ended(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def softbow(*args, typed="", workers=False):
+    """Unless `workers` is set, tasks run in this process too, which saves starting a cluster."""
+    pool = Pool if workers else lambda where, **options: Pool(None, **options)
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with (
+            mock.patch("softbow.workspace.Pool", pool),
+            mock.patch.object(sys, "argv", ["softbow", *map(str, args)]),
+            mock.patch.object(sys, "stdin", io.StringIO(typed)),
+            redirect_stdout(out),
+            redirect_stderr(err),
+        ):
+            cli.main()
+    except SystemExit as ending:
+        return Ended(
+            ending.code or 0, *(stream.detach().getvalue().decode() for stream in (out, err))
+        )
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+    raise AssertionError("the command did not exit")
+
+
+def refusal(*args, **options):
+    """The one line with which the command refuses its input."""
+    ended = softbow(*args, **options)
+    assert ended.status == 2, ended
+    [line] = ended.err.splitlines()
+    return line
+
+
+def fitted_on(data, scratch, config=TINY):
+    store = Store(scratch / "store")
+    with Pool(None, store=store.root, logs=scratch) as pool:
+        return fit(load_config(config, data=data).arm(None), store, pool)
+
+
+def saved(fitted, folder):
+    with staged_model(folder, fitted):
+        return folder
+
+
+def read_rows(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

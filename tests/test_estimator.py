@@ -1,0 +1,148 @@
+import pickle
+import tempfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image
+from sklearn.base import clone
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import check_array
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from softbow import BagOfWords, InputError
+from softbow.model import as_inputs
+from tests.commands import TINY
+from tests.drawing import write_dataset
+
+NO_FEATURES = "Items have any size, so there is no number of features."
+NOT_APPLICABLE = {
+    "check_n_features_in": NO_FEATURES,
+    "check_n_features_in_after_fitting": NO_FEATURES,
+}
+
+
+class OnTables(BagOfWords):
+    """scikit-learn's checks pass tables. Here each row is an item with a single descriptor."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = True, False
+        return tags
+
+
+@parametrize_with_checks(
+    [
+        OnTables(
+            dataset={"kind": "arrays"},
+            codebook={"kind": "random", "size": 8},
+            coding="hard",
+            pooling={"pyramid": [1]},
+            classifier={"C": 10},
+        )
+    ],
+    expected_failed_checks=lambda estimator: NOT_APPLICABLE,
+    xfail_strict=True,
+)
+def test_scikit_learns_checks(estimator, check, monkeypatch):
+    for module in ("estimator", "model"):
+        rows = lambda table: as_inputs(list(check_array(table)[:, None]))  # noqa: E731
+        monkeypatch.setattr(f"softbow.{module}.as_inputs", rows)
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def paths(tmp_path_factory):
+    return sorted(
+        write_dataset(tmp_path_factory.mktemp("images"), per_class=4, side=48).glob("*/*")
+    )
+
+
+@pytest.fixture
+def labels(paths):
+    return [path.parent.name for path in paths]
+
+
+@pytest.fixture
+def images(paths):
+    return [np.asarray(Image.open(path)) for path in paths]
+
+
+def test_paths_and_their_pixels_give_the_same_model_with_any_workers(paths, images, labels):
+    expected = BagOfWords(**TINY).fit(paths, labels).decision_function(paths)
+    found = BagOfWords(**TINY, n_jobs=2).fit(np.stack(images), labels).decision_function(images)
+    assert_array_equal(found, expected)
+
+
+def test_a_fit_leaves_no_files_and_its_pickle_needs_none(images, labels, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    ragged = [image[: 48 - n] for n, image in enumerate(images)]
+    estimator = BagOfWords(**TINY).fit(ragged, labels)
+    assert not list(tmp_path.iterdir())
+    assert pickle.loads(pickle.dumps(estimator)).predict(images).tolist() == labels
+
+
+def test_a_store_serves_the_same_arrays_and_never_others(images, labels, tmp_path):
+    estimator = BagOfWords(**TINY, store=tmp_path).fit(images, labels)
+    entries = set(tmp_path.glob("*/*"))
+    estimator.fit([image.copy() for image in images], labels)
+    assert set(tmp_path.glob("*/*")) == entries
+    assert estimator.fit(images[::-1], labels).predict(images).tolist() == labels[::-1]
+
+
+def test_labels_keep_their_type_and_order(tmp_path):
+    paths = sorted(write_dataset(tmp_path, classes=11, per_class=2, side=48).glob("*/*"))
+    labels = np.array([7 * int(path.parent.name[5:]) - 20 for path in paths], np.int16)
+    estimator = BagOfWords(TINY, codebook={"size": 64}).fit(paths, labels)
+    assert_array_equal(estimator.classes_, np.unique(labels), strict=True)
+    assert_array_equal(estimator.predict(paths), labels, strict=True)
+
+
+def test_a_grid_search_sets_nested_keys(paths, labels):
+    grid = {"codebook__size": [1, 12], "transform__root": [True]}
+    search = GridSearchCV(BagOfWords(TINY), grid, cv=2, error_score="raise").fit(paths, labels)
+    assert search.best_params_["codebook__size"] == 12
+    assert search.best_score_ == 1
+    assert search.transform(paths).shape == (12, 12)
+
+
+def test_nested_keys_follow_the_rules_of_the_config_and_change_no_callers_dict():
+    coding, channels = {"beta": 10}, [{"name": "a"}, {"name": "b"}]
+    estimator = BagOfWords(coding=coding, channels=channels, codebook="random")
+    estimator.set_params(
+        coding__sigma=0.5, channels__b__codebook__size=3, codebook__size=5, transform__pca=4
+    )
+    assert (coding, channels) == ({"beta": 10}, [{"name": "a"}, {"name": "b"}])
+    assert estimator.get_params()["transform__pca"] == 4
+    a, b = clone(estimator)._arm("images", supervised=True).channels
+    assert (a.coding.sigma, a.coding.beta, a.transform.pca) == (0.5, None, 4)
+    assert (a.codebook.kind, a.codebook.size, b.codebook.size) == ("random", 5, 3)
+
+
+def test_with_no_labels_or_no_classifier_it_is_a_transformer(paths, labels):
+    signatures = BagOfWords(**TINY).fit_transform(paths)
+    pipeline = make_pipeline(BagOfWords(TINY, classifier="none"), RidgeClassifier(0.01))
+    assert pipeline.fit(paths, labels).score(paths, labels) == 1
+    assert_array_equal(pipeline[0].transform(paths), signatures)
+    with pytest.raises(InputError, match="no classifier"):
+        pipeline[0].predict(paths)
+
+
+def test_random_state_is_the_seed(paths):
+    def signatures(config=TINY, **params):
+        return BagOfWords(config, **params).fit_transform(paths)
+
+    assert_array_equal(signatures(random_state=1), signatures(TINY | {"seed": 1}))
+    assert not np.array_equal(signatures(random_state=1), signatures())
+
+
+def test_bad_input_is_refused_by_name(paths, labels):
+    with pytest.raises(InputError, match=r"absent\.png.*missing"):
+        BagOfWords(**TINY).fit([*paths[1:], "absent.png"], labels)
+    with pytest.raises(InputError, match='Did you mean "size"'):
+        BagOfWords().set_params(codebook__sise=3).fit(paths, labels)
+    with pytest.raises(InputError, match="config has 2 arms"):
+        BagOfWords({"sweep": {"seed": [0, 1]}}).fit(paths, labels)
