@@ -1,5 +1,6 @@
 import pickle
 import tempfile
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,18 +10,29 @@ from sklearn.base import clone
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import check_array
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from softbow import BagOfWords, InputError
 from softbow.model import as_inputs
 from tests.commands import TINY
 from tests.drawing import write_dataset
 
-NO_FEATURES = "Items have any size, so there is no number of features."
 NOT_APPLICABLE = {
-    "check_n_features_in": NO_FEATURES,
-    "check_n_features_in_after_fitting": NO_FEATURES,
+    "Items have any size, so there is no number of features.": """
+        check_n_features_in check_n_features_in_after_fitting check_fit2d_1feature
+        check_transformer_general check_transformer_data_not_an_array
+    """,
+    "X is a sequence of items, never a sparse or one-dimensional table, nor an array API one.": """
+        check_estimator_sparse_tag check_estimator_sparse_array check_estimator_sparse_matrix
+        check_fit1d check_fit2d_predict1d check_array_api_input check_classifier_data_not_an_array
+    """,
+    "They want the wording of check_array. Bad items are refused by name instead.": """
+        check_complex_data check_dtype_object check_estimators_empty_data_messages
+        check_estimators_nan_inf
+    """,
+    "It wants an error for a wrong number of features. Its other demands are tested below.": """
+        check_classifiers_train
+    """,
 }
 
 
@@ -33,24 +45,29 @@ class OnTables(BagOfWords):
         return tags
 
 
-@parametrize_with_checks(
-    [
-        OnTables(
-            dataset={"kind": "arrays"},
-            codebook={"kind": "random", "size": 8},
-            coding="hard",
-            pooling={"pyramid": [1]},
-            classifier={"C": 10},
-        )
-    ],
-    expected_failed_checks=lambda estimator: NOT_APPLICABLE,
-    xfail_strict=True,
-)
-def test_scikit_learns_checks(estimator, check, monkeypatch):
-    for module in ("estimator", "model"):
-        rows = lambda table: as_inputs(list(check_array(table)[:, None]))  # noqa: E731
-        monkeypatch.setattr(f"softbow.{module}.as_inputs", rows)
-    check(estimator)
+def on_tables():
+    return OnTables(TINY, dataset={"kind": "arrays"}, codebook={"size": 8})
+
+
+def applicable_checks():
+    left_out = " ".join(NOT_APPLICABLE.values()).split()
+    for _, check in estimator_checks_generator(on_tables()):
+        named = check
+        while isinstance(named, partial):
+            named = named.func
+        if named.__name__ not in left_out:
+            yield pytest.param(check, id=named.__name__)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value encountered in cast")
+@pytest.mark.parametrize("check", list(applicable_checks()))
+def test_scikit_learns_checks(check, monkeypatch):
+    def rows(table):
+        return as_inputs(list(np.asarray(table)[:, None]))
+
+    monkeypatch.setattr("softbow.estimator.as_inputs", rows)
+    monkeypatch.setattr("softbow.model.as_inputs", rows)
+    check(on_tables())
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +116,15 @@ def test_labels_keep_their_type_and_order(tmp_path):
     estimator = BagOfWords(TINY, codebook={"size": 64}).fit(paths, labels)
     assert_array_equal(estimator.classes_, np.unique(labels), strict=True)
     assert_array_equal(estimator.predict(paths), labels, strict=True)
+    assert_array_equal(
+        estimator.classes_[estimator.decision_function(paths).argmax(axis=1)], labels
+    )
+
+
+def test_with_two_classes_the_decision_is_one_value_that_is_positive_for_the_second(paths, labels):
+    estimator = BagOfWords(TINY).fit(paths[:8], labels[:8])
+    assert estimator.predict(paths[:8]).tolist() == labels[:8]
+    assert (estimator.decision_function(paths[:8]) > 0).tolist() == [False] * 4 + [True] * 4
 
 
 def test_a_grid_search_sets_nested_keys(paths, labels):
@@ -142,6 +168,10 @@ def test_random_state_is_the_seed(paths):
 def test_bad_input_is_refused_by_name(paths, labels):
     with pytest.raises(InputError, match=r"absent\.png.*missing"):
         BagOfWords(**TINY).fit([*paths[1:], "absent.png"], labels)
+    with pytest.raises(InputError, match=r"^item 1: .*NaN or infinite\. Mend it\.$"):
+        BagOfWords(TINY).fit([paths[0], np.full((32, 32), np.nan)], [0, 1])
+    with pytest.raises(InputError, match="no items"):
+        BagOfWords(TINY).fit([], [])
     with pytest.raises(InputError, match='Did you mean "size"'):
         BagOfWords().set_params(codebook__sise=3).fit(paths, labels)
     with pytest.raises(InputError, match="config has 2 arms"):

@@ -1,6 +1,5 @@
 """The whole method as a scikit-learn classifier and transformer."""
 
-import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,8 +20,8 @@ from softbow.config.arm import Arm
 from softbow.config.loading import load_config
 from softbow.config.schema import ARM_KEYS, RIVALS
 from softbow.errors import InputError
-from softbow.held import held_listing, holds_descriptors
-from softbow.model import Input, Model, as_inputs, name_of
+from softbow.held import held_listing, holds_descriptors, in_callers_terms
+from softbow.model import Model, as_inputs
 from softbow.stages.runner import fit
 from softbow.storage.entries import Store, default_store
 from softbow.workspace import Workspace
@@ -123,7 +122,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
                 try:
                     fitted = fit(arm, store, pool, listing=listing)
                 except InputError as error:
-                    raise InputError(_with_paths(str(error), inputs)) from None
+                    raise InputError(in_callers_terms(str(error), inputs)) from None
         self._model = Model(replace(fitted, reader=reader))
         if classes is not None:
             self.classes_ = classes
@@ -204,7 +203,3 @@ def _numbered(y: Any) -> tuple[Array | None, list[tuple[str]]]:
     if len(classes) < 2:
         raise InputError("y has one class. Give items of two classes or more.")
     return classes, [(str(number).zfill(len(str(len(classes)))),) for number in numbers]
-
-
-def _with_paths(message: str, inputs: list[Input]) -> str:
-    return re.sub(r"X\[(\d+)\]", lambda at: name_of(inputs[int(at[1])], int(at[1])), message)

@@ -1,5 +1,6 @@
 """A listing of the paths and arrays that a caller holds, for the estimator."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from softbow.datasets.files import ARRAYS, File, look_up, suffix
 from softbow.datasets.precomputed import Arrays
 from softbow.errors import InputError
 from softbow.items import DescriptorSet, Item
-from softbow.model import Input
+from softbow.model import Input, name_of
 from softbow.storage.entries import digest
 
 HELD = ".held.npy"
@@ -48,11 +49,24 @@ def held_listing(
     return Listing.of("X", items, files, HeldReader(**reader.settings()))
 
 
+def in_callers_terms(message: str, inputs: Sequence[Input]) -> str:
+    """Name items as they were given, and leave out advice that only a config can take."""
+
+    def given(found: re.Match[str]) -> str:
+        index = int(found[1] or found[2])
+        return name_of(inputs[index], index)
+
+    message = re.sub(rf"X\[(\d+)\]|^.*/(\d+){re.escape(HELD)}", given, message)
+    return message.replace(", or set dataset.on_error=skip", "")
+
+
 def _file(given: Input, index: int, scratch: Path) -> File:
     if isinstance(given, str):
         return look_up([str(Path(given).absolute())])[0]
     if given.dtype.kind not in "buif":
-        raise InputError(f"X[{index}]: expected a path or an array of numbers, not {given.dtype}.")
+        raise InputError(
+            f"item {index}: expected a path or an array of numbers, not {given.dtype}."
+        )
     np.save(path := scratch / f"{index}{HELD}", given)
     # Stamped by its content, so that a store that is kept serves the next fit.
     return File(str(path), digest(given), given.nbytes)
