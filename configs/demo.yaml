@@ -2,7 +2,7 @@
 # with train/<class> and test/<class>.
 dataset: {name: demo}
 descriptor: {kind: dense_sift, patch: 16, step: 8}
-codebook: {kind: kmeans, size: 256, fit_on: all}
+codebook: {kind: kmeans, size: 256}
 coding: {kind: soft, neighbors: 5, sigma: auto}
 pooling: {kind: max, pyramid: [1]}
 classifier: {kind: svm, kernel: linear, C: auto}
