@@ -16,6 +16,7 @@ from softbow.classifiers.kernels import KERNELS
 from softbow.codebooks import KMeans
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Fisher, Hard, LocalityConstrained, Soft, Sparse, Vlad
+from softbow.descriptors.sift import DenseSift
 from softbow.learning import learn
 from softbow.pooling import Average, Max
 from softbow.pooling.encoder import Encoder, signatures
@@ -28,16 +29,17 @@ def encoding(items, state, codings, pooling):
 
 
 def sift(work):
-    images = work.images[:10]
-
-    def describe(method):
-        return sum(len(method(image)[0]) for image in images) // len(images)
-
-    routines = (partial(describe, method) for method in (softbow.dense_sift, vlfeat.dense_sift))
-    seconds, counts = in_turns(work.rounds, *routines)
-    ours, theirs = seconds / len(images)
-    notes = "{} and {} descriptors".format(*counts)
-    yield Row("`dense_sift`, a 300x240 image", ours, "VLFeat, flat window", theirs, notes)
+    images, method = work.images[:10], DenseSift()
+    seconds, found = in_turns(
+        work.rounds,
+        lambda: [len(method.describe(image).values) for image in images],
+        lambda: [len(softbow.dense_sift(image)[0]) for image in images],
+        lambda: [len(vlfeat.dense_sift(image)[0]) for image in images],
+    )
+    (stage, public, theirs), peer = seconds / len(images), "VLFeat, flat window"
+    notes = f"{found[0][0]} and {found[2][0]} descriptors"
+    yield Row("dense SIFT in a run, a 300x240 image", stage, peer, theirs, notes)
+    yield Row("`dense_sift`, which also checks and scales the pixels", public, peer, theirs)
 
 
 def nearest(work):

@@ -1,6 +1,7 @@
 """The numba decorator for every kernel, with a cache that many machines can share."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 import numpy as np
 from filelock import FileLock
 from llvmlite.binding import get_host_cpu_features
@@ -25,11 +27,16 @@ COMPILE_WAIT_SECONDS = 60
 # again for each item would take longer than the arithmetic. This block is never touched.
 np.empty(30 << 20, np.uint8)
 
+intrinsic: Any = numba.extending.intrinsic
+"""Untyped, since callers leave out the typing context that an intrinsic is defined with."""
+_config: Any = numba.config
+_njit: Any = numba.njit
+
 
 @cache
 def cpu_features() -> frozenset[str]:
     """The instruction sets that kernels are compiled for."""
-    flags = numba.config.CPU_FEATURES
+    flags = _config.CPU_FEATURES
     if flags is None:
         flags = get_host_cpu_features().flatten()
     return frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
@@ -39,21 +46,33 @@ def cpu_features() -> frozenset[str]:
 def cache_folder() -> Path:
     """A writable folder outside the install, one for each kind of CPU."""
     cpu = xxh3_64_hexdigest(",".join(sorted(cpu_features())).encode())
-    folder = Path(numba.config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
+    folder = Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return folder if os.access(folder, os.W_OK) else Path(tempfile.mkdtemp(prefix="softbow-"))
 
 
+def _imported_code(function: Callable[..., Any]) -> str:
+    """A digest of the files that the function's module takes compiled code from.
+
+    numba watches only a kernel's own file, and would go on using an old copy of that code.
+    """
+    names = function.__globals__.values()
+    modules = {name.__module__ for name in names if type(name).__module__.startswith("numba.core.")}
+    files = (sys.modules[name].__file__ for name in sorted(modules - {function.__module__}))
+    return xxh3_64_hexdigest(b"".join(Path(str(file)).read_bytes() for file in files))
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_folder())
+    folder = cache_folder() / _imported_code(function)
+    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
     try:
-        dispatcher: Any = numba.njit(
+        dispatcher: Any = _njit(
             cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=FAST_MATH, error_model="numpy"
         )(function)
     finally:
-        numba.config.CACHE_DIR = users_folder
+        _config.CACHE_DIR = users_folder
     load_or_compile = dispatcher.compile
     lock = cache_folder() / f"{function.__module__}.{function.__name__}.lock"
 
@@ -70,6 +89,4 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Mark a scalar formula that kernels call inside their vectorized loops."""
-    return cast(
-        Function, numba.njit(inline="always", fastmath=FAST_MATH, error_model="numpy")(function)
-    )
+    return cast(Function, _njit(inline="always", fastmath=FAST_MATH, error_model="numpy")(function))

@@ -1,4 +1,4 @@
-"""Scalar formulas that LLVM can vectorize where it cannot vectorize `exp` or a float maximum."""
+"""What kernels need in order to vectorize, where LLVM would not by itself."""
 
 import math
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy import float32, int32
 
 from softbow.arrays import Array, FloatArray
-from softbow.jit import inline, kernel
+from softbow.jit import cpu_features, inline, intrinsic, kernel
 
+LANES = 16 if "avx512bw" in cpu_features() else 8
+"""How many 32-bit values the loops that are written out take at a time."""
 EXP_CUTOFF = -30.0
 """Smaller exponents give 0, which keeps slow subnormal numbers out of later arithmetic."""
 
@@ -21,6 +22,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type) -> Array:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, buffer, -buffer.__array_interface__["data"][0] % 64)
+
+
+def splat(build: Any, value: Any, lanes: int) -> Any:
+    """Emit a vector with `value` in every lane."""
+    picks, empty = ir.VectorType(ir.IntType(32), lanes), ir.VectorType(value.type, lanes)(None)
+    return build.shuffle_vector(
+        build.insert_element(empty, value, picks.element(0)), empty, picks(0)
+    )
 
 
 @intrinsic
@@ -50,28 +59,6 @@ def use_widest_vectors(typing_context: Any) -> Any:
         set.add(build.function.attributes, '"prefer-vector-width"="512"')
 
     return types.void(), generate
-
-
-@intrinsic
-def add_eight(typing_context: Any, out: Any, at: Any, weight: Any, source: Any, start: Any) -> Any:
-    """out.flat[at : at + 8] += weight * source.flat[start : start + 8], as one float32 vector.
-
-    LLVM would unroll so short a loop into scalars.
-    """
-    eight, picks = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
-
-    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> None:
-        def place(position: int) -> Any:
-            kind, value = signature.args[position], arguments[position]
-            first = context.make_array(kind)(context, build, value).data
-            return build.bitcast(build.gep(first, [arguments[position + 1]]), eight.as_pointer())
-
-        weights = build.insert_element(eight(0), arguments[2], picks.element(0))
-        weights = build.shuffle_vector(weights, weights, picks(0))
-        product = build.fmul(weights, build.load(place(3), align=4))
-        build.store(build.fadd(build.load(place(0), align=4), product), place(0), align=4)
-
-    return types.void(out, types.intp, types.float32, source, types.intp), generate
 
 
 @inline

@@ -32,7 +32,7 @@ class Supervised(Classifier):
         if self.class_weight == "none":
             return np.ones(len(truth))
         weights = (truth / np.maximum(truth.sum(axis=0), 1)).max(axis=1)
-        weights[weights == 0] = 1 / max(np.count_nonzero(weights == 0), 1)
+        weights[weights == 0] = 1 / max(int(np.sum(weights == 0)), 1)
         return weights / weights.mean()
 
 

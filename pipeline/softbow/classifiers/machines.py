@@ -61,7 +61,7 @@ class KernelMachine(Supervised):
 
     def fit(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
         """`kernels` are (training and validation items, training items)."""
-        weights = np.ones(len(kernels))
+        weights: FloatArray = np.ones(len(kernels))
         strength = getattr(self, self.strength_name)
         if strength == "auto":
             strength = self._tune_strength(combined(kernels, weights), labels)

@@ -14,7 +14,7 @@ from pydantic import Field, PositiveFloat
 from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.machines import KernelMachine, Solution
 from softbow.jit import inline, kernel
-from softbow.vector_math import rank_of, use_widest_vectors, value_of
+from softbow.vector_math import larger, rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-3
 STEPS_PER_ITEM = 1000
@@ -39,18 +39,19 @@ class Svm(KernelMachine):
         kernel = np.require(kernel, float32, ["C", "W"])
         weights, members = self.item_weights(truth), np.ascontiguousarray(truth.T)
         dual, errors = np.zeros(members.shape), np.where(members, 1.0, -1.0)
+        diagonal = kernel.diagonal().copy()
+        matrix = kernel, diagonal, float32(1e-7 * diagonal.max() + 1e-30)
         for cost in strengths:
+            upper, lower = cost * weights * members, -cost * weights * ~members
             bias = [
-                _optimize(
-                    kernel, cost * weights * inside, -cost * weights * ~inside, *state, TOLERANCE
-                )
-                for inside, *state in zip(members, dual, errors, strict=True)
+                _optimize(*matrix, upper[row], lower[row], dual[row], errors[row], TOLERANCE)
+                for row in range(len(members))
             ]
             yield Solution(dual.T.copy(), np.array(bias))
 
 
 @inline
-def _tagged(value: float, index: int) -> int:
+def _tagged(value: float, index: int) -> np.int64:
     """An integer that orders as `value` does and carries `index`, so that an argmax vectorizes."""
     return (np.int64(rank_of(float32(value))) << 32) + index
 
@@ -58,6 +59,8 @@ def _tagged(value: float, index: int) -> int:
 @kernel
 def _optimize(
     matrix: FloatArray,
+    diagonal: FloatArray,
+    least_curvature: float32,
     upper: FloatArray,
     lower: FloatArray,
     dual: FloatArray,
@@ -67,9 +70,7 @@ def _optimize(
     """Improve signed `dual`, which sums to 0, and errors = y - matrix @ dual. Return the bias."""
     use_widest_vectors()
     count, nothing = len(dual), _tagged(-np.inf, 0)
-    diagonal = np.diag(matrix)
-    least_curvature = float32(1e-7) * diagonal.max() + float32(1e-30)
-    highest = lowest = 0.0
+    highest = lowest = float32(0)
     for _ in range(STEPS_PER_ITEM * count):
         rising = falling = nothing
         for t in range(count):
@@ -81,17 +82,19 @@ def _optimize(
         i, best = rising & 0xFFFFFFFF, nothing
         for t in range(count):
             gap = float32(errors[i] - errors[t])
-            curvature = max(diagonal[i] + diagonal[t] - float32(2) * matrix[i, t], least_curvature)
+            curvature = larger(
+                diagonal[i] + diagonal[t] - float32(2) * matrix[i, t], least_curvature
+            )
             gain = _tagged(gap * abs(gap) / curvature, t)
             best = max(best, gain if dual[t] > lower[t] else nothing)
         j = best & 0xFFFFFFFF
-        curvature = max(diagonal[i] + diagonal[j] - float32(2) * matrix[i, j], least_curvature)
+        curvature = larger(diagonal[i] + diagonal[j] - float32(2) * matrix[i, j], least_curvature)
         room_up, room_down = upper[i] - dual[i], dual[j] - lower[j]
         step = min((errors[i] - errors[j]) / curvature, room_up, room_down)
         dual[i] = upper[i] if step == room_up else dual[i] + step
         dual[j] = lower[j] if step == room_down else dual[j] - step
         for t in range(count):
             errors[t] -= step * (np.float64(matrix[i, t]) - matrix[j, t])
-    if np.isinf(highest) or np.isinf(lowest):  # The items are all on one side.
+    if highest == -np.inf or lowest == np.inf:  # The items are all on one side.
         return errors[0]
-    return (highest + lowest) / 2
+    return (np.float64(highest) + lowest) / 2

@@ -31,7 +31,7 @@ class Memo:
     def once(self, question: Hashable, compute: Callable[[], Answer]) -> Answer:
         if question not in self._answers:
             self._answers[question] = compute()
-        return self._answers[question]  # type: ignore[no-any-return]
+        return self._answers[question]
 
 
 class Codebook(Memo):

@@ -68,6 +68,7 @@ class GaussianMixture(CodebookLearner):
         if self.covariance != "diagonal":
             scatter, floor = scatter.mean(axis=1, keepdims=True), floor.mean()
         pooled = scatter.sum(axis=0) / mass.sum()
+        priors: FloatArray
         if self.covariance == "shared":
             variances, priors = np.tile(pooled, (self.size, 1)), np.ones(self.size)
         else:

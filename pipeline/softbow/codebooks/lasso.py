@@ -57,10 +57,10 @@ def cholesky_solve(factor: FloatArray, target: FloatArray, size: int) -> None:
 
 
 @kernel
-def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[int, float]:
+def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[np.int64, float32]:
     # The index rides in the low half of an integer, which lets the search vectorize.
     use_widest_vectors()
-    best = -(2**63)
+    best = np.int64(-(2**63))
     for j in range(len(slopes)):
         best = max(best, (np.int64(rank_of(abs(slopes[j]) - halves[j])) << 32) + j)
     return best & 0xFFFFFFFF, value_of(np.int32(best >> 32))

@@ -62,7 +62,7 @@ class PackedWords:
         quads = np.zeros((len(self.steps), -(-dimensions // 4), 2, 2), float32)
         quads.reshape(len(quads), -1)[:count, :dimensions] = words / self.gains
         sizes = np.abs(quads).reshape(len(quads), -1)
-        self.halves = np.tile(float32([0, 0, 1, 1]), quads.shape[1])
+        self.halves = np.tile(np.array([0, 0, 1, 1], float32), quads.shape[1])
         sides = np.column_stack([1 - self.halves, self.halves])
         if sums is int32:
             steps, self.reach = sizes.max(axis=1) / 127, float32(np.inf)

@@ -1,7 +1,8 @@
 """Shortlists of near words, from products that never leave the registers.
 
-This is the only CPU-specific code. Descriptors lie across the lanes of a vector, so each lane keeps
-its own shortlist and no step looks sideways. The type of the running sums selects the arithmetic:
+This is the only code that names instructions. Descriptors lie across the lanes of a vector, so each
+lane keeps its own shortlist and no step looks sideways. The type of the running sums selects the
+arithmetic:
 
     float32   one value a lane, by fused multiply-add
     int32     four bytes a lane, by the dot-product instruction of AVX-512 VNNI
@@ -16,12 +17,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from softbow.arrays import Array, FloatArray, IntArray
-from softbow.jit import cpu_features, kernel
+from softbow.jit import cpu_features, intrinsic, kernel
+from softbow.vector_math import LANES, splat
 
-LANES = 16 if "avx512bw" in cpu_features() else 8
 TILE_ROWS = 2 * LANES
 TILE_WORDS = LANES // 2
 """With AVX-512 and with AVX2, a tile's sums then fill half of the registers."""
@@ -116,14 +116,10 @@ def _scan_tile(typing_context: Any, *given: Any) -> Any:
         def lanes(array: Any, index: Any, vector: Any) -> Any:
             return build.bitcast(build.gep(array.data, [index]), vector.as_pointer())
 
-        def splat(value: Any) -> Any:
-            empty = ir.VectorType(value.type, LANES)(ir.Undefined)
-            return build.shuffle_vector(build.insert_element(empty, value, I32(0)), empty, INTS(0))
-
         def spread(array: Any, index: Any, vector: Any) -> Any:
             """Copy the array's 32 bits at `index` into every lane."""
             place = build.gep(build.bitcast(array.data, I32.as_pointer()), [index])
-            return build.bitcast(splat(build.load(place)), vector)
+            return build.bitcast(splat(build, build.load(place), LANES), vector)
 
         def less(left: Any, right: Any) -> Any:
             # Keys order alike as integers and as floats. Before VNNI, floats compare faster.
@@ -159,8 +155,8 @@ def _scan_tile(typing_context: Any, *given: Any) -> Any:
                 dot = build.fmul(dot, factor, flags=FUSED)
                 distance = build.fadd(dot, spread(energies, index[word], FLOATS), flags=FUSED)
                 bits = build.bitcast(build.fadd(distance, offset), INTS)
-                bits = build.and_(bits, splat(build.not_(values[-1])))
-                bits = build.or_(bits, splat(build.trunc(index[word], I32)))
+                bits = build.and_(bits, splat(build, build.not_(values[-1]), LANES))
+                bits = build.or_(bits, splat(build, build.trunc(index[word], I32), LANES))
                 build.store(build.bitcast(bits, key_type), keys[half, word])
             # Each slot keeps the least that it sees and passes the rest on: no branches.
             with cgutils.for_range(build, slots) as slot:

@@ -1,6 +1,7 @@
 """Grey and Opponent SIFT, on a grid of one or several scales or at interest points."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -23,6 +24,10 @@ def grey(image: FloatArray) -> FloatArray:
     return image if image.ndim == 2 else image @ LUMA
 
 
+def _each(sizes: Sizes) -> tuple[int, ...]:
+    return sizes if isinstance(sizes, tuple) else (sizes,)
+
+
 class Grid(Descriptor):
     """A descriptor of square patches on a regular grid."""
 
@@ -31,8 +36,8 @@ class Grid(Descriptor):
 
     @model_validator(mode="after")
     def _check_scales(self) -> Self:
-        patches, steps = np.atleast_1d(self.patch), np.atleast_1d(self.step)
-        if len(patches) == 0 or patches.min() < 4:
+        patches, steps = _each(self.patch), _each(self.step)
+        if len(patches) == 0 or min(patches) < 4:
             raise refuse("patch", "a patch has 4x4 cells, so its side is at least 4 pixels")
         if len(steps) not in (1, len(patches)):
             raise refuse("step", f"give one step, or one for each of the {len(patches)} patches")
@@ -40,8 +45,7 @@ class Grid(Descriptor):
 
     def scales(self) -> list[tuple[int, int]]:
         """The patch and step of each scale."""
-        patches = self.patch if isinstance(self.patch, tuple) else (self.patch,)
-        steps = self.step if isinstance(self.step, tuple) else (self.step,)
+        patches, steps = _each(self.patch), _each(self.step)
         return list(zip(patches, steps * (len(patches) // len(steps)), strict=True))
 
     def count(self, width: int, height: int) -> int:
@@ -52,13 +56,15 @@ class Grid(Descriptor):
 
     def frames(self, width: int, height: int) -> FloatArray:
         """The center and side of each patch: scale by scale, then row by row."""
-        scales = []
-        for patch, step in self.scales():
-            xs, ys = (grid_sift.origins(side, patch, step) + patch / 2 for side in (width, height))
-            frames = np.empty((len(ys), len(xs), 3), np.float32)
-            frames[..., 0], frames[..., 1], frames[..., 2] = xs, ys[:, None], patch
-            scales.append(frames.reshape(-1, 3))
-        return np.concatenate(scales)
+        return np.concatenate([_frames(width, height, *scale) for scale in self.scales()])
+
+
+@lru_cache(maxsize=16)
+def _frames(width: int, height: int, patch: int, step: int) -> FloatArray:
+    xs, ys = (grid_sift.origins(side, patch, step) + patch / 2 for side in (width, height))
+    frames = np.empty((len(ys), len(xs), 3), np.float32)
+    frames[..., 0], frames[..., 1], frames[..., 2] = xs, ys[:, None], patch
+    return frames.reshape(-1, 3)
 
 
 class DenseSift(Grid):
@@ -113,7 +119,7 @@ class DenseSift(Grid):
     def _on_grid(self, plane: FloatArray) -> Iterator[FloatArray]:
         finest = min(self.scales())[0]
         for patch, step in self.scales():
-            sigma = np.sqrt(self.blur**2 + BLUR_PER_PATCH**2 * (patch**2 - finest**2))
+            sigma = (self.blur**2 + BLUR_PER_PATCH**2 * (patch**2 - finest**2)) ** 0.5
             central = self.gradient == "central"
             yield grid_sift.histograms(_blurred(plane, sigma), patch, step, central=central)
 
