@@ -83,8 +83,12 @@ def keep_workers(
 
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     running: dict[Any, tuple[Any, Any]] = {}
-    false_starts = 0
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(0))
+    false_starts, terminated = 0, False
+
+    def leave(number: int, frame: object) -> None:
+        nonlocal terminated
+        terminated = True  # Python ignores the exit if the signal falls inside a fork.
+        sys.exit(0)
 
     def start() -> None:
         joined, tell = context.Pipe(duplex=False)
@@ -93,6 +97,7 @@ def keep_workers(
         tell.close()
         running[process.sentinel] = process, joined
 
+    signal.signal(signal.SIGTERM, leave)
     if folder := options.get("local_directory"):
         os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="softbow-", dir=folder) as scratch:
@@ -100,7 +105,7 @@ def keep_workers(
         try:
             for _ in range(workers):
                 start()
-            while running and driver in (None, os.getppid()):
+            while running and not terminated and driver in (None, os.getppid()):
                 for sentinel in wait(list(running), timeout=0.25):
                     process, joined = running.pop(sentinel)
                     process.join()

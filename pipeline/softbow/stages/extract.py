@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.datasets import Reader
-from softbow.errors import InputError
+from softbow.errors import InputError, RunError
 from softbow.fitted import Extractor
 from softbow.items import DescriptorSet, Item
 from softbow.stages.blocks import cut
@@ -70,9 +70,12 @@ class Extraction:
 
 
 def extract(session: Session, extractions: Iterable[Extraction]) -> None:
-    """Store every block. Where a worker dies, find the items to blame and go on without them."""
+    """Store every block. Where workers keep dying, find the items to blame and do without them.
+
+    Most blocks that are lost once only stood beside the cause, so they get a plain second try.
+    """
     blocks = {block.complete: (owner, block) for owner in extractions for block in owner.blocks}
-    for attempts_left in reversed(range(ATTEMPTS)):
+    for attempt in range(ATTEMPTS + 1):
         tasks = {}
         for complete, (owner, block) in blocks.items():
             entry = owner.entry(block)
@@ -85,7 +88,7 @@ def extract(session: Session, extractions: Iterable[Extraction]) -> None:
         results, inquiries = session.run(tasks.values()), {}
         for complete, task in tasks.items():
             (owner, block), result = blocks[complete], results[task]
-            if isinstance(result, WorkerLost) and attempts_left:
+            if isinstance(result, WorkerLost) and attempt < ATTEMPTS:
                 trial = partial(_extract_item, owner.corpus.listing.reader, owner.extractor)
                 inquiries[complete] = Task("extract", find_crashers, trial, owner.items(block))
             elif isinstance(result, Exception):
@@ -95,10 +98,11 @@ def extract(session: Session, extractions: Iterable[Extraction]) -> None:
                 session.computed.add(owner.entry(block))
         if not inquiries:
             return
-        verdicts = session.run(inquiries.values())
-        for complete, inquiry in inquiries.items():
-            if not isinstance(verdicts[inquiry], Exception):
-                session.set_aside[complete] = verdicts[inquiry]
+        if attempt > 0:
+            verdicts = session.run(inquiries.values())
+            for complete, inquiry in inquiries.items():
+                if not isinstance(verdicts[inquiry], Exception):
+                    session.set_aside[complete] = verdicts[inquiry]
 
 
 def extract_block(
@@ -123,6 +127,8 @@ def extract_block(
             set_aside[row] = error.strerror or str(error)
         except MemoryError:
             set_aside[row] = "it does not fit in memory"
+        except Exception as error:
+            raise RunError(f"{item and item.path}: {type(error).__name__}: {error}") from error
     write_block(
         _without(complete, set_aside),
         sets,

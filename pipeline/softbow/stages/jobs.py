@@ -88,9 +88,10 @@ class Plan(Memo):
         self.each(jobs, self._name_results)
         going = [job for job in jobs if not job.error and (job.result or not for_export)]
         batches = _batches(going, signature_disk)
+        too_large = _signature_bytes({s for job in going for s in job.signatures}) > signature_disk
         for number, batch in enumerate(batches):
             self._classify(batch, for_export)
-            if len(batches) > 1:
+            if too_large:
                 self._drop(batch, [job for later in batches[number + 1 :] for job in later])
         session.compute()
 
@@ -260,13 +261,16 @@ def _batches(jobs: list[Job], disk: float) -> list[list[Job]]:
     held: set[Signatures] = set()
     for job in sorted(jobs, key=lambda job: places[job.signatures[0].learned]):
         more = held | set(job.signatures)
-        size = sum(s.item_bytes * len(s.extraction.digests) for s in more)
-        if held and more != held and size > disk:
+        if held and more != held and _signature_bytes(more) > disk:
             batches.append([])
             more = set(job.signatures)
         batches[-1].append(job)
         held = more
     return batches
+
+
+def _signature_bytes(signatures: set[Signatures]) -> int:
+    return sum(one.item_bytes * len(one.extraction.digests) for one in signatures)
 
 
 def _about(job: Job) -> str:

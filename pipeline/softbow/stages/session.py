@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 from softbow.errors import RunError
 from softbow.outcome import StageTally
-from softbow.stages.graph import Task, WorkerLost
+from softbow.stages.graph import Task, WorkerLost, in_order
 from softbow.stages.pool import Pool, Results
 from softbow.storage.entries import Damaged, Entry, Store
 from softbow.storage.upkeep import STAGES
 
 ATTEMPTS = 3
+MOST_LOST_ALONE = 32
+"""Once this many tasks have each killed their workers, the rest are not tried."""
 
 Result = TypeVar("Result")
 
@@ -42,7 +44,6 @@ class Session:
         self._found: set[Entry] = set()
         self._planned: dict[Entry, Task] = {}
         self._damages: Counter[Path] = Counter()
-        self._fruitless = 0
         self._seconds_before = dict(pool.seconds) if pool else {}
 
     def note(self, text: str) -> None:
@@ -91,14 +92,15 @@ class Session:
         chosen = list(self._planned if entries is None else entries)
         planned = {entry: self._planned.pop(entry) for entry in chosen}
         results = self.run(planned.values())
+        lost = any(isinstance(result, WorkerLost) for result in results.values())
+        if stuck := lost and all(isinstance(result, Exception) for result in results.values()):
+            self._try_alone(results)
         errors = {e: results[t] for e, t in planned.items() if isinstance(results[t], Exception)}
         self.computed.update(planned.keys() - errors.keys())
-        lost = any(isinstance(error, WorkerLost) for error in errors.values())
-        self._fruitless = self._fruitless + 1 if lost and len(errors) == len(planned) else 0
         damaged = {error.path: error for error in errors.values() if isinstance(error, Damaged)}
         for error in damaged.values():
             self._drop(error)
-        if damaged or (lost and self._fruitless < ATTEMPTS):
+        if damaged or (lost and not stuck):
             raise Replan
         self.failures.update(errors)
 
@@ -122,6 +124,18 @@ class Session:
         for stage, seconds in (self.pool.seconds if self.pool else {}).items():
             tallies[stage].seconds = seconds - self._seconds_before.get(stage, 0.0)
         return dict(tallies)
+
+    def _try_alone(self, results: Results) -> None:
+        """A dying worker takes innocent tasks with it, so run the lost ones one after another."""
+        guilty = 0
+        for task in in_order(results):
+            if isinstance(results.get(task), WorkerLost) and guilty < MOST_LOST_ALONE:
+                if errors := [results[t] for t in task.after if isinstance(results[t], Exception)]:
+                    results[task] = errors[0]
+                else:
+                    alone = Task(task.stage, task.function, *task.args)
+                    results[task] = self.run([alone])[alone]
+                    guilty += isinstance(results[task], WorkerLost)
 
     def _drop(self, error: Damaged) -> None:
         path = error.path

@@ -1,7 +1,7 @@
 """The store: a folder of small Zarr groups, each written once, whole, under the hash of its inputs.
 
-Zarr reads a missing chunk as zeros and passes a flipped bit, so each array's checksum is kept in
-the attributes, and the attributes have a checksum of their own.
+Zarr does not notice a missing chunk or a flipped bit, so each array's checksum is kept in the
+attributes, and the attributes have a checksum of their own.
 """
 
 import errno
@@ -81,16 +81,22 @@ def read_attrs(path: Path) -> Attrs:
 
 
 def read_arrays(path: Path, names: Iterable[str] | None = None) -> dict[str, Array]:
-    import zarr
-
     checksums, arrays = _content(path)["arrays"], {}
     for name in checksums if names is None else names:
         with _blaming(path, f'"{name}" cannot be read'):
-            folder = zarr.storage.LocalStore(path / name, read_only=True)
-            arrays[name] = np.asarray(zarr.open_array(folder, mode="r", zarr_format=3)[...])
+            arrays[name] = _read_chunk(path / name)
         if digest(arrays[name]) != checksums[name]:
             raise Damaged(path, f'"{name}" fails its checksum')
     return arrays
+
+
+def _read_chunk(folder: Path) -> Array:
+    """An array is one raw chunk, and Zarr takes milliseconds to open one."""
+    layout = json.loads((folder / "zarr.json").read_bytes())
+    shape, dtype = layout["shape"], np.dtype(layout["data_type"])
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    return np.fromfile(folder / ("c" + ".0" * len(shape)), dtype).reshape(shape)
 
 
 def _content(path: Path) -> Attrs:
