@@ -88,7 +88,7 @@ def test_each_cell_holds_the_vector_of_its_own_descriptors(rng, values, state, c
 @pytest.mark.parametrize("far", [1, 1e4, 1e18, 3e38])
 def test_far_descriptor_and_constant_dimension_give_a_unit_signature(values, coding, far):
     values[:, 3] = 0.25
-    state = learn(GaussianMixture(size=4, steps=3), [values], seed=0)
+    state = learn(GaussianMixture(size=12, steps=3), [values], seed=0)
     values[0] = far
     assert_allclose(np.linalg.norm(encode(coding, values, state)), 1, rtol=1e-5)
 

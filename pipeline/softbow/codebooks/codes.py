@@ -7,8 +7,11 @@ import numpy as np
 from numpy import float32
 
 from softbow.arrays import FloatArray, IntArray
-from softbow.jit import kernel
+from softbow.jit import inline, kernel
 from softbow.vector_math import use_widest_vectors
+
+MANY_WORDS = 8
+"""With more to a descriptor, its moments are summed faster word by word."""
 
 
 class Codes(NamedTuple):
@@ -59,9 +62,15 @@ class Moments:
     def add(
         self, codes: Codes, values: FloatArray, words: FloatArray, cells: IntArray | None = None
     ) -> None:
-        """Count each descriptor in each of its (n, levels) `cells`, or else in the first."""
-        cells = np.zeros((len(values), 1), np.int32) if cells is None else cells
-        _add_moments(*codes, values, words, cells, self.mass, self.first, self.second)
+        """Count each descriptor in its one of (n, 1) `cells`, or else in the first."""
+        cells = np.zeros(len(values), np.int32) if cells is None else cells.ravel()
+        sums = self.mass, self.first, self.second
+        if len(codes.weights) <= MANY_WORDS * len(values):
+            _add_moments(*codes, values, words, cells, *sums)
+        else:
+            ends = np.zeros(self.mass.size + 1, np.int64)
+            rows, weights = _by_cell_and_word(*codes, cells, len(words), ends)
+            _add_sorted_moments(ends, rows, weights, values, words, *sums)
 
     def merged(self, cells: IntArray) -> Self:
         """Add each of these cells into its (cells, levels) larger ones."""
@@ -103,12 +112,75 @@ def _add_moments(
     for row in range(len(values)):
         for entry in range(starts[row], starts[row + 1]):
             word = entry - starts[row] if indices is None else indices[entry]
-            weight = weights[entry]
-            for level in range(cells.shape[1]):
-                cell = cells[row, level]
-                mass[cell, word] += weight
+            weight, cell = weights[entry], cells[row]
+            mass[cell, word] += weight
+            for i in range(values.shape[1]):
+                residual = values[row, i] - words[word, i]
+                first[cell, word, i] += weight * residual
+                if second is not None:
+                    second[cell, word, i] += weight * residual * residual
+
+
+@kernel
+def _by_cell_and_word(
+    starts: IntArray,
+    indices: IntArray | None,
+    weights: FloatArray,
+    cells: IntArray,
+    size: int,
+    ends: IntArray,
+) -> tuple[IntArray, FloatArray]:
+    """Counting sort of the entries' rows and weights. `ends`, all 0, gets the end of each group."""
+    rows, ordered = np.empty(len(weights), np.int32), np.empty(len(weights), float32)
+    for row in range(len(cells)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            word = np.int64(entry) - starts[row] if indices is None else indices[entry]
+            ends[np.uint64(cells[row] * size + word + 1)] += 1
+    for group in range(1, len(ends)):
+        ends[group] += ends[group - 1]
+    for row in range(len(cells)):
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            word = np.int64(entry) - starts[row] if indices is None else indices[entry]
+            at = np.uint64(cells[row] * size + word)
+            place = np.uint64(ends[at])
+            rows[place], ordered[place] = row, weights[entry]
+            ends[at] += 1
+    return rows, ordered
+
+
+@kernel
+def _add_sorted_moments(
+    ends: IntArray,
+    rows: IntArray,
+    weights: FloatArray,
+    values: FloatArray,
+    words: FloatArray,
+    mass: FloatArray,
+    first: FloatArray,
+    second: FloatArray | None,
+) -> None:
+    # Four descriptors go into each load and store of the sums. Those past the end weigh nothing.
+    use_widest_vectors()
+    start = 0
+    for cell in range(len(mass)):
+        for word in range(len(words)):
+            end = ends[cell * len(words) + word]
+            for entry in range(start, end, 4):
+                a, p = _entry(rows, weights, entry, end)
+                b, q = _entry(rows, weights, entry + 1, end)
+                c, r = _entry(rows, weights, entry + 2, end)
+                d, s = _entry(rows, weights, entry + 3, end)
+                mass[cell, word] += p + q + r + s
                 for i in range(values.shape[1]):
-                    residual = values[row, i] - words[word, i]
-                    first[cell, word, i] += weight * residual
+                    w, x = values[a, i] - words[word, i], values[b, i] - words[word, i]
+                    y, z = values[c, i] - words[word, i], values[d, i] - words[word, i]
+                    first[cell, word, i] += p * w + q * x + r * y + s * z
                     if second is not None:
-                        second[cell, word, i] += weight * residual * residual
+                        second[cell, word, i] += p * w * w + q * x * x + r * y * y + s * z * z
+            start = end
+
+
+@inline
+def _entry(rows: IntArray, weights: FloatArray, entry: int, end: int) -> tuple[np.uint64, float32]:
+    place = np.uint64(entry if entry < end else end - 1)
+    return np.uint64(rows[place]), weights[place] if entry < end else float32(0)

@@ -1,4 +1,4 @@
-"""Each pixel's votes for two of eight orientations, and their weighted sums down columns and along rows."""
+"""Each pixel's votes for two of eight orientations, and their weighted sums over cells."""
 
 from typing import Any
 
