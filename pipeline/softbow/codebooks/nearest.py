@@ -34,15 +34,15 @@ class Neighbors(NamedTuple):
 def arithmetics(words: FloatArray, k: int, *, exact: bool) -> list[type]:
     """The types of running sums to search with, coarsest first."""
     count, dimensions = words.shape
-    if shortlist_length(k) > min(count, LONGEST_SHORTLIST) or count > packing.MAX_WORDS:
+    if shortlist_length(k, int32) > min(count, LONGEST_SHORTLIST) or count > packing.MAX_WORDS:
         return []
     suited = count >= FEWEST_ROUNDED_WORDS and dimensions <= packing.MAX_BYTE_DIMENSIONS
     integers = scan.integer_sums()
     return [integers, float32] if integers and suited and not exact else [float32]
 
 
-def shortlist_length(k: int) -> int:
-    return k + 3 + 2 * k // 3
+def shortlist_length(k: int, sums: type) -> int:
+    return k + 2 if sums is float32 else k + 3 + 2 * k // 3
 
 
 def search(
@@ -55,7 +55,7 @@ def search(
     """`packed` gives the words for one of the types in `sums`."""
     if not sums:
         return _by_partition(values, words, k)
-    shortlists = packed(sums[0]).shortlists(values, shortlist_length(k))
+    shortlists = packed(sums[0]).shortlists(values, shortlist_length(k, sums[0]))
     found, distances, doubts = _ranked(values, words, shortlists, k)
     if 0 < len(doubts) <= FEW_DOUBTS:
         every_word = packed(sums[0]).every_word
