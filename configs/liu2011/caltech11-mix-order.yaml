@@ -1,5 +1,6 @@
 # Liu, Wang and Liu (2011), Table 4: mix-order against max pooling on 11 classes of Caltech-101.
 # The paper weights the nine orders by MKL. The second arm simply concatenates them.
+# It gives no norm for the weights, so 4 is our choice.
 dataset:
   name: Caltech-11
   path: ${SOFTBOW_DATA}/caltech101
@@ -16,7 +17,7 @@ sweep:
   method:
     Max: {}
     Concatenated orders: {pooling.kind: mix_order, pooling.orders: 9}
-    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier.combine: mkl}
+    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier: {combine: mkl, mkl_norm: 4}}
 report:
   published:
     Max: 90.87 ± 1.46

@@ -1,5 +1,6 @@
 # Liu, Wang and Liu (2011), Table 4: mix-order against max pooling on Scene-15.
 # The paper weights the nine orders by MKL. The second arm simply concatenates them.
+# It gives no norm for the weights, so 4 is our choice.
 dataset:
   name: Scene-15
   path: ${SOFTBOW_DATA}/scene15
@@ -14,7 +15,7 @@ sweep:
   method:
     Max: {}
     Concatenated orders: {pooling.kind: mix_order, pooling.orders: 9}
-    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier.combine: mkl}
+    MKL: {pooling.kind: mix_order, pooling.orders: 9, classifier: {combine: mkl, mkl_norm: 4}}
 report:
   published:
     Max: 82.70 ± 0.39

@@ -1,20 +1,21 @@
-# The best accuracy on scenes and objects: Fisher vectors of RootSIFT at four scales, a channel
-# for layout and one for color, weighted by cross-validation on the training items.
+# The best accuracy on scenes and objects: Fisher vectors of fine detail, of coarse shapes with
+# their layout, and of color. Cross-validation on the training items weights the three.
 dataset: {max_side: 320}
-descriptor: {kind: dense_sift, patch: [16, 24, 32, 48], step: [4, 6, 8, 12]}
+descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80, xy: 0.5}
 codebook: {size: 256, shrink: true, fit_on: all}
 coding: {kind: fisher}
 pooling: {kind: average, pyramid: [1]}
 channels:
-  - name: shape
+  - name: detail
   - name: layout
-    transform: {xy: 0}
+    descriptor: {kind: dense_sift, patch: [24, 32, 48, 64], step: [6, 8, 12, 16], blur: 0.7}
+    transform: {pca: 64, xy: 0}
     codebook: {size: 64}
-    pooling: {pyramid: [2, 3x1]}
+    pooling: {pyramid: [1, 2, 3x1], cell_norm: l2}
   - name: color
     only: color
-    descriptor: {kind: color_moments, patch: [16, 32], step: [6, 12]}
+    descriptor: {kind: color_moments, patch: [16, 32], step: [8, 12]}
     transform: {root: false, pca: 48, xy: 0.1}
     codebook: {size: 128}
-classifier: {kind: svm, kernel: linear, combine: tuned}
+classifier: {kind: kda, kernel: linear, combine: tuned}

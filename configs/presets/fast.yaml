@@ -1,6 +1,6 @@
 # A quick first score: small Fisher vectors of RootSIFT, and of color if the images have it.
 dataset: {max_side: 256}
-descriptor: {kind: dense_sift, patch: [16, 32], step: [8, 12]}
+descriptor: {kind: dense_sift, patch: [16, 32], step: [8, 16]}
 transform: {root: true, pca: 64, xy: 0.5}
 codebook: {size: 64, shrink: true, fit_on: all}
 coding: {kind: fisher}
@@ -9,7 +9,7 @@ channels:
   - name: shape
   - name: color
     only: color
-    descriptor: {kind: color_moments, patch: 16, step: 8}
+    descriptor: {kind: color_moments, patch: 16, step: 12}
     transform: {root: false, pca: 32, xy: 0.1}
     codebook: {size: 32}
-classifier: {kind: svm, kernel: linear, combine: tuned}
+classifier: {kind: kda, kernel: linear, combine: tuned}

@@ -1,16 +1,18 @@
-# Textures, materials, microscope tiles and aerial photos: Fisher vectors that ignore where a
-# patch lies.
+# Textures, materials, microscope tiles and aerial photos: Fisher vectors of fine detail, coarse
+# shapes and color, all blind to where a patch lies.
 dataset: {max_side: 320}
-descriptor: {kind: dense_sift, patch: [12, 16, 24, 32], step: [4, 4, 6, 8]}
+descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80}
-codebook: {size: 256, shrink: true, fit_on: all}
+codebook: {size: 128, shrink: true, fit_on: all}
 coding: {kind: fisher}
 pooling: {kind: average, pyramid: [1]}
 channels:
+  - name: detail
   - name: shape
+    descriptor: {kind: dense_sift, patch: [24, 32, 48, 64], step: [6, 8, 12, 16], blur: 0.7}
+    transform: {pca: 64}
   - name: color
     only: color
-    descriptor: {kind: color_moments, patch: [12, 24], step: [6, 12]}
+    descriptor: {kind: color_moments, patch: [16, 32], step: [8, 12]}
     transform: {root: false, pca: 48}
-    codebook: {size: 128}
-classifier: {kind: svm, kernel: linear, combine: tuned}
+classifier: {kind: kda, kernel: linear, combine: tuned}

@@ -16,6 +16,8 @@ from softbow.classifiers.metrics import merit
 MKL_ROUNDS = 40
 MKL_TOLERANCE = 2e-3
 TRIED_FACTORS = (0.0, 0.25, 0.5, 2.0, 4.0)
+LEAST_GAIN = 0.004
+"""Of merit. A weight that gains less is likely fitted to the folds' noise."""
 
 
 class Solution(NamedTuple):
@@ -117,11 +119,12 @@ class KernelMachine(Supervised):
         """Try a few weights for each kernel after the first, one kernel at a time."""
         weights = np.ones(len(kernels))
         best = self._merits(combined(kernels, weights), labels, [strength])[0]
+        margin = LEAST_GAIN * len(labels.rehearsals())
         for index in range(1, len(kernels)):
             for factor in TRIED_FACTORS:
                 tried = np.where(np.arange(len(kernels)) == index, factor, weights)
                 found = self._merits(combined(kernels, tried / tried.mean()), labels, [strength])[0]
-                if found > best:
+                if found > best + margin:
                     best, weights = found, tried
         return weights / weights.mean()
 

@@ -21,7 +21,7 @@ class KMeans(CodebookLearner):
     """Minibatch k-means from k-means++ seeds."""
 
     kind: Literal["kmeans"] = "kmeans"
-    steps: PositiveInt = Field(20, description="The number of minibatch steps.")
+    steps: PositiveInt = Field(12, description="The number of minibatch steps.")
     exact: bool = Field(False, description="Never search with 8-bit arithmetic.")
 
     def step_count(self) -> int:
