@@ -1,0 +1,168 @@
+"""Each distributed stage against the same computation in one piece."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from softbow import learning
+from softbow.classifiers.kernels import KERNELS
+from softbow.cluster import Where, one_thread
+from softbow.config.loading import load_config
+from softbow.stages import encode, learn, tiles
+from softbow.stages.export import export
+from softbow.stages.jobs import Plan, jobs_of
+from softbow.stages.pool import Pool
+from softbow.stages.samples import Sample
+from softbow.stages.session import Session
+from softbow.stages.studies import divide, open_studies, read_items
+from softbow.storage.entries import Store
+from softbow.storage.upkeep import STAGES
+from tests.stages.runs import BASE, numbers, run, stored
+
+CHANNELS = [{"name": "fine"}, {"name": "coarse", "descriptor.patch": 24, "kernel": "chi2"}]
+METHODS = {
+    "kmeans, auto": {"coding.sigma": "auto", "classifier.C": "auto"},
+    "random, chi2": {"codebook": {"kind": "random", "size": 16}, "classifier.kernel": "chi2"},
+    "pca, gmm": {  # With Gaussians of its own, a class's Fisher vectors would average zero.
+        "transform": {"root": True, "pca": 8},
+        "codebook": {"kind": "gmm", "size": 1, "steps": 2},
+        "coding": {"kind": "fisher"},
+    },
+    "dictionary": {
+        "codebook": {"kind": "dictionary", "size": 8, "steps": 2},
+        "coding": {"kind": "sparse"},
+    },
+    "channels, mkl": {"channels": CHANNELS, "classifier.combine": "mkl"},
+    "orders, mkl": {"pooling.kind": "mix_order", "pooling.orders": 2, "classifier.combine": "mkl"},
+    "kda": {"classifier": {"kind": "kda", "kernel": "intersection"}},
+    "linear": {"classifier": {"kind": "linear", "steps": 4}},
+    "none": {"classifier": {"kind": "none"}, "coding": {"kind": "hard"}},
+}
+SWEEP = BASE | {"sweep": {"method": METHODS}}
+
+# Each stage's first entry kills its worker. In two stages it kills a second, and Dask gives up.
+DYING_WORKERS = """
+import os, signal, sys
+
+def die(event, args):
+    if event == "os.rename" and os.path.dirname(os.path.dirname(args[1])) == {store!r}:
+        entry = os.fspath(args[1])
+        first = os.path.join({deaths!r}, entry.split("/")[-2])
+        twice = first.endswith(("extract", "learn"))
+        for mark in (first, first + "-again")[: 1 + twice]:
+            try:
+                os.symlink(entry, mark)
+            except FileExistsError:
+                if os.readlink(mark) != entry:
+                    return
+            else:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(die)
+"""
+
+
+@pytest.fixture(scope="module")
+def serial(images, tmp_path_factory):
+    store = tmp_path_factory.mktemp("serial") / "store"
+    return store, run(images, store, config=SWEEP)
+
+
+def finished_jobs(images, store, overrides=None, config=SWEEP):
+    sweep = load_config(config, data=images, overrides=overrides)
+    with Pool(None, store=store, logs=store) as pool:
+        session = Session(Store(store), pool)
+        studies = open_studies(session, sweep.arms)
+        read_items(session, studies)
+        pairs = zip(studies, divide(studies), strict=True)
+        jobs = [job for study, dataset in pairs for job in jobs_of(study, dataset.splits)]
+        Plan(session, jobs).carry_out()
+    return jobs
+
+
+@pytest.fixture(scope="module")
+def jobs(images, serial):
+    return {job.study.arm.name: job for job in finished_jobs(images, serial[0])}
+
+
+def signatures_by_model(job):
+    fitted = export(job)
+    with one_thread():
+        contents = (fitted.reader.read(item)[0] for item in job.study.corpus.listing.items)
+        return fitted, np.array([fitted.signature(content) for content in contents])
+
+
+def test_every_method_tells_the_classes_apart(serial):
+    scores = {arm.name: arm.splits[0].values.get("accuracy") for arm in serial[1].arms}
+    assert scores == dict.fromkeys(METHODS, 1.0) | {"none": None}
+
+
+def test_one_worker_equals_a_serial_run_bit_for_bit(images, serial, store):
+    assert numbers(run(images, store, config=SWEEP, where=Where(workers=1))) == numbers(serial[1])
+    assert stored(store) == stored(serial[0])
+
+
+def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_bit(
+    images, serial, store, tmp_path, in_new_processes
+):
+    (deaths := tmp_path / "deaths").mkdir()
+    in_new_processes(DYING_WORKERS.format(store=str(store), deaths=str(deaths)))
+    outcome = run(images, store, config=SWEEP, where=Where(workers=2))
+    assert {mark.name for mark in deaths.iterdir()} == {*STAGES, "extract-again", "learn-again"}
+    assert numbers(outcome) == numbers(serial[1])
+    assert stored(store) == stored(serial[0])
+    assert outcome.arms[0].dataset.skipped == {}
+
+
+@pytest.mark.parametrize("method", ["kmeans, auto", "random, chi2", "pca, gmm", "dictionary"])
+def test_a_codebook_equals_the_loop_in_one_process(jobs, method):
+    [lesson] = jobs[method].lessons
+    sample = Sample.even(lesson.extraction, lesson.indices, lesson.source.sample_count(), 0)
+    with one_thread():
+        shards = [
+            learn.shard(part.picks(), 0, lesson.transform, lesson.projection)
+            for part in sample.shards(2)
+        ]
+        expected = learning.learn(lesson.source, shards, 0)
+    assert sum(map(len, shards)) == 12 * 25
+    np.testing.assert_equal(learn.load(lesson.learned).state, expected)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_exported_model_gives_the_runs_signatures_and_decisions(jobs, method):
+    job = jobs[method]
+    fitted, signatures = signatures_by_model(job)
+    everything = np.arange(len(signatures))
+    assert_array_equal(encode.read_whole([s.rows(everything) for s in job.signatures]), signatures)
+    if method != "none":
+        decisions = job.result.arrays()["decisions"]
+        assert_allclose(fitted.decisions(signatures[job.split.test]), decisions, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_small_tiles_of_small_pieces_equal_the_whole_kernel(images, warm, monkeypatch, kernel):
+    monkeypatch.setattr(tiles, "PANEL_ROWS", 7)
+    monkeypatch.setattr(encode, "PIECE_BYTES", 800)
+    overrides = {"classifier.kernel": kernel, "dataset.splits.train": 3, "seed": 0}
+    [job] = finished_jobs(images, warm, overrides, BASE)
+    [tiling], (_, signatures) = job.tilings, signatures_by_model(job)
+    assert len(tiling.tiles) == 7
+    assert len(tiling.signatures.pieces) > len(tiling.signatures.extraction.blocks)
+    rows, train = np.concatenate([job.split.test, job.split.train]), job.split.train
+    whole = KERNELS[kernel].sums(signatures[rows], signatures[train])
+    assert_allclose(tiles.assemble(tiling.tiles, range(1), rows, train), whole, atol=1e-5)
+
+
+def test_results_depend_neither_on_the_blocks_nor_on_where_the_data_lies(
+    own_images, store, clean, monkeypatch
+):
+    monkeypatch.setattr("softbow.stages.corpus.BLOCK_ITEMS", (3, 3))
+    assert numbers(run(own_images, store)) == clean.numbers
+    assert len(list(Path(store, "extract").iterdir())) > len(stored(clean.store, "extract"))
+
+
+def test_an_arm_scores_in_a_sweep_as_it_does_alone(images, serial, store):
+    alone = numbers(run(images, store, {"method": "kda"}, config=SWEEP))
+    assert list(alone.values()) == [numbers(serial[1])["kda", 0]]
