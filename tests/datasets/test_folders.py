@@ -117,3 +117,8 @@ def test_a_missing_source_or_one_of_the_wrong_sort_is_refused(tree):
         find_items([f"{root}/a.jpg"], Reader())
     with pytest.raises(InputError, match="trained on images"):
         find_items([f"{root}/a.npy"], Reader())
+
+
+def test_a_typed_accent_finds_the_class_as_macos_spells_it(tree):
+    root = tree("cafe\u0301/1.jpg", "b/1.jpg", "c/1.jpg")
+    assert Auto(path=root, classes=("caf\u00e9", "b")).listing().classes == ["b", "cafe\u0301"]

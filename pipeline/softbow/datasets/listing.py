@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from unicodedata import normalize
 
 import numpy as np
 
@@ -85,6 +86,9 @@ class Listing:
 
     def of_classes(self, classes: Sequence[str]) -> "Listing":
         """Drop other classes' items; where items have several labels, drop just those labels."""
+        # macOS names folders with decomposed accents, and editors type composed ones.
+        spellings = {normalize("NFC", label): label for label in self.classes}
+        classes = [spellings.get(normalize("NFC", label), label) for label in classes]
         for label in classes:
             if label not in self.classes:
                 mend = suggestion(label, self.classes) if self.classes else "It has no labels."
