@@ -61,11 +61,11 @@ class Corpus:
         count, sizes = len(self.names), self.listing.sizes
         fewest, most = BLOCK_ITEMS
         share = max(self.item_bytes(extractor) / BLOCK_BYTES, 1 / most)
-        share = 2 ** np.round(np.log2(max(share, min(LEAST_BLOCKS / count, 1 / fewest))))
+        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / count, 1 / fewest))))
         if self.listing.reader.max_side and not self.listing.reader.arrays:
             return np.full(count, share)
         # With no limit on their size, files many times the usual size give that many more bytes.
-        usual = max(np.mean(sizes[list(self.probes)]), 1)
+        usual = max(float(np.mean(sizes[list(self.probes)])), 1)
         return share * 4 ** np.floor(np.log2(np.maximum(sizes / usual, 1)) / 2)
 
     def suited(self, arm: Arm, session: Session) -> list[Channel]:

@@ -58,7 +58,8 @@ class Extraction:
         return [listing.items[i] if listing.stamps[i] is not None else None for i in block.indices]
 
     def collect(self) -> None:
-        digests, lively, skipped = [], [], {}
+        digests, lively = [], []
+        skipped: dict[int, str] = {}
         for block in self.blocks:
             self.session.check(entry := self.entry(block))
             attrs = entry.attrs()

@@ -183,7 +183,8 @@ class Plan(Memo):
 
     def _classify(self, jobs: list[Job], for_export: bool) -> None:
         """Encoding, tiles and machines go in one graph, so that no worker waits for a stage."""
-        session, needs = self.session, []
+        session = self.session
+        needs: list[tuple[Signatures, IntArray]] = []
 
         def find_needs(job: Job) -> None:
             wanted = job.result is None or session.missing(job.result)
