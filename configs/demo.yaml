@@ -2,7 +2,7 @@
 # with train/<class> and test/<class>.
 dataset: {name: demo}
 descriptor: {kind: dense_sift, patch: 16, step: 8}
-codebook: {kind: kmeans, size: 256}
+codebook: {kind: kmeans, size: 1000}
 coding: {kind: soft, neighbors: 5, sigma: auto}
 pooling: {kind: max, pyramid: [1]}
 classifier: {kind: svm, kernel: linear, C: auto}

@@ -39,7 +39,7 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, c
     Path("new-photos").mkdir()
     for label in ("brick", "grass"):
         Path("photos", label).mkdir(parents=True)
-        for number, crop in enumerate(crops(PICTURES[label](), "train", 5)):
+        for number, crop in enumerate(crops(PICTURES[label](), "train", 10)):
             Image.fromarray(crop).save(f"photos/{label}/{number}.png")
         for number, crop in enumerate(crops(PICTURES[label](), "test", 2)):
             Image.fromarray(crop).save(f"new-photos/{label}{number}.jpg")
@@ -53,5 +53,5 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, c
     assert list(similar) == sorted(cosines, key=cosines.get, reverse=True)[:5]
 
     names = follow("python.md")
-    assert names["search"].predict(paths).tolist() == ["brick"] * 5 + ["grass"] * 5
+    assert names["search"].predict(paths).tolist() == ["brick"] * 10 + ["grass"] * 10
     assert names["codes"].shape == (81, 41)
