@@ -74,6 +74,7 @@ class Bench:
         with Pool(Where(workers=16), store=self.work / "idle", logs=self.work / "logs") as pool:
             while pool.size() < 16:
                 pool.run([Task("start", time.sleep, 0.1)])
+            pool.run([Task("start", time.sleep, 0.5) for _ in range(32)])  # Each worker's first.
             for pause in (0, 0.05, 0.2):
                 tasks = [Task("sleep", time.sleep, pause) for _ in range(count)]
                 started, cpu = time.perf_counter(), time.process_time()

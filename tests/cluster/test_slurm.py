@@ -58,12 +58,18 @@ def test_workers_retire_before_their_walltime_and_a_new_job_takes_over(
         time.sleep(0.5)
         return number
 
-    with connected(cluster=cluster_file(walltime="0:12", replacements=0)) as connection:
-        for number in range(20):
+    def jobs_seen():
+        return len(set((tmp_path / "jobs").read_text().split()))
+
+    # The walltime must leave a busy machine the time to start a worker.
+    with connected(cluster=cluster_file(walltime="0:40", replacements=0)) as connection:
+        for number in range(100):
             task = connection.client.submit(work, number)
             until(task.done, connection)
             assert task.result() == number
-    assert len(set((tmp_path / "jobs").read_text().split())) >= 2
+            if jobs_seen() == 2:
+                break
+    assert jobs_seen() == 2
 
 
 def test_a_bad_partition_is_refused_before_any_job(connected, cluster_file):
