@@ -52,15 +52,17 @@ def test_the_test_part_has_no_say_in_the_model_unless_it_is_included(channels):
 
 
 @pytest.mark.parametrize(
-    ("coding", "few", "fit_on"), [("vlad", 7, "train"), ("vlad", 6, "all"), ("hard", 7, "all")]
+    ("given", "few", "fit_on", "warned"),
+    [("auto", 7, "train", False), ("auto", 6, "all", False), ("all", 7, "all", True)],
 )
-def test_few_items_are_not_scored_on_residuals_from_a_shared_codebook(
-    coding, few, fit_on, monkeypatch
+def test_few_items_are_not_scored_unawares_on_residuals_from_a_shared_codebook(
+    given, few, fit_on, warned, monkeypatch
 ):
-    monkeypatch.setattr("softbow.training.FEW_ITEMS", few)
+    monkeypatch.setattr("softbow.stages.corpus.FEW_ITEMS", few)
     write_dataset("photos", per_class=2, side=48)
-    plane_after("--set", f"coding={coding}")
+    plane_after("--set", "coding=vlad", "--set", f"codebook.fit_on={given}")
     assert read_rows("model/summary.csv")[0]["fit_on"] == fit_on
+    assert ("far too low" in Path("model/report.html").read_text()) == warned
 
 
 def test_folds_are_lowered_to_what_the_readable_items_fill():

@@ -2,7 +2,7 @@
 dataset: {max_side: 256}
 descriptor: {kind: dense_sift, patch: [16, 32], step: [8, 16]}
 transform: {root: true, pca: 64, xy: 0.5}
-codebook: {size: 64, shrink: true, fit_on: all}
+codebook: {size: 64, shrink: true, fit_on: auto}
 coding: {kind: fisher}
 pooling: {kind: average, pyramid: [1]}
 channels:
@@ -12,4 +12,8 @@ channels:
     descriptor: {kind: color_moments, patch: 16, step: 12}
     transform: {root: false, pca: 32, xy: 0.1}
     codebook: {size: 32}
+  - name: counts  # Residuals say little of a word that only one class has. Its count does.
+    codebook.kind: gmm
+    coding: {kind: hard}
+    pooling: {power: 0.5}
 classifier: {kind: kda, kernel: linear, combine: tuned}

@@ -3,7 +3,7 @@
 dataset: {max_side: 320}
 descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80}
-codebook: {size: 128, shrink: true, fit_on: all}
+codebook: {size: 128, shrink: true, fit_on: auto}
 coding: {kind: fisher}
 pooling: {kind: average, pyramid: [1]}
 channels:
@@ -15,4 +15,8 @@ channels:
     only: color
     descriptor: {kind: color_moments, patch: [16, 32], step: [8, 12]}
     transform: {root: false, pca: 48}
+  - name: counts  # Residuals say little of a word that only one class has. Its count does.
+    codebook.kind: gmm
+    coding: {kind: hard}
+    pooling: {power: 0.5}
 classifier: {kind: kda, kernel: linear, combine: tuned}

@@ -1,8 +1,19 @@
-"""The two failures that a user is told about in one line, with no traceback."""
+"""The failures that a user is told about in one line, with no traceback."""
 
 
 class InputError(ValueError):
     """The config or the data is wrong. The command exits with status 2."""
+
+
+class TooManyFolds(InputError):
+    """The items can be split, but into no more than `folds` folds."""
+
+    def __init__(self, asked: int, cause: str, mend: str, folds: int) -> None:
+        super().__init__(asked, cause, mend, folds)
+        self.asked, self.cause, self.mend, self.folds = asked, cause, mend, folds
+
+    def __str__(self) -> str:
+        return f"dataset.splits.folds is {self.asked}, but {self.cause}. {self.mend}"
 
 
 class RunError(RuntimeError):

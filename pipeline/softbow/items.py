@@ -55,4 +55,4 @@ class DescriptorSet:
         """The (n, 2) centers as fractions of the width and height."""
         if self.frames is None:
             return None
-        return self.frames[:, :2] / np.array(self.extent, np.float32)
+        return np.divide(self.frames[:, :2], self.extent, dtype=np.float32)

@@ -12,7 +12,7 @@ from softbow.descriptors.sift import DenseSift
 from softbow.errors import InputError
 from softbow.model import Model
 from softbow.storage.entries import FORMAT_VERSION
-from softbow.storage.models import read_codebook, read_model, staged_model
+from softbow.storage.models import read_model, read_vocabulary, staged_model
 from tests.commands import TINY, contents, fitted_on, saved
 from tests.drawing import write_dataset
 
@@ -101,14 +101,24 @@ def test_an_interrupted_save_leaves_the_earlier_model(fitted, images, tmp_path):
 def test_a_model_lends_its_codebook(images, tmp_path):
     fitted = fitted_on(images, tmp_path, TINY | METHODS["channels"])
     model = saved(fitted, tmp_path / "model")
-    assert read_codebook(model, "color")["words"].shape == (5, 384)
+    assert read_vocabulary(model, "color").state["words"].shape == (5, 384)
     with pytest.raises(InputError, match="Choose from: grey, color"):
-        read_codebook(model, None)
+        read_vocabulary(model, None)
     with pytest.raises(InputError, match='Did you mean "grey"'):
-        read_codebook(model, "gray")
+        read_vocabulary(model, "gray")
     codebook = {"kind": "file", "path": str(model), "channel": "grey"}
     [borrower] = fitted_on(images, tmp_path, TINY | {"codebook": codebook}).channels
     assert_array_equal(*(c.vocabulary.state["words"] for c in (borrower, fitted.channels[0])))
+
+
+def test_borrowed_words_keep_the_axes_that_they_were_learned_in(images, tmp_path):
+    config = TINY | {"transform": {"pca": 8}}
+    lender = fitted_on(images, tmp_path, config)
+    codebook = {"kind": "file", "path": str(saved(lender, tmp_path / "model"))}
+    others = write_dataset(tmp_path / "others", classes=2, per_class=3, seed=5)
+    borrower = fitted_on(others, tmp_path, config | {"codebook": codebook})
+    axes = (fitted.channels[0].vocabulary.projection["axes"] for fitted in (borrower, lender))
+    assert_array_equal(*axes)
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))

@@ -1,14 +1,14 @@
 """What every way of making a codebook provides."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from softbow.arrays import FloatArray
 from softbow.learning import State
-from softbow.section import Section
+from softbow.section import Section, refuse
 
 SAMPLE_PER_WORD = 256
 SAMPLE_RANGE = (100_000, 400_000)
@@ -16,10 +16,11 @@ SAMPLE_RANGE = (100_000, 400_000)
 
 class CodebookSource(Section):
     kind: str
-    fit_on: Literal["train", "all"] = Field(
+    fit_on: Literal["train", "all", "auto"] = Field(
         "train",
         description="Learn transform, words and sigma from each split's training items, "
-        "or once from the unlabelled descriptors of all items.",
+        "or once from the unlabelled descriptors of all items. "
+        "`auto` is `all` from 1,000 items up.",
     )
 
     version: ClassVar[int] = 1
@@ -49,6 +50,12 @@ class CodebookLearner(CodebookSource):
         False,
         description="With fewer than 40 descriptors a word, learn fewer words and say so.",
     )
+
+    @model_validator(mode="after")
+    def _check_sample(self) -> Self:
+        if self.sample_count() < self.size:
+            raise refuse("sample", f"{self.sample} descriptors cannot give {self.size} words")
+        return self
 
     def sample_count(self) -> int:
         if self.sample != "auto":

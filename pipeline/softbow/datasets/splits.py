@@ -12,7 +12,7 @@ from softbow.arrays import BoolArray, IntArray
 from softbow.datasets.files import read_lines
 from softbow.datasets.folds import fold_numbers, places, unit_names
 from softbow.datasets.listing import Listing
-from softbow.errors import InputError
+from softbow.errors import InputError, TooManyFolds
 from softbow.items import Split
 from softbow.section import Section, refuse
 from softbow.seeds import hashes
@@ -85,19 +85,16 @@ class KFold(Protocol):
         label, count = _smallest_class(listing, usable)
         if count < self.folds:
             mend = f"Set dataset.splits.folds={count}" if count > 1 else "Add more"
-            raise InputError(
-                f'dataset.splits.folds is {self.folds}, but class "{label}" has '
-                f"{_count(listing, count)}. {mend}, or leave the class out with dataset.classes."
-            )
+            cause = f'class "{label}" has {_count(listing, count)}'
+            mend += ", or leave the class out with dataset.classes."
+            raise TooManyFolds(self.folds, cause, mend, count)
         indices = np.flatnonzero(usable)
         items = [listing.items[index] for index in indices.tolist()]
         fold = fold_numbers(items, listing.truth[indices], self.folds, seed)
         if (groups := len(np.unique(fold))) < self.folds:
             mend = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."
-            raise InputError(
-                f"dataset.splits.folds is {self.folds}, but the groups of {listing.name} "
-                f"fill only {groups}. {mend}"
-            )
+            cause = f"the groups of {listing.name} fill only {groups}"
+            raise TooManyFolds(self.folds, cause, mend, groups)
         return [Split(indices[fold != k], NOTHING, indices[fold == k]) for k in range(self.folds)]
 
 

@@ -9,6 +9,7 @@ from statistics import mean
 import numpy as np
 
 from softbow.arrays import FloatArray
+from softbow.coding.base import Aggregating
 from softbow.config.arm import Arm, Channel
 from softbow.datasets import Listing, Probe, Reader
 from softbow.descriptors.base import Descriptor
@@ -20,6 +21,9 @@ from softbow.stages.session import Session
 from softbow.stages.suspects import answers_apart
 
 PROBES = 12
+FEW_ITEMS = 1000
+"""Residuals sum to zero over the items that a codebook was fitted to. Among few items, that sets
+each against the others of its class, and a test item among them scores far too low."""
 BLOCK_BYTES = 32 * 2**20
 BLOCK_ITEMS = (8, 256)
 LEAST_BLOCKS = 16
@@ -89,7 +93,15 @@ class Corpus:
             session.note(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
             transform = transform.model_copy(update={"xy": 0.0})
             pooling = pooling.model_copy(update={"pyramid": (1,)})
-        return replace(channel, transform=transform, pooling=pooling)
+        codebook, few = channel.codebook, len(self.names) < FEW_ITEMS
+        if codebook.fit_on == "auto":
+            codebook = codebook.model_copy(update={"fit_on": "train" if few else "all"})
+        elif few and codebook.fit_on == "all" and isinstance(channel.coding, Aggregating):
+            session.note(
+                f"With as few items as {name} has, codebook.fit_on=all can make "
+                f"{channel.coding.kind} score far too low. Use train."
+            )
+        return replace(channel, transform=transform, codebook=codebook, pooling=pooling)
 
 
 def survey(listing: Listing, *, apart: bool) -> Corpus:

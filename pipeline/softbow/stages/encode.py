@@ -39,7 +39,7 @@ class Rows(NamedTuple):
     parts: int
     width: int
 
-    def count(self) -> int:
+    def length(self) -> int:
         return sum(len(rows) for _, rows in self.pieces)
 
     def entries(self) -> list[Entry]:
@@ -49,7 +49,7 @@ class Rows(NamedTuple):
         return digest([(entry.key, rows) for entry, rows in self.pieces])
 
     def read(self, part: int, out: FloatArray | None = None) -> FloatArray:
-        out = np.empty((self.count(), self.width), np.float32) if out is None else out
+        out = np.empty((self.length(), self.width), np.float32) if out is None else out
         first = 0
         for entry, rows in self.pieces:
             read_rows(entry, part, rows, out[first : first + len(rows)])
@@ -59,7 +59,7 @@ class Rows(NamedTuple):
 
 def read_whole(channels: Sequence[Rows]) -> FloatArray:
     """The parts of each channel, end to end."""
-    out = np.empty((channels[0].count(), sum(c.parts * c.width for c in channels)), np.float32)
+    out = np.empty((channels[0].length(), sum(c.parts * c.width for c in channels)), np.float32)
     first = 0
     for rows in channels:
         for part in range(rows.parts):

@@ -118,7 +118,7 @@ def draw_words(
         words, distances = (column[:, 0] for column in query.nearest(1))
         votes[row] = np.bincount(words, minlength=votes.shape[1]).clip(0, MOST_VOTES)
         order = np.argsort(distances, kind="stable")
-        used, firsts = np.unique(words[order], return_index=True)
+        used, firsts = np.unique(words[order].astype(int), return_index=True)
         assert found.frames is not None
         nearest[row, used], frames[row, used] = (
             distances[order[firsts]],
@@ -126,7 +126,8 @@ def draw_words(
         )
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
     image = cache(lambda row: np.asarray(reader.read(items[row])[0]))
-    listed, patches = [], []
+    listed = []
+    patches: list[Array] = []
     for label in np.flatnonzero(truth.any(axis=0)).tolist():
         image.cache_clear()
         for word in np.argsort(-shares[label], kind="stable")[:WORDS_PER_CLASS].tolist():

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -128,11 +129,6 @@ class Lesson:
                 f"{name} is too small for a codebook of {learner.size} words, so it has {size}."
             )
             learner = learner.model_copy(update={"size": size})
-        if learner.sample_count() < learner.size:
-            raise InputError(
-                f"codebook.size is {learner.size}, but codebook.sample is {learner.sample} "
-                "descriptors. Lower the one or raise the other."
-            )
         if 0 < available < learner.size:
             raise InputError(
                 f"codebook.size is {learner.size}, but the items of {name} to learn from have "
@@ -178,11 +174,13 @@ def shard_count(descriptors: int, words: int, dimensions: int) -> int:
 
 
 def given_codebook(source: CodebookSource, dimensions: int) -> State:
+    """A model's words come with the principal axes that they lie in, if it has any."""
     path = getattr(source, "path", "")
     if os.path.isdir(path):
-        from softbow.storage.models import read_codebook
+        from softbow.storage.models import read_vocabulary
 
-        state = read_codebook(path, getattr(source, "channel", None))
+        lent = read_vocabulary(Path(path), getattr(source, "channel", None))
+        state = lent.state | _prefixed(lent.projection or {})
     else:
         state = source.given() or {}
     if (found := state["words"].shape[1]) != dimensions:
@@ -191,6 +189,10 @@ def given_codebook(source: CodebookSource, dimensions: int) -> State:
             f"{dimensions} after their transform. Use the settings that the words were made with."
         )
     return state
+
+
+def _prefixed(projection: State) -> State:
+    return {PCA + name: array for name, array in projection.items()}
 
 
 def shard(
@@ -209,7 +211,7 @@ def publish(entry: Entry, state: State, projection: Entry | None, about: str) ->
     variances = state.get("variances")
     shared = variances is not None and np.ptp(variances) == 0
     entry.write(
-        state | {PCA + name: array for name, array in axes.items()},
+        _prefixed(axes) | state,
         about=about,
         words=len(state.get("words", ())),
         mixture=variances is not None,

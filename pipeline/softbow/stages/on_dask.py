@@ -42,7 +42,9 @@ def run_on(
             except Empty:
                 continue
             future = futures.pop(task)
-            result = _outcome(connection, future, fetch=task in kept)
+            # Most tasks return None, and the news of their end says so.
+            fetch = task in kept and future.type is not type(None)
+            result = _outcome(connection, future, fetch=fetch)
             future.release()
             if task in kept:
                 results[task] = result

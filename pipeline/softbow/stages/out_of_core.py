@@ -52,7 +52,8 @@ class Trainer:
         count = len(split.train)
         mean = sums[1] / count
         spread = Spread(count, mean, max(sums[0] / count - float(mean @ mean), 0.0))
-        cost, plane = self.linear.C, np.zeros((len(mean) + 1, labels.truth.shape[1]))
+        cost = self.linear.C
+        plane: FloatArray = np.zeros((len(mean) + 1, labels.truth.shape[1]))
         if cost == "auto":
             cost, plane = self._tune(
                 np.concatenate([split.train, split.val]), labels, spread, plane
@@ -103,7 +104,7 @@ class Trainer:
 
     def _groups(self, indices: IntArray) -> list[Group]:
         chunks = chunks_of(self.channels, indices)
-        edges = np.cumsum([0, *(chunk[0].count() for chunk in chunks)])
+        edges = np.cumsum([0, *(chunk[0].length() for chunk in chunks)])
         count = group_count(len(indices) * sum(channel.item_bytes for channel in self.channels))
         cuts = np.unique(np.searchsorted(edges, np.linspace(0, len(indices), count + 1))).tolist()
         return [
@@ -138,7 +139,7 @@ def added(terms: Sequence[tuple[float, FloatArray]]) -> tuple[float, FloatArray]
 
 def moments(chunks: list[list[Rows]]) -> tuple[float, FloatArray]:
     """The sum of squared norms, and the sum of signatures."""
-    total = (0.0, np.zeros(1))
+    total: tuple[float, FloatArray] = (0.0, np.zeros(1))
     for signatures in map(read_whole, chunks):
         energy = np.einsum("ij,ij->i", signatures, signatures).sum(dtype=np.float64)
         total = added([total, (float(energy), signatures.sum(axis=0, dtype=np.float64))])

@@ -64,9 +64,8 @@ def fingerprint(folder: Path) -> str:
     return str(_header(folder).get("checksum"))
 
 
-def read_codebook(folder: Path, channel: str | None) -> State:
-    """The words of one channel, with their variances and priors if they are a mixture's."""
-    channels = {found.name: found for found in read_model(Path(folder)).channels}
+def read_vocabulary(folder: Path, channel: str | None) -> Vocabulary:
+    channels = {found.name: found for found in read_model(folder).channels}
     if channel is None and len(channels) > 1:
         raise InputError(
             f"codebook.channel: {folder} has several channels. Choose from: {', '.join(channels)}."
@@ -74,7 +73,7 @@ def read_codebook(folder: Path, channel: str | None) -> State:
     if channel is not None and channel not in channels:
         mend = suggestion(channel, channels) if len(channels) > 1 else "Leave the key out."
         raise InputError(f'codebook.channel: {folder} has no channel "{channel}". {mend}')
-    return channels[next(iter(channels)) if channel is None else channel].vocabulary.state
+    return channels[next(iter(channels)) if channel is None else channel].vocabulary
 
 
 @contextmanager
