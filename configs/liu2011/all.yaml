@@ -20,7 +20,7 @@ sweep:
         path: ${SOFTBOW_DATA}/scene15
         max_side: 300
         splits: {kind: per_class, train: 100, repeats: 10}
-      descriptor.gradient: forward
+      descriptor.gradient: forward  # Our choice for this set: see docs/results.md.
     UIUC 8-Sport:
       dataset:
         name: UIUC 8-Sport
@@ -37,6 +37,8 @@ sweep:
       codebook: {kind: dictionary, size: 1000, lambda: 0.3, fit_on: all}
       coding: {kind: sparse, lambda: 0.3}
     Localized soft with RootSIFT (not the paper's): {transform.root: true}
+arms:
+  Caltech-101, Soft: {coding.beta: 30}  # The best that the paper found there.
 report:
   rows: method
   columns: dataset

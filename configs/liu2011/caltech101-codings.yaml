@@ -1,5 +1,5 @@
 # Liu, Wang and Liu (2011), Table 1: the codings on Caltech-101.
-# The paper tunes the beta of soft assignment; 60 suits this SIFT on Scene-15. Its figures for hard
+# The beta of soft assignment is the best that the paper found on this set. Its figures for hard
 # assignment and sparse coding are quoted from other papers.
 dataset:
   name: Caltech-101
@@ -14,7 +14,7 @@ classifier: {kind: svm, kernel: linear, C: auto}
 sweep:
   method:
     Localized soft: {}
-    Soft: {coding.neighbors: all, coding.beta: 60}
+    Soft: {coding.neighbors: all, coding.beta: 30}
     LLC: {coding: {kind: llc, neighbors: 5}}
     Hard: {coding: {kind: hard}}
     Sparse: {coding: {kind: sparse, lambda: 0.3}}

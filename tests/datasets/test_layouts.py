@@ -108,6 +108,15 @@ def test_a_bad_voc_file_is_named_with_its_place(voc, name, old, new, message):
         VocAction(path=str(voc)).listing()
 
 
+def test_an_unlabelled_test_set_is_not_scored_on_training_persons(voc):
+    for path in (voc / "ImageSets/Action").glob("*_val.txt"):
+        path.write_text("2010_2  1 0\n")
+    with pytest.raises(InputError, match=r"test_set: .* has no labels"):
+        splits_of(VocAction(path=str(voc)))
+    listing = VocAction(path=str(voc), splits={"kind": "kfold"}).listing()
+    assert listing.result_files(np.array([0]), np.zeros((1, 2))) == {}
+
+
 def test_the_real_lists_give_the_persons_of_2010(data, voc):
     lists = voc / "ImageSets/Action"
     shutil.rmtree(lists)

@@ -13,6 +13,7 @@ from softbow.arrays import FloatArray, IntArray
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up, read_lines
 from softbow.datasets.listing import Listing
+from softbow.datasets.splits import Given, Protocol
 from softbow.errors import InputError
 from softbow.items import Item, Part
 
@@ -72,8 +73,18 @@ class VocAction(Dataset):
 
     def listing(self) -> Listing:
         listing = super().listing()
+        if not listing.given or self.splits not in (None, Given()):
+            return listing  # Only the challenge's own test set gives its result files.
         files = partial(_result_files, listing.items, listing.classes, self.test_set)
         return replace(listing, result_files=files)
+
+    def protocol(self, listing: Listing) -> Protocol:
+        if self.splits is None and not listing.given:
+            raise InputError(
+                f'dataset.test_set: "{self.test_set}" or "{self.train_set}" has no labels, so '
+                "there is nothing to score. Set dataset.splits.kind=kfold, or test on val."
+            )
+        return super().protocol(listing)
 
     def _persons(self, root: Path, image_set: str) -> dict[tuple[str, int], Person]:
         persons: dict[tuple[str, int], Person] = {}

@@ -16,6 +16,7 @@ from softbow.stages.extract import Extraction
 from softbow.stages.learn import Learned, Lesson, load
 from softbow.stages.samples import Pick, Sample, gather
 from softbow.stages.session import Session
+from softbow.storage.about import brief
 from softbow.storage.descriptor_blocks import read_block, write_block
 from softbow.storage.entries import Entry
 
@@ -74,9 +75,15 @@ class Smoothing:
         traces = [entry.attrs() for entry in self.curves]
         optima = np.array([trace["best"] for trace in traces])
         lesson = self.lesson
-        words = f"{lesson.source.kind}, {self.words} words" + ", root" * lesson.transform.root
+        label = [
+            lesson.extraction.about,
+            brief(lesson.transform),
+            brief(lesson.source, "size", "fit_on", "shrink"),
+            f"{self.words} words, {self.unresolved.smoothing()} neighbors",
+            f"seed {lesson.seed}" if lesson.seed else "",
+        ]
         return SigmaCurve(
-            label=f"{lesson.extraction.about}, {words}, {self.unresolved.smoothing()} neighbors",
+            label=", ".join(filter(None, label)),
             sigmas=np.array(traces[0]["sigmas"]),
             errors=np.array([trace["errors"] for trace in traces]),
             optima=optima,
