@@ -176,3 +176,17 @@ def test_bad_input_is_refused_by_name(paths, labels):
         BagOfWords().set_params(codebook__sise=3).fit(paths, labels)
     with pytest.raises(InputError, match="config has 2 arms"):
         BagOfWords({"sweep": {"seed": [0, 1]}}).fit(paths, labels)
+
+
+def test_a_change_of_kind_drops_the_keys_that_the_new_kind_lacks():
+    estimator = BagOfWords(coding={"kind": "soft", "beta": 10, "exact": True})
+    assert estimator.set_params(coding__kind="hard").coding == {"kind": "hard", "exact": True}
+
+
+def test_pillow_images_are_read_by_their_colors_and_columns_have_names(tmp_path):
+    paths = sorted(write_dataset(tmp_path, per_class=2, side=48, color=True).glob("*/*"))
+    estimator = BagOfWords(TINY).fit(paths).set_output(transform="pandas")
+    palette = Image.open(paths[0]).quantize(16)
+    table = estimator.transform([palette, palette.convert("RGB")])
+    assert list(table.columns[:2]) == ["bagofwords0", "bagofwords1"]
+    assert table.iloc[0].equals(table.iloc[1])

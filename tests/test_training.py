@@ -135,3 +135,43 @@ def test_a_failure_leaves_the_earlier_model_and_its_report(monkeypatch):
     assert ended.status == 1
     assert "No model was saved" in ended.err
     assert contents(Path("model")) == before
+
+
+def test_a_run_and_a_model_never_share_a_folder():
+    write_dataset("photos", per_class=5, side=48)
+    run = ("run", "tiny.yaml", "--data", "photos", "--out")
+    assert softbow(*run, "results").status == softbow(*TRAIN).status == 0
+    before = contents(Path("results")), contents(Path("model"))
+    assert "holds the results of a run" in refusal(*TRAIN, "--out", "results")
+    assert "holds a model" in refusal(*run, "model")
+    assert (contents(Path("results")), contents(Path("model"))) == before
+
+
+def test_the_datas_own_split_wins_over_the_configs_but_not_over_set():
+    write_dataset("photos/train", per_class=3, side=48)
+    write_dataset("photos/test", per_class=2, side=48, seed=1)
+    Path("tiny.yaml").write_text(json.dumps(TINY | {"dataset": {"splits": {"folds": 2}}}))
+    plane_after()
+    assert all(row["path"].startswith(row["part"]) for row in read_rows("model/splits.csv"))
+    plane_after("--set", "dataset.splits.folds=3")
+    assert len(read_rows("model/results.csv")) == 3
+
+
+def test_an_arm_is_found_by_its_written_name_when_set_changes_its_axis():
+    write_dataset("photos", per_class=5, side=48)
+    sweep = {"dataset": {"path": "photos"}, "sweep": {"codebook.size": [6, 8]}}
+    Path("tiny.yaml").write_text(json.dumps(TINY | sweep))
+    assert plane_after("--arm", "codebook.size=8", "--set", "codebook.size=5").shape == (6, 3)
+
+
+@pytest.mark.parametrize("flag", ["--store", "--out"])
+def test_a_url_is_not_taken_for_a_folder(flag):
+    write_dataset("photos", per_class=5, side=48)
+    assert "looks like a URL" in refusal(*TRAIN, flag, "s3://bucket/x")
+    assert not Path("s3:").exists()
+
+
+def test_a_channel_whose_patches_outgrow_the_images_is_left_out():
+    write_dataset("photos", per_class=5, side=22)
+    plane_after("--set", "channels=[{name: small}, {name: large, descriptor: {patch: 24}}]")
+    assert [channel.name for channel in read_model(Path("model")).channels] == ["small"]

@@ -1,27 +1,27 @@
 # Koniusz and Mikolajczyk (2011): several descriptors on Flowers 17, their kernels combined.
-# The choice of channels is ours, as is the design of `segments`. The published figure is the one
+# The channels' settings are ours, as is the design of `segments`. The published figure is the one
 # that the paper quotes for the multiple kernel learning of Yan et al. (2010).
 dataset:
   kind: flowers17
   name: Flowers 17
   path: ${SOFTBOW_DATA}/flowers17
 descriptor: {kind: opponent_sift, detector: harris_laplace, points: 2300}
-codebook: {kind: kmeans, size: 4000, fit_on: all}
+transform: {root: true, xy: 0.3}
+codebook: {kind: kmeans, size: 1500, sample: 150000, fit_on: all}
 coding: {kind: soft, neighbors: all, sigma: auto}
-pooling: {kind: average, pyramid: [1], norm: l1}
+pooling: {kind: average, pyramid: [1], power: 0.5, norm: l1}
 classifier: {kind: kda, kernel: chi2}
 channels:
   - name: points
   - name: grid
     descriptor: {kind: dense_sift, patch: [16, 32], step: [8, 16]}
-    transform: {root: true}
-    codebook: {size: 2000}
   - name: color
-    descriptor: {kind: color_moments, patch: 16, step: 8}
+    descriptor: {kind: color_moments, patch: 8, step: 8}
+    transform: {root: false, xy: 0.1}
     codebook: {size: 1000}
   - name: segments
     descriptor: {kind: segments}
-    codebook: {size: 2000}
+    transform: {root: false}
 sweep:
   kernels:
     Average: {}

@@ -7,11 +7,13 @@ from typing import Any
 
 from softbow.cluster import Where
 from softbow.config.loading import Sweep, load_config
+from softbow.errors import InputError
 from softbow.outcome import Outcome
 from softbow.report import Tables, check_out, write_outputs
 from softbow.report.tables import tabulate
 from softbow.stages.runner import score
 from softbow.storage.entries import default_store
+from softbow.storage.models import GROUP
 from softbow.terminal import console
 from softbow.workspace import Workspace
 
@@ -62,6 +64,8 @@ def run(
 def run_sweep(sweep: Sweep, workspace: Workspace, out: Path | None) -> tuple[Outcome, Tables]:
     if out is not None:
         check_out(out, sweep.file)
+        if (out / GROUP).exists():
+            raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     with workspace.pool() as pool:
         outcome = score(sweep, workspace.store, pool)
     return outcome, tabulate(outcome) if out is None else write_outputs(outcome, out)

@@ -172,11 +172,14 @@ def train(
       softbow train photos --out model --config presets/fast
     """
     from softbow import training
-    from softbow.config.loading import load_config
 
     workspace = _workspace(store, workers, cluster, scheduler)
-    sweep = load_config(config, data=data, overrides=overrides).only(arm)
-    _conclude(*training.train(sweep, workspace, out, include_test=include_test), out)
+    sweep = training.chosen_arm(config, arm, data, overrides or [])
+    keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
+    scored = training.train(
+        sweep, workspace, out, include_test=include_test, keep_splits=keep_splits
+    )
+    _conclude(*scored, out)
     print(f"Model: {out}")
 
 

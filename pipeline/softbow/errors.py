@@ -1,5 +1,8 @@
 """The failures that a user is told about in one line, with no traceback."""
 
+import os
+import re
+
 
 class InputError(ValueError):
     """The config or the data is wrong. The command exits with status 2."""
@@ -14,6 +17,12 @@ class TooManyFolds(InputError):
 
     def __str__(self) -> str:
         return f"dataset.splits.folds is {self.asked}, but {self.cause}. {self.mend}"
+
+
+def refuse_url(flag: str, path: str | os.PathLike[str]) -> None:
+    """`Path` has folded the two slashes of a URL into one by now."""
+    if re.match(r"[a-z][a-z0-9+]+:/", os.fspath(path)):
+        raise InputError(f"{flag}: {path} looks like a URL. Give a path on a file system.")
 
 
 class RunError(RuntimeError):

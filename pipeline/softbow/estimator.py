@@ -18,7 +18,7 @@ from softbow.classifiers.base import NoClassifier
 from softbow.cluster import Where
 from softbow.config.arm import Arm
 from softbow.config.loading import load_config
-from softbow.config.schema import ARM_KEYS, RIVALS
+from softbow.config.schema import ARM_KEYS, FAMILIES, RIVALS
 from softbow.errors import InputError
 from softbow.held import held_listing, holds_descriptors, in_callers_terms
 from softbow.model import Model, as_inputs
@@ -95,7 +95,10 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             name, *address = key.split("__")
             value = params[key]
             if address and name in SECTIONS:
-                value = _with_key(self.get_params()[name], address, value)
+                section = self.get_params()[name]
+                if address == ["kind"] and name in FAMILIES:
+                    section = _inherited(section, FAMILIES[name].kinds.get(value))
+                value = _with_key(section, address, value)
             elif address:
                 raise InputError(f"Invalid parameter {key!r}: {name} is not a section.")
             if name == "transform":
@@ -158,6 +161,11 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        check_is_fitted(self)
+        columns = range(self._model.transform([]).shape[1])
+        return np.array([f"bagofwords{column}" for column in columns], object)
+
     def _arm(self, scratch: Path, *, supervised: bool) -> Arm:
         params = self.get_params(deep=False)
         overrides = {name: params[name] for name in SECTIONS if params[name] is not None}
@@ -178,6 +186,14 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         if self.n_jobs in (None, 1):
             return None
         return Where(workers=None if self.n_jobs == -1 else self.n_jobs)
+
+
+def _inherited(section: Any, method: Any) -> Any:
+    """The keys of a section that a method of another kind has too."""
+    if method is None or not isinstance(section, Mapping):
+        return section
+    known = method.keys()
+    return {key: value for key, value in section.items() if key.partition(".")[0] in known}
 
 
 def _with_key(section: Any, address: list[str], value: Any) -> Any:

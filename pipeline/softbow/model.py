@@ -114,6 +114,8 @@ def as_inputs(items: Any) -> list[Input]:
 def _as_input(item: Any, index: int) -> Input:
     if isinstance(item, str | bytes | os.PathLike):
         return os.path.expanduser(os.fsdecode(item))
+    if getattr(item, "mode", None) in ("P", "PA", "CMYK", "LAB", "YCbCr", "HSV"):
+        item = item.convert("RGB")  # As an array, this Pillow image would be another picture.
     try:
         return np.asarray(item)
     except ValueError as error:

@@ -1,6 +1,6 @@
 """The `train` command: score one arm, then fit it and save it with its report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,26 +8,50 @@ from typing import Any
 from softbow.classifiers.base import Supervised
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
-from softbow.errors import RunError, TooManyFolds
+from softbow.datasets import Given
+from softbow.errors import InputError, RunError, TooManyFolds
 from softbow.outcome import Outcome
 from softbow.report import Tables, check_out, write_outputs
 from softbow.stages.pool import Pool
-from softbow.stages.runner import fit, own_split, score
+from softbow.stages.runner import fit, score
 from softbow.storage.entries import Store
-from softbow.storage.models import check_model_out, staged_model
+from softbow.storage.models import GROUP, check_model_out, staged_model
 from softbow.workspace import Workspace
 
 TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
 
 
+def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]) -> Sweep:
+    """`data` and `overrides` can rename arms, so a name is first sought without them."""
+    if arm is not None:
+        try:
+            written = load_config(config).only(arm)
+        except InputError:
+            pass
+        else:
+            sweep = load_config(written.arms[0].settings, data=data, overrides=overrides).only(None)
+            named = replace(sweep.arms[0], name=arm)
+            return replace(sweep, arms=[named], title=written.title, file=written.file)
+    return load_config(config, data=data, overrides=overrides).only(arm)
+
+
 def train(
-    sweep: Sweep, workspace: Workspace, out: Path, *, include_test: bool
+    sweep: Sweep, workspace: Workspace, out: Path, *, include_test: bool, keep_splits: bool
 ) -> tuple[Outcome, Tables]:
-    """`sweep` has one arm. If anything fails, an earlier model and its report stay as they were."""
+    """`sweep` has one arm. If anything fails, an earlier model and its report stay as they were.
+
+    The data's own split wins over the config's, unless `include_test` or `keep_splits` is set.
+    """
     check_out(out, sweep.file)
     check_model_out(out)
-    arm = sweep.arm(None)
-    blind = isinstance(arm.classifier, Supervised) and not include_test and own_split(arm)
+    if (out / "run.json").exists() and not (out / GROUP).exists():
+        raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
+    arm, blind = sweep.arm(None), False
+    if isinstance(arm.classifier, Supervised) and not include_test:
+        listing = arm.dataset.listing()
+        blind = isinstance(arm.dataset.protocol(listing), Given)
+        if listing.given and not (blind or keep_splits):
+            sweep, blind = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
     with workspace.pool() as pool:
         if blind:
             sweep = _blind_to_test(sweep)

@@ -99,6 +99,16 @@ def test_one_level_of_noise_is_flat(color):
     assert not np.ptp(to_float(noisy), axis=(0, 1)).any()
 
 
+@pytest.mark.parametrize("level", [0, 5, 200])
+def test_one_level_of_8_bits_is_flat_in_any_type_but_faint_texture_is_not(level, rng):
+    noisy = np.full((40, 40), level, np.uint8)
+    noisy[3, 3] += 1
+    for same in (noisy * np.uint16(257), noisy / np.float32(255)):
+        assert_allclose(to_float(same), to_float(noisy), atol=1e-6)
+    assert np.ptp(to_float(rng.random((40, 40)) / 1000)) > 0.9
+    assert np.ptp(to_float(rng.integers(0, 200, (40, 40), np.uint16))) > 0.9
+
+
 def test_negative_values_shift_a_stated_range_clips_and_a_mask_is_not_flat():
     assert to_float(np.array([[-2.0, 0, 6]])).tolist() == [[0, 0.25, 1]]
     assert to_float(np.array([[-2, 1, 6]]), range=4).tolist() == [[0, 0.25, 1]]

@@ -86,7 +86,15 @@ def _is_grey(pixels: Array) -> bool:
 
 def _is_flat(pixels: Array) -> bool:
     """Tell whether no band spans more than one level, which scaling would blow up into edges."""
-    return pixels.dtype.kind != "f" and all(
-        (part.max(axis=(0, 1)).astype(float) - part.min(axis=(0, 1)) <= 1).all()
-        for part in (pixels[::32, ::32], pixels)  # A few pixels settle it for most images.
-    )
+    for part in (pixels[::32, ::32], pixels):  # A few pixels settle it for most images.
+        span = np.max(part.max(axis=(0, 1)).astype(float) - part.min(axis=(0, 1)))
+        # An 8-bit image keeps its levels when it is saved in 16 bits or as floats.
+        level = 1 / 255 if pixels.dtype.kind == "f" else 257 if pixels.dtype == np.uint16 else 1
+        finest = span <= (pixels.dtype.kind != "f")
+        if not (finest or (span < 1.001 * level and _are_whole(part / level))):
+            return False
+    return True
+
+
+def _are_whole(values: Array) -> bool:
+    return bool(np.allclose(values, np.rint(values), rtol=0, atol=1e-4))

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from softbow.errors import InputError, RunError
+from softbow.errors import InputError, RunError, refuse_url
 from softbow.report.files import staged
 
 FORMAT_VERSION = 1
@@ -35,6 +35,7 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     `config_file` is the config being run. If that is the folder's own config.yaml, edits to it
     are carried into the new one, so it may be replaced. Nothing is created.
     """
+    refuse_url("--out", out)
     nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
     try:
         if not nearest.is_dir():

@@ -78,7 +78,10 @@ class Corpus:
         channels = [channel for channel in arm.channels if color or channel.only != "color"]
         if not channels:
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
-        return [self._suited(channel, session) for channel in channels]
+        fitting = [c for c in channels if self.descriptor_count(self.extractor(c.descriptor))]
+        for channel in (c for c in channels if fitting and c not in fitting):
+            session.note(f'Channel "{channel.name}" is left out: its patches outgrow the images.')
+        return [self._suited(channel, session) for channel in fitting or channels]
 
     def _suited(self, channel: Channel, session: Session) -> Channel:
         extractor, name = self.extractor(channel.descriptor), self.listing.name

@@ -84,11 +84,6 @@ def score(sweep: Sweep, store: Store, pool: Pool) -> Outcome:
     return outcome
 
 
-def own_split(arm: Arm) -> bool:
-    """Whether the arm's test items are the data's own, which a model should not be fitted on."""
-    return isinstance(arm.dataset.protocol(arm.dataset.listing()), Given)
-
-
 def fit(
     arm: Arm,
     store: Store,

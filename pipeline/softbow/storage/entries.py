@@ -18,7 +18,7 @@ import numpy as np
 from xxhash import xxh3_128
 
 from softbow.arrays import Array
-from softbow.errors import InputError, RunError
+from softbow.errors import InputError, RunError, refuse_url
 from softbow.version import __version__
 
 FORMAT_VERSION = 1
@@ -204,8 +204,7 @@ class Store:
 
 def default_store(given: str | os.PathLike[str] | None) -> Store:
     path = given or os.environ.get("SOFTBOW_STORE") or "softbow-store"
-    if "://" in os.fspath(path):
-        raise InputError(f"--store: {path} is a URL. Give a folder that every worker can reach.")
+    refuse_url("--store", path)
     store = Store(Path(path).expanduser().absolute())
     store.check()
     return store

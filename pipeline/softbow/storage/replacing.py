@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from softbow.errors import InputError, RunError
+from softbow.errors import InputError, RunError, refuse_url
 
 IGNORED = {"zarr.json", ".DS_Store"}
 
 
 def check_writable(path: Path) -> None:
     """Refuse a path at which nothing can be created. Nothing is."""
+    refuse_url("--out", path)
     nearest = next(folder for folder in path.resolve().parents if folder.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
