@@ -129,7 +129,7 @@ def kmeans(work):
         peer.train(sample, init_centroids=start)
         return peer.centroids
 
-    steps, iterations = KMeans().steps, faiss.ClusteringParameters().niter
+    steps, iterations = KMeans(size=size).step_count(), faiss.ClusteringParameters().niter
     ours(1)
     (our_time, words), (their_time, target) = (
         timed(lambda: ours(steps)),

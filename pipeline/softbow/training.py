@@ -1,6 +1,7 @@
 """The `train` command: score one arm, then fit it and save it with its report."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,17 +23,14 @@ TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test 
 
 
 def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]) -> Sweep:
-    """`data` and `overrides` can rename arms, so a name is first sought without them."""
-    if arm is not None:
-        try:
-            written = load_config(config).only(arm)
-        except InputError:
-            pass
-        else:
-            sweep = load_config(written.arms[0].settings, data=data, overrides=overrides).only(None)
-            named = replace(sweep.arms[0], name=arm)
-            return replace(sweep, arms=[named], title=written.title, file=written.file)
-    return load_config(config, data=data, overrides=overrides).only(arm)
+    """`data` and `overrides` can rename arms, so a name is also sought without them."""
+    sweep = load_config(config, data=data, overrides=overrides)
+    if arm is not None and all(other.name != arm for other in sweep.arms):
+        with suppress(InputError):
+            written = load_config(config).arm(arm).settings
+            alone = load_config(written, data=data, overrides=overrides)
+            return replace(alone, title=sweep.title, file=sweep.file)
+    return sweep.only(arm)
 
 
 def train(

@@ -21,11 +21,17 @@ class KMeans(CodebookLearner):
     """Minibatch k-means from k-means++ seeds."""
 
     kind: Literal["kmeans"] = "kmeans"
-    steps: PositiveInt = Field(12, description="The number of minibatch steps.")
+    steps: PositiveInt | Literal["auto"] = Field(
+        "auto",
+        description="The number of minibatch steps. `auto` is 12, or 20 for up to 256 words, "
+        "where steps cost little and each word matters more.",
+    )
     exact: bool = Field(False, description="Never search with 8-bit arithmetic.")
 
     def step_count(self) -> int:
-        return self.steps
+        if self.steps != "auto":
+            return self.steps
+        return 20 if self.size <= 256 else 12
 
     def start_count(self) -> int:
         return max(4 * self.size, 2048)
@@ -34,7 +40,7 @@ class KMeans(CodebookLearner):
         return {"words": values[seed_rows(values, self.size, rng)]}
 
     def statistics(self, state: State, shard: FloatArray, step: int) -> State:
-        values = minibatch(shard, step, self.steps, self.size)
+        values = minibatch(shard, step, self.step_count(), self.size)
         book = Codebook(state)
         moments = Moments.zeros(1, book.words, second=False)
         errors = np.zeros(len(values))
