@@ -1,4 +1,4 @@
-"""Small seeded textures that a tiny codebook tells apart."""
+"""Small seeded textures that a tiny codebook tells apart, and the files around them."""
 
 from pathlib import Path
 
@@ -28,3 +28,14 @@ def write_dataset(folder, *, classes=3, per_class=8, side=64, color=False, seed=
             image = draw(label, rng, classes=classes, side=side, color=color)
             Image.fromarray(image).save(folder / f"class{label}" / f"{number:02}.png")
     return folder
+
+
+def annotate(root, image, boxes, size=(50, 40)):
+    """Write the PASCAL VOC annotation of an image."""
+    objects = "".join(
+        "<object><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*box)
+        + "</bndbox></object>"
+        for box in boxes
+    )
+    shape = "<size><width>{}</width><height>{}</height></size>".format(*size)
+    (root / f"Annotations/{image}.xml").write_text(f"<annotation>{objects}{shape}</annotation>")

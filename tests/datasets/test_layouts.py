@@ -9,6 +9,7 @@ from scipy.io import savemat
 from softbow.datasets.auto import Auto
 from softbow.datasets.voc_action import VocAction
 from softbow.errors import InputError
+from tests.drawing import annotate
 
 FLOWERS = [f"jpg/image_{number:04}.jpg" for number in range(1, 1361)]
 
@@ -45,16 +46,6 @@ def test_real_flowers_have_the_labels_of_their_table(data):
         Auto(path=str(data / "flowers17" / end)).listing() for end in ("", "split.csv")
     )
     assert layout.items == table.items
-
-
-def annotate(root, image, boxes):
-    objects = "".join(
-        "<object><bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>".format(*box)
-        + "</bndbox></object>"
-        for box in boxes
-    )
-    size = "<size><width>50</width><height>40</height></size>"
-    (root / f"Annotations/{image}.xml").write_text(f"<annotation>{objects}{size}</annotation>")
 
 
 @pytest.fixture
