@@ -15,6 +15,7 @@ import psutil
 from benchmarks.timing import Row
 
 POLL_SECONDS = 0.25
+TURNS = 3
 
 
 class Finished(NamedTuple):
@@ -42,6 +43,10 @@ def run_module(*arguments):
     return Finished(time.perf_counter() - start, largest, len(seen), output)
 
 
+def median(runs):
+    return sorted(runs)[len(runs) // 2]
+
+
 def run_softbow(data, scratch, *settings):
     places = "--data", data, "--store", scratch / "store", "--out", scratch / "out"
     overrides = [f"--set={setting}" for setting in ("dataset.splits.repeats=1", *settings)]
@@ -64,17 +69,21 @@ def whole(work):
         run_softbow(small, scratch / "warm-up", *few)  # Kernels compile once for an install.
 
         data, settings = work.size((work.folder, ()), (small, few))
-        ours = run_softbow(data, scratch, *settings)
-        with open(scratch / "out/results.csv", encoding="utf-8-sig") as file:
+        turns = []
+        for turn in range(work.size(TURNS, 1)):
+            place = scratch / str(turn)
+            first = run_softbow(data, place, *settings)
+            script = run_module("benchmarks.peer_pipeline", data, place / "out/splits.csv", size)
+            turns.append((first, script, run_softbow(data, place, *settings)))
+        ours, theirs, again = map(median, zip(*turns, strict=True))
+        with open(place / "out/results.csv", encoding="utf-8-sig") as file:
             accuracy = float(next(csv.DictReader(file))["balanced_accuracy"])
-        theirs = run_module("benchmarks.peer_pipeline", data, scratch / "out/splits.csv", size)
-        again = run_softbow(data, scratch, *settings)
-        stages = json.loads((scratch / "out/run.json").read_text())["stages"]
+        stages = json.loads((place / "out/run.json").read_text())["stages"]
 
     peer = "VLFeat, faiss and scikit-learn, 2 processes"
     notes = (
         f"accuracy {accuracy:.2%} and {float(theirs.output):.2%}; largest process "
-        f"{ours.largest / 1e9:.2f} and {theirs.largest / 1e9:.2f} GB; one run each"
+        f"{ours.largest / 1e9:.2f} and {theirs.largest / 1e9:.2f} GB"
     )
     yield Row(
         "Scene-15, one split, empty store, 2 workers", ours.seconds, peer, theirs.seconds, notes
