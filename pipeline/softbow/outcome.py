@@ -40,6 +40,8 @@ class SigmaCurve:
     """(draws, sigmas): the mean squared error of a descriptor."""
     optima: FloatArray
     """(draws,): the sigma of least error in each draw."""
+    least: FloatArray
+    """(draws,): the error there."""
     best: float
     """What `sigma: auto` takes."""
 

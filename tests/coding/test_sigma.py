@@ -22,6 +22,8 @@ def test_curve_holds_the_error_of_eq_6(values, words, neighbors):
     curve = sigma_curve(values, Codebook({"words": words}), neighbors or "all")
     expected = [reference.reconstruction_error(values, words, s, neighbors) for s in curve.sigmas]
     assert_allclose(curve.errors, expected, rtol=1e-4)
+    at_best = reference.reconstruction_error(values, words, curve.best, neighbors)
+    assert_allclose(curve.least, at_best, rtol=1e-4)
 
 
 @pytest.mark.parametrize("scale", [1e-15, 255, 1e15])

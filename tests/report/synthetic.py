@@ -80,5 +80,6 @@ def make_curve(label="kmeans, 100 words", best=0.1):
     optima = best * np.array([0.96, 0.98, 1.0, 1.02, 1.04])
     octaves = np.log2(sigmas / optima[:, None])
     dip = np.exp(-(octaves**2)) * np.where(octaves > 0, 0.25, 0.06)
-    errors = np.where(octaves > 0, 0.4, 0.21) - dip + np.linspace(0, 0.02, 5)[:, None]
-    return SigmaCurve(label, sigmas, errors, optima, best)
+    offsets = np.linspace(0, 0.02, 5)
+    errors = np.where(octaves > 0, 0.4, 0.21) - dip + offsets[:, None]
+    return SigmaCurve(label, sigmas, errors, optima, 0.15 + offsets, best)

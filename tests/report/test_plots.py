@@ -64,6 +64,9 @@ def test_a_shared_curve_is_drawn_once_with_each_sigma_in_use():
     wide, near = figure.charts
     assert_allclose([series.marks[0].x for series in wide.series], np.log10(make_curve().optima))
     assert (wide.rules[0].x, wide.rug, near.rug) == (-1, [-1, 1], [-1])
+    for series in near.series:
+        lowest, (dot,) = min(series.line, key=lambda point: point.y), series.marks
+        assert_allclose((lowest.x, lowest.y), (dot.x, dot.y))
 
 
 @pytest.mark.parametrize("axis", ["coding.sigma_scale", "width"])

@@ -24,6 +24,7 @@ class Curve(NamedTuple):
     sigmas: FloatArray
     errors: FloatArray
     best: float
+    least: float
 
 
 def reconstruction_error(queries: Sequence[Query], encode: Callable[[Query], Codes]) -> float:
@@ -54,7 +55,7 @@ def sigma_curve(values: FloatArray, codebook: Codebook, neighbors: Neighbors) ->
         ):
             octave += direction
     best = _newton(cost, octave - stride, octave, octave + stride)
-    return Curve(unit * 2**OCTAVES, errors, unit * 2**best)
+    return Curve(unit * 2**OCTAVES, errors, unit * 2**best, cost(best))
 
 
 def _newton(cost: Callable[[float], float], low: float, at: float, high: float) -> float:

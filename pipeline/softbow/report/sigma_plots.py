@@ -87,10 +87,10 @@ def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
         sigmas, series = curve.sigmas[view], []
         places = np.log10(sigmas)
         for draw, errors in enumerate(curve.errors[:, view]):
-            optimum = float(curve.optima[draw])
-            line = [Point(x, y) for x, y in zip(places, errors, strict=True) if math.isfinite(y)]
+            optimum, height = float(curve.optima[draw]), float(curve.least[draw])
             place = math.log10(optimum)
-            height = float(np.interp(place, places, errors))
+            measured = sorted([*zip(places, errors, strict=True), (place, height)])
+            line = [Point(x, y) for x, y in measured if math.isfinite(y)]
             tip = f"Draw {draw + 1}: least error at sigma {short(optimum)}"
             marks = [Point(place, height, 0, tip)] if math.isfinite(height) else []
             series.append(Series("", draw, line, marks))

@@ -23,7 +23,7 @@ from softbow.storage.entries import Entry
 DRAWS = 5
 ITEMS_PER_DRAW = 10
 DESCRIPTORS_PER_ITEM = 800
-VERSION = 1
+VERSION = 2
 
 
 def plan_draws(
@@ -87,6 +87,7 @@ class Smoothing:
             sigmas=np.array(traces[0]["sigmas"]),
             errors=np.array([trace["errors"] for trace in traces]),
             optima=optima,
+            least=np.array([trace["least"] for trace in traces]),
             best=float(np.exp(np.log(optima).mean())),
         )
 
@@ -123,9 +124,10 @@ def store_draw(entry: Entry, picks: list[Pick], seed: int, about: str) -> None:
 
 
 def trace_curve(entry: Entry, learned: Learned, draw: Entry, neighbors: Neighbors) -> None:
-    sigmas, errors, best = sigma_curve(_values(learned, draw), load(learned).codebook, neighbors)
+    curve = sigma_curve(_values(learned, draw), load(learned).codebook, neighbors)
     about = f"sigma curve, {neighbors} neighbors"
-    entry.write({}, about=about, sigmas=sigmas.tolist(), errors=errors.tolist(), best=best)
+    sigmas, errors = curve.sigmas.tolist(), curve.errors.tolist()
+    entry.write({}, about=about, sigmas=sigmas, errors=errors, best=curve.best, least=curve.least)
 
 
 def measure_error(entry: Entry, learned: Learned, draws: list[Entry], coding: Coding) -> None:
