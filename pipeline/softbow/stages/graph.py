@@ -15,12 +15,19 @@ class Task:
     """A call to make once. An argument that is a task, or a list of tasks, stands for its result.
 
     A task may run twice, so it must do the same each time. It reads the entries of `after`.
+    It runs beside its inputs, unless it is `roaming`: then they follow it to any free worker.
     """
 
     def __init__(
-        self, stage: str, function: Callable[..., Any], *args: Any, after: Iterable["Task"] = ()
+        self,
+        stage: str,
+        function: Callable[..., Any],
+        *args: Any,
+        after: Iterable["Task"] = (),
+        roaming: bool = False,
     ) -> None:
         self.stage, self.function, self.args, self.after = stage, function, args, list(after)
+        self.roaming = roaming
 
     def inputs(self) -> Iterator["Task"]:
         for arg in self.args:

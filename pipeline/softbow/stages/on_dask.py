@@ -62,7 +62,12 @@ def _node(task: Task, keys: dict[Task, Any]) -> DaskTask:
         return TaskRef(keys[arg]) if isinstance(arg, Task) else DataNode(None, arg)
 
     return DaskTask(
-        keys[task], call, task.function, List(*map(spec, task.args)), *map(spec, task.after)
+        keys[task],
+        call,
+        task.function,
+        List(*map(spec, task.args)),
+        *map(spec, task.after),
+        _data_producer=task.roaming,
     )
 
 

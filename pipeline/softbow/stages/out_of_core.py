@@ -99,7 +99,10 @@ class Trainer:
         if not len(indices):
             return np.zeros((0, plane.shape[1]), np.float32)
         sent = Task("classify", np.asarray, plane.astype(np.float32))
-        parts = [Task("classify", decide, group.chunks, sent) for group in self._groups(indices)]
+        parts = [
+            Task("classify", decide, group.chunks, sent, roaming=True)
+            for group in self._groups(indices)
+        ]
         return np.asarray(self._result(Task("classify", np.concatenate, parts)))
 
     def _groups(self, indices: IntArray) -> list[Group]:
@@ -118,7 +121,9 @@ class Trainer:
         groups: list[Group],
         arguments: Callable[[slice], tuple[Any, ...]],
     ) -> tuple[float, FloatArray]:
-        terms = [Task("classify", function, g.chunks, *arguments(g.rows)) for g in groups]
+        terms = [
+            Task("classify", function, g.chunks, *arguments(g.rows), roaming=True) for g in groups
+        ]
         while len(terms) > 1:  # In fours, so that no worker holds every gradient.
             terms = [Task("classify", added, terms[n : n + 4]) for n in range(0, len(terms), 4)]
         number, array = self._result(terms[0])
