@@ -13,6 +13,7 @@ from skimage import data as photos
 from softbow.codebooks import KMeans, scan
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.packing import PackedWords
+from softbow.coding import SuperVector, Vlad
 from softbow.functions import dense_sift
 from softbow.learning import learn
 
@@ -85,6 +86,17 @@ def test_any_shape_equals_brute_force(rng, sums, count, size, dimensions, k):
 @pytest.mark.parametrize("k", [1, 5])
 def test_neighbor_sets_of_real_sift_are_the_exact_ones(request, sums, source, k):
     assert equal_sets(*request.getfixturevalue(source), k) >= (0.999 if sums else 1)
+
+
+@pytest.mark.parametrize("coding", [Vlad(), SuperVector()], ids=lambda coding: coding.kind)
+def test_residuals_go_to_the_nearer_of_two_nearly_tied_words(rng, sums, coding):
+    words = rng.normal(size=(256, 80)).astype(np.float32)
+    nearer = rng.integers(256, size=20_000)
+    both = words[nearer] + words[nearer - 1]
+    sides = words[nearer] - words[nearer - 1]
+    outward = both - sides * (np.vecdot(both, sides) / np.vecdot(sides, sides))[:, None]
+    values = both / 2 + outward / 4 + sides / 50_000
+    assert_array_equal(coding.encode(Query(Codebook({"words": words}), values)).words, nearer)
 
 
 HARD_DATA = {

@@ -97,15 +97,15 @@ class Query(Memo):
     def __len__(self) -> int:
         return len(self.values)
 
-    def nearest(self, k: int, *, exact: bool = False) -> nearest.Neighbors:
+    def nearest(self, k: int, *, exact: bool = False, thorough: bool = False) -> nearest.Neighbors:
         """The k nearest words, with squared distances in the codebook's frame."""
         book, k = self.codebook, min(k, len(self.codebook))
 
         def search() -> nearest.Neighbors:
             sums = nearest.arithmetics(book.framed, k, exact=exact)
-            return nearest.search(self.framed, book.framed, k, sums, book.packed)
+            return nearest.search(self.framed, book.framed, k, sums, book.packed, thorough=thorough)
 
-        return self.once(("nearest", k, exact), search)
+        return self.once(("nearest", k, exact, thorough), search)
 
     @cached_property
     def closeness(self) -> FloatArray:

@@ -51,25 +51,33 @@ def search(
     k: int,
     sums: Sequence[type],
     packed: Callable[[type], packing.PackedWords],
+    *,
+    thorough: bool = False,
 ) -> Neighbors:
-    """`packed` gives the words for one of the types in `sums`."""
+    """`packed` gives the words for one of the types in `sums`.
+
+    Ranking stops at the first word that is unlikely to be nearer. If `thorough`, only the last
+    of a shortlist can stop it, and fewer near ties fall the wrong way.
+    """
     if not sums:
         return _by_partition(values, words, k)
-    shortlists = packed(sums[0]).shortlists(values, shortlist_length(k, sums[0]))
-    found, distances, doubts = _ranked(values, words, shortlists, k)
+    length = shortlist_length(k, sums[0])
+    shortlists = packed(sums[0]).shortlists(values, length)
+    found, distances, doubts = _ranked(values, words, shortlists, k, length - 1 if thorough else k)
     if 0 < len(doubts) <= FEW_DOUBTS:
         every_word = packed(sums[0]).every_word
-        found[doubts], distances[doubts], _ = _ranked(values[doubts], words, every_word, k)
+        found[doubts], distances[doubts], _ = _ranked(values[doubts], words, every_word, k, k)
     elif len(doubts):
         found[doubts], distances[doubts] = search(values[doubts], words, k, sums[1:], packed)
     return Neighbors(found, distances)
 
 
 def _ranked(
-    values: FloatArray, words: FloatArray, shortlists: packing.Shortlists, k: int
+    values: FloatArray, words: FloatArray, shortlists: packing.Shortlists, k: int, fewest: int
 ) -> tuple[IntArray, FloatArray, IntArray]:
     found, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
-    return found, distances, _rank(values, words, *shortlists, found, distances).nonzero()[0]
+    doubts = _rank(values, words, *shortlists, fewest, found, distances)
+    return found, distances, doubts.nonzero()[0]
 
 
 def _by_partition(values: FloatArray, words: FloatArray, k: int) -> Neighbors:
@@ -90,10 +98,14 @@ def _rank(
     keys: IntArray,
     mask: int32,
     margins: FloatArray,
+    fewest: int,
     found: IntArray,
     distances: FloatArray,
 ) -> BoolArray:
-    """Fill in `found` and `distances`. Return the rows where a word off the list may be nearer."""
+    """Fill in `found` and `distances` from at least the `fewest` first words of each list.
+
+    Return the rows where a word off the list may be nearer.
+    """
     use_widest_vectors()
     k = found.shape[1]
     doubts, least = np.empty(len(values), np.bool_), np.empty(k, np.int64)
@@ -106,7 +118,7 @@ def _rank(
         for slot in range(keys.shape[1]):
             key = keys[tile, slot, lane]
             bound = int32(key & ~mask).view(float32) - margins[row]
-            if slot >= k and bound > int32(least[k - 1] >> 32).view(float32):
+            if slot >= fewest and bound > int32(least[k - 1] >> 32).view(float32):
                 doubts[row] = False
                 break
             word, distance = np.uint64(min(key & mask, len(words) - 1)), float32(0)

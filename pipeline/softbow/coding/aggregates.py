@@ -58,6 +58,7 @@ class Vlad(Aggregating, Smoothed):
     neighbors: Neighbors = Field(1, description="Above 1, descriptors are assigned softly.")
     intra: bool = Field(True, description="Scale each word's sum to norm 1.")
 
+    thorough: ClassVar[bool] = True
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "kmeans", "size": 256}
 
     def width(self, dimensions: int) -> int:
@@ -80,6 +81,7 @@ class SuperVector(Aggregating, Smoothed):
         0.5, description="The weight of the shares, in units of the words' spread."
     )
 
+    thorough: ClassVar[bool] = True
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "kmeans", "size": 256}
 
     def width(self, dimensions: int) -> int:

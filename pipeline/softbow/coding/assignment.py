@@ -13,7 +13,9 @@ from softbow.section import refuse
 from softbow.vector_math import softmax
 
 
-def soft_codes(query: Query, neighbors: Neighbors, sigma: float, *, exact: bool = False) -> Codes:
+def soft_codes(
+    query: Query, neighbors: Neighbors, sigma: float, *, exact: bool = False, thorough: bool = False
+) -> Codes:
     """Weights in proportion to exp(-|x - word|^2 / (2 sigma^2)) over the nearest words.
 
     Liu et al., eq. 6; over all words it is their eq. 2 and Koniusz and Mikolajczyk's eq. 4.
@@ -21,7 +23,7 @@ def soft_codes(query: Query, neighbors: Neighbors, sigma: float, *, exact: bool 
     beta = np.float32(0.5 * min(query.codebook.scale / max(sigma, 1e-300), 1e15) ** 2)
     if neighbors == "all":
         return Codes.of(softmax(query.closeness, beta))
-    words, distances = query.nearest(neighbors, exact=exact)
+    words, distances = query.nearest(neighbors, exact=exact, thorough=thorough)
     return Codes.of(softmax(-distances, beta), words)
 
 
@@ -53,6 +55,9 @@ class Smoothed(Searching):
     )
     sigma_scale: PositiveFloat = Field(1.0, description="Multiplies sigma, however it is given.")
 
+    thorough: ClassVar[bool] = False
+    """Whether near ties get a closer look. One residual at the wrong word turns two whole sums."""
+
     @model_validator(mode="after")
     def _check_smoothing(self) -> Self:
         if self.sigma is not None and self.beta is not None:
@@ -80,7 +85,8 @@ class Smoothed(Searching):
         return sigma * self.sigma_scale
 
     def encode(self, query: Query) -> Codes:
-        return soft_codes(query, self.neighbors, self.sigma_in_use() or 0.0, exact=self.exact)
+        sigma = self.sigma_in_use() or 0.0
+        return soft_codes(query, self.neighbors, sigma, exact=self.exact, thorough=self.thorough)
 
 
 class Soft(Smoothed):
