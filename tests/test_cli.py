@@ -29,12 +29,13 @@ def test_help_has_an_example_of_its_command(command):
     assert f"Example:\n    softbow {command}" in ended.out
 
 
-def test_help_imports_no_numerical_library():
-    command = [sys.executable, "-X", "importtime", "-m", "softbow", "train", "--help"]
+@pytest.mark.parametrize("words", [["train"], ["store", "ls"]])
+def test_help_imports_no_slow_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "softbow", *words, "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "softbow.cli" in imported
-    assert not imported & {"numpy", "numba", "dask", "zarr", "rich"}
+    assert not imported & {"numpy", "numba", "dask", "zarr", "rich", "pydantic"}
 
 
 def test_version():

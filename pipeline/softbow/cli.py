@@ -20,7 +20,12 @@ app = Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        # Typer imports pydantic to check a group's unset flag, which doubles the wait for help.
+        "default_map": {"help": False, "store": {"help": False}},
+    },
 )
 store_app = Typer(no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(store_app, name="store")
