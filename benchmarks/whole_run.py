@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 import psutil
@@ -43,10 +44,6 @@ def run_module(*arguments):
     return Finished(time.perf_counter() - start, largest, len(seen), output)
 
 
-def median(runs):
-    return sorted(runs)[len(runs) // 2]
-
-
 def run_softbow(data, scratch, *settings):
     places = "--data", data, "--store", scratch / "store", "--out", scratch / "out"
     overrides = [f"--set={setting}" for setting in ("dataset.splits.repeats=1", *settings)]
@@ -75,7 +72,7 @@ def whole(work):
             first = run_softbow(data, place, *settings)
             script = run_module("benchmarks.peer_pipeline", data, place / "out/splits.csv", size)
             turns.append((first, script, run_softbow(data, place, *settings)))
-        ours, theirs, again = map(median, zip(*turns, strict=True))
+        ours, theirs, again = map(median_high, zip(*turns, strict=True))
         with open(place / "out/results.csv", encoding="utf-8-sig") as file:
             accuracy = float(next(csv.DictReader(file))["balanced_accuracy"])
         stages = json.loads((place / "out/run.json").read_text())["stages"]
