@@ -1,0 +1,142 @@
+"""Today's softbow against the recordings of earlier ones. The first is of release 0.1.0."""
+
+import json
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import zarr
+from numpy.testing import assert_allclose
+
+from softbow import BagOfWords, load
+from softbow.config.loading import load_config
+from softbow.datasets.files import look_up
+from tests.commands import read_rows, softbow
+from tests.golden.recording import SAVED, images, run_sweep
+from tests.golden.versions import versions
+
+RECORDINGS = sorted((Path(__file__).parents[1] / "fixtures/recordings").glob("*.tar.xz"))
+# Each kind of entry, by its stage and the start of an array's or an attribute's name. A kind is
+# computed from those before it.
+KINDS = [
+    ("extract", "counts"),
+    ("learn", "axes"),
+    ("learn", "words"),
+    ("smooth", "counts"),
+    ("smooth", "sigmas"),
+    ("smooth", "error"),
+    ("encode", "counts"),
+    ("kernel", "part0"),
+    ("classify", "decisions"),
+]
+
+
+@pytest.fixture(params=RECORDINGS, ids=lambda path: path.name[:2])
+def recording(request, tmp_path, monkeypatch):
+    """Work in an unpacked recording, and tell whether it has today's versions."""
+    shutil.unpack_archive(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return json.loads(Path("versions.json").read_text()).items() <= versions().items()
+
+
+def header(entry):
+    return json.loads((entry / "zarr.json").read_text())["attributes"]
+
+
+def kind_of(entry):
+    names = {*header(entry)["arrays"], *header(entry)["attrs"]}
+    return next((k for k in KINDS if k[0] == entry.parent.name and k[1] in names), None)
+
+
+def values_of(entry):
+    """What an entry holds, in a form that changes little when rounding does."""
+    attrs, group = header(entry)["attrs"], zarr.open_group(entry, mode="r")
+    values = {name: group[name][...] for name in header(entry)["arrays"]}
+    for name in [name for name in values if name.startswith("mask")]:
+        mask = np.unpackbits(values.pop(name), bitorder="little").astype(np.float32)
+        mask[mask > 0] = values[name.replace("mask", "values")]
+        values[name.replace("mask", "values")] = mask
+    values.pop("dual", None)  # Other dual coefficients can give the same decisions.
+    numbers = {key: attrs[key] for key in ("unit", "sigmas", "errors", "error") if key in attrs}
+    return values | numbers | attrs.get("values", {})
+
+
+def test_the_last_recording_has_every_method_at_its_version(tmp_path):
+    shutil.unpack_archive(RECORDINGS[-1], tmp_path)
+    assert json.loads((tmp_path / "versions.json").read_text()) == versions()
+    used = {"reader", "transform"}
+    for arm in load_config(tmp_path / "config.json").arms:
+        used.add(f"classifier {arm.classifier.kind}")
+        for channel in arm.channels:
+            used.add(f"kernel {channel.kernel}")
+            for family in ("descriptor", "codebook", "coding", "pooling"):
+                used.add(f"{family} {getattr(channel, family).kind}")
+    assert used == set(versions())
+
+
+@pytest.mark.parametrize("kind", KINDS, ids=" ".join)
+def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, kind):
+    """Its inputs are the recorded ones, so rounding on another CPU cannot build up."""
+    golden = {}
+    for entry in list(Path("store").glob("*/*")):
+        if (found := kind_of(entry)) == kind:
+            golden[entry] = values_of(entry)
+        if found == kind or (found and kind[0] in ("encode", "kernel") and found[0] == "classify"):
+            shutil.rmtree(entry)
+    if kind[0] == "encode":
+        shutil.rmtree("store/kernel")
+    assert golden
+    run_sweep()
+    for entry, expected in golden.items():
+        if not recording and not entry.exists():
+            continue  # A version was raised, and so the key has changed.
+        assert entry.exists(), "A key has changed, though no version has."
+        found, about = values_of(entry), header(entry)["attrs"]["about"]
+        assert found.keys() == expected.keys()
+        for name, value in expected.items():
+            error = np.linalg.norm(np.subtract(found[name], value, dtype=float))
+            scale = np.linalg.norm(np.asarray(value, float))
+            assert error <= 2e-3 * scale, f"{about}: {name} has changed. Raise the version."
+
+
+def test_a_recorded_store_is_reused_and_gives_the_same_results(recording):
+    if not recording:
+        pytest.skip("a version has been raised since")
+    stages = run_sweep()
+    assert {name: stage["computed"] for name, stage in stages.items()} == dict.fromkeys(
+        ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"], 0
+    )
+    for found, expected in zip(read_rows("out/results.csv"), read_rows("results.csv"), strict=True):
+        for column, text in expected.items():
+            assert found[column] == text or float(found[column]) == pytest.approx(float(text))
+
+
+def test_a_file_is_stamped_as_in_the_first_release(tmp_path):
+    (file := tmp_path.resolve() / "image.png").write_text("pixels")
+    status = file.stat()
+    [found] = look_up([str(file)])
+    assert found.stamp == f"{file}|6|{status.st_mtime_ns}|{status.st_ctime_ns}"
+
+
+def test_recorded_models_and_pickles_decide_as_they_did(recording):
+    for arm in SAVED:
+        folder, expected = Path("saved", arm), np.load(f"saved/{arm}/expected.npz")
+        pickled = {file.stem: pickle.loads(file.read_bytes()) for file in folder.glob("*.pickle")}
+        assert type(pickled["estimator"]) is BagOfWords
+        again = "estimator", pickle.loads(pickle.dumps(pickled["estimator"]))
+        for name, model in [("model", load(folder)), *pickled.items(), again]:
+            assert_allclose(model.transform(images()), expected[f"{name} signatures"], atol=2e-3)
+            if arm != "none":
+                decisions = expected[f"{name} decisions"]
+                assert_allclose(model.decision_function(images()), decisions, atol=2e-3)
+                assert (model.predict(images()) == model.classes_[decisions.argmax(axis=1)]).all()
+
+
+def test_a_recorded_export_is_known_as_ours_and_has_the_same_layout(recording):
+    before = {name: array[...] for name, array in zarr.open_group("signatures.zarr").arrays()}
+    assert softbow("encode", "saved/soft", "images", "--out", "signatures.zarr").status == 0
+    after = zarr.open_group("signatures.zarr")
+    assert_allclose(after["signatures"][...], before["signatures"], atol=2e-3)
+    assert all((after[name][...] == before[name]).all() for name in ("paths", "labels"))
