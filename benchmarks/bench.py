@@ -19,7 +19,7 @@ from benchmarks.peer_pipeline import tune_faiss
 from benchmarks.timing import HEADER, product_peak
 from benchmarks.whole_run import whole
 from benchmarks.workload import Workload
-from softbow.codebooks.scan import integer_sums
+from softbow.neighbors.scan import integer_sums
 
 ROWS = {
     rows.__name__: rows

@@ -16,10 +16,10 @@ from softbow.classifiers.kernels import KERNELS
 from softbow.codebooks import KMeans
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Fisher, Hard, LocalityConstrained, Soft, Sparse, Vlad
+from softbow.core.learning import learn
 from softbow.descriptors.sift import DenseSift
-from softbow.learning import learn
+from softbow.model.encoder import Encoder, signatures
 from softbow.pooling import Average, Max
-from softbow.pooling.encoder import Encoder, signatures
 
 
 def encoding(items, state, codings, pooling):

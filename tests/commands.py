@@ -10,10 +10,10 @@ from unittest import mock
 
 from softbow import cli
 from softbow.config.loading import load_config
-from softbow.stages.pool import Pool
-from softbow.stages.runner import fit
-from softbow.storage.entries import Store
-from softbow.storage.models import staged_model
+from softbow.model.files import staged_model
+from softbow.planning.runner import fit
+from softbow.runtime.executor import Pool
+from softbow.storage.store import Store
 
 TINY = {
     "codebook": {"kind": "random", "size": 12, "fit_on": "all"},
@@ -36,7 +36,7 @@ def softbow(*args, typed="", workers=False):
     handler = signal.getsignal(signal.SIGTERM)
     try:
         with (
-            mock.patch("softbow.workspace.Pool", pool),
+            mock.patch("softbow.api.workspace.Pool", pool),
             mock.patch.object(sys, "argv", ["softbow", *map(str, args)]),
             mock.patch.object(sys, "stdin", io.StringIO(typed)),
             redirect_stdout(out),

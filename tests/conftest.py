@@ -1,8 +1,60 @@
 import os
+import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
+
+from tests.drawing import write_dataset
+from tests.runs import numbers, run, stored
+
+
+class Clean(NamedTuple):
+    store: Path
+    numbers: dict
+    stored: dict
+
+
+@pytest.fixture(scope="session")
+def images(tmp_path_factory):
+    """Three classes of six. Tests that change images use `own_images`."""
+    return write_dataset(tmp_path_factory.mktemp("shared") / "images", per_class=6, side=48)
+
+
+@pytest.fixture
+def own_images(images, tmp_path):
+    return shutil.copytree(images, tmp_path / "images")
+
+
+@pytest.fixture(scope="session")
+def clean(images, tmp_path_factory):
+    """The base config, run with nothing in its way."""
+    store = tmp_path_factory.mktemp("clean") / "store"
+    return Clean(store, numbers(run(images, store)), stored(store))
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def warm(clean, store):
+    return shutil.copytree(clean.store, store)
+
+
+@pytest.fixture
+def in_new_processes(tmp_path, monkeypatch):
+    """Have every Python that is started, workers included, run some code first."""
+
+    def install(code):
+        (folder := tmp_path / "site").mkdir()
+        (folder / "sitecustomize.py").write_text(code)
+        monkeypatch.syspath_prepend(folder)
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+    return install
 
 
 @pytest.fixture(scope="session")

@@ -9,8 +9,8 @@ from PIL import Image
 from sklearn.metrics.pairwise import cosine_similarity
 
 from softbow import load
-from softbow.demo import PICTURES, crops
-from softbow.stages.pool import Pool
+from softbow.datasets.demo import PICTURES, crops
+from softbow.runtime.executor import Pool
 from tests.commands import read_rows, softbow
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -26,7 +26,7 @@ def follow(guide):
                 ended = softbow(*args)
                 assert (program, ended.status) == ("softbow", 0), (line, ended)
         elif language == "python":
-            with mock.patch("softbow.workspace.Pool", lambda where, **rest: Pool(None, **rest)):
+            with mock.patch("softbow.api.workspace.Pool", lambda where, **rest: Pool(None, **rest)):
                 exec(block, names)
         elif language == "yaml":
             Path(re.search("`(.*)`", lead)[1]).write_text(block)

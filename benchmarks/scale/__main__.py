@@ -20,10 +20,10 @@ import yaml
 
 from benchmarks.scale.data import CROP, write_crops, write_links
 from benchmarks.scale.watch import ROLES, Cost, watched
-from softbow.cluster import Where
-from softbow.stages.graph import Task
-from softbow.stages.pool import Pool
-from softbow.storage.upkeep import STAGES
+from softbow.runtime.cluster import Where
+from softbow.runtime.executor import Pool
+from softbow.runtime.tasks import Task
+from softbow.storage.maintenance import STAGES
 
 TIMES = 10
 TRAINING_SHARE = 0.8

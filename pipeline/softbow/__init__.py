@@ -3,26 +3,26 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from softbow.errors import InputError as InputError
-from softbow.errors import RunError as RunError
-from softbow.version import __version__ as __version__
+from softbow.core.errors import InputError as InputError
+from softbow.core.errors import RunError as RunError
+from softbow.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from softbow.api import run
-    from softbow.estimator import BagOfWords
-    from softbow.functions import dense_sift, optimal_sigma, soft_assign
-    from softbow.model import load
+    from softbow.api.estimator import BagOfWords
+    from softbow.api.functions import dense_sift, optimal_sigma, soft_assign
+    from softbow.api.running import run
+    from softbow.model.trained import load
 
 __all__ = ["BagOfWords", "dense_sift", "load", "optimal_sigma", "run", "soft_assign"]
 
 # Each name is imported when it is first used, so that `softbow --help` does not wait for NumPy.
 _MODULES = {
-    "BagOfWords": "estimator",
-    "dense_sift": "functions",
-    "load": "model",
-    "optimal_sigma": "functions",
-    "run": "api",
-    "soft_assign": "functions",
+    "BagOfWords": "api.estimator",
+    "dense_sift": "api.functions",
+    "load": "model.trained",
+    "optimal_sigma": "api.functions",
+    "run": "api.running",
+    "soft_assign": "api.functions",
 }
 
 

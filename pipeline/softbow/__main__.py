@@ -1,3 +1,3 @@
-from softbow.cli import main
+from softbow.cli.app import main
 
 main()

@@ -6,8 +6,8 @@ from sklearn import cluster
 from softbow.codebooks import Dictionary, GaussianMixture, KMeans, RandomWords, WordsFromFile
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.lasso import sparse_codes
-from softbow.errors import InputError
-from softbow.learning import learn
+from softbow.core.errors import InputError
+from softbow.core.learning import learn
 from tests import reference
 
 LEARNERS = [

@@ -6,9 +6,9 @@ from benchmarks import vlfeat
 from softbow.codebooks import GaussianMixture
 from softbow.codebooks.codebook import Codebook
 from softbow.coding import Fisher, SuperVector, Vlad
-from softbow.learning import learn
+from softbow.core.learning import learn
+from softbow.model.encoder import Encoder, signatures
 from softbow.pooling import Average
-from softbow.pooling.encoder import Encoder, signatures
 from tests import reference
 
 CODINGS = [Fisher(), Vlad(), Vlad(neighbors="all", beta=10), SuperVector()]

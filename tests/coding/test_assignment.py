@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from softbow.api.functions import soft_assign
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Hard, MixtureMembership, Soft
-from softbow.errors import InputError
-from softbow.functions import soft_assign
+from softbow.core.errors import InputError
 from tests import reference
 
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from softbow.api.functions import optimal_sigma
 from softbow.codebooks.codebook import Codebook
 from softbow.coding.sigma import sigma_curve
-from softbow.errors import InputError
-from softbow.functions import optimal_sigma
+from softbow.core.errors import InputError
 from tests import reference
 
 

@@ -2,7 +2,7 @@ import pytest
 import yaml
 
 from softbow.config.loading import load_config
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from softbow.config.loading import load_config
+from softbow.core.errors import InputError
 from softbow.datasets import Given, PerClass
-from softbow.errors import InputError
 
 
 def channel(sweep):

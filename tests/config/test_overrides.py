@@ -1,6 +1,6 @@
 import pytest
 
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 SWEEP = """
 codebook: {kind: kmeans, size: 1000, steps: 7}

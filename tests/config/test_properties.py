@@ -7,7 +7,7 @@ import random
 import pytest
 
 from softbow.config.loading import load_config
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 CHOICES = {
     "seed": [1, 2],

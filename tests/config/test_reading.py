@@ -7,7 +7,7 @@ import yaml
 
 from softbow.config import reading
 from softbow.config.reading import read_value, read_yaml
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 CLEAN = "dataset:\n  path: scènes\n  classes: [no, 007]\ncoding: {beta: 1e-4}\n"
 TREE = {"dataset": {"path": "scènes", "classes": ["no", "007"]}, "coding": {"beta": "1e-4"}}

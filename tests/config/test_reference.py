@@ -12,7 +12,7 @@ from softbow.coding.base import Coding
 from softbow.config.reading import LIMITS, as_text, read_value
 from softbow.config.schema import FAMILIES, ArmKeys, ChannelKeys, Family, Report, SweepKeys, flow
 from softbow.config.shipped import shipped_configs
-from softbow.section import kind_of
+from softbow.core.section import kind_of
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
 HEADINGS = {name.replace("splits", "dataset.splits"): f for name, f in FAMILIES.items()} | {

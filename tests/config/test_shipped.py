@@ -3,7 +3,7 @@ import pytest
 from softbow.config import shipped
 from softbow.config.loading import load_config
 from softbow.config.shipped import shipped_configs
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 NAMES = list(shipped_configs())
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from softbow.core.errors import InputError
+from softbow.core.items import Item
 from softbow.datasets import Given, KFold, Listing, PerClass, Reader, fold_numbers
-from softbow.datasets.auto import Auto
 from softbow.datasets.files import File
-from softbow.errors import InputError
-from softbow.items import Item
+from softbow.datasets.layouts.auto import Auto
 
 
 def listing_of(counts, group=lambda label, n: None):

@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
+from softbow.api.functions import dense_sift
+from softbow.core.errors import InputError
 from softbow.descriptors.sift import DenseSift, OpponentSift
-from softbow.errors import InputError
-from softbow.functions import dense_sift
 from tests import reference
 
 

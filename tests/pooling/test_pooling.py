@@ -5,8 +5,8 @@ from pydantic import ValidationError
 
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Hard, LocalityConstrained, Soft, Sparse
+from softbow.model.encoder import Encoder, signatures
 from softbow.pooling import POOLINGS, Average, Max, MixOrder, Presence, Sum
-from softbow.pooling.encoder import Encoder, signatures
 from softbow.pooling.pyramid import patchwork
 from tests import reference
 

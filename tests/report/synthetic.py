@@ -4,8 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from softbow.items import Item, Split
-from softbow.outcome import (
+from softbow.core.items import Item, Split
+from softbow.report.outcome import (
     ArmOutcome,
     DatasetOutcome,
     Outcome,

@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 from softbow.report import write_csv
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from softbow.errors import InputError, RunError
+from softbow.core.errors import InputError, RunError
 from softbow.report import check_out, write_outputs
 from softbow.report.folder import FILES
 from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep

@@ -10,9 +10,9 @@ import pytest
 import yaml
 from rich.console import Console
 
-from softbow.items import Split
-from softbow.outcome import SplitOutcome
+from softbow.core.items import Split
 from softbow.report import print_summary, write_outputs
+from softbow.report.outcome import SplitOutcome
 from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep
 
 

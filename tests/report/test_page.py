@@ -4,9 +4,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from softbow.items import Split
-from softbow.outcome import Evidence, Mistake, SplitOutcome, TellingWord
+from softbow.core.items import Split
 from softbow.report import classes, write_outputs
+from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TellingWord
 from softbow.report.pictures import gallery
 from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outcome, make_sweep
 

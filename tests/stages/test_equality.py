@@ -6,20 +6,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from softbow import learning
 from softbow.classifiers.kernels import KERNELS
-from softbow.cluster import Where, one_thread
 from softbow.config.loading import load_config
-from softbow.stages import encode, learn, tiles
-from softbow.stages.export import export
-from softbow.stages.jobs import Plan, jobs_of
-from softbow.stages.pool import Pool
+from softbow.core import learning
+from softbow.planning.binding import divide, open_studies, read_items
+from softbow.planning.fitting import export
+from softbow.planning.jobs import Plan, jobs_of
+from softbow.runtime.cluster import Where, one_thread
+from softbow.runtime.executor import Pool
+from softbow.runtime.session import Session
+from softbow.stages import encode, learn
+from softbow.stages import kernel as tiles
 from softbow.stages.samples import Sample
-from softbow.stages.session import Session
-from softbow.stages.studies import divide, open_studies, read_items
-from softbow.storage.entries import Store
-from softbow.storage.upkeep import STAGES
-from tests.stages.runs import BASE, numbers, run, stored
+from softbow.storage.maintenance import STAGES
+from softbow.storage.store import Store
+from tests.runs import BASE, numbers, run, stored
 
 CHANNELS = [{"name": "fine"}, {"name": "coarse", "descriptor.patch": 24, "kernel": "chi2"}]
 METHODS = {
@@ -158,7 +159,7 @@ def test_small_tiles_of_small_pieces_equal_the_whole_kernel(images, warm, monkey
 def test_results_depend_neither_on_the_blocks_nor_on_where_the_data_lies(
     own_images, store, clean, monkeypatch
 ):
-    monkeypatch.setattr("softbow.stages.corpus.BLOCK_ITEMS", (3, 3))
+    monkeypatch.setattr("softbow.planning.probing.BLOCK_ITEMS", (3, 3))
     assert numbers(run(own_images, store)) == clean.numbers
     assert len(list(Path(store, "extract").iterdir())) > len(stored(clean.store, "extract"))
 

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from softbow.arrays import BoolArray, FloatArray, IntArray
-from softbow.section import Section
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
+from softbow.core.section import Section
 
 
 class Classifier(Section):

@@ -6,8 +6,8 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.machines import KernelMachine, Solution
+from softbow.core.arrays import BoolArray, FloatArray
 
 
 class Kda(KernelMachine):

@@ -11,9 +11,9 @@ from typing import Literal
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray
-from softbow.jit import kernel
-from softbow.vector_math import larger, smaller, use_widest_vectors
+from softbow.core.arrays import FloatArray
+from softbow.core.jit import kernel
+from softbow.core.vector_math import larger, smaller, use_widest_vectors
 
 KernelName = Literal["linear", "chi2", "intersection"]
 SPAN = 2048

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.base import Supervised, decade
+from softbow.core.arrays import BoolArray, FloatArray
 
 MEMORY = 8
 """The number of steps that L-BFGS remembers."""

@@ -8,10 +8,10 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.base import Labels, Supervised, decade
 from softbow.classifiers.kernels import KernelName
 from softbow.classifiers.metrics import merit
+from softbow.core.arrays import BoolArray, FloatArray
 
 MKL_ROUNDS = 40
 MKL_TOLERANCE = 2e-3

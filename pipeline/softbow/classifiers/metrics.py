@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softbow.arrays import BoolArray, FloatArray
+from softbow.core.arrays import BoolArray, FloatArray
 
 
 def average_precision(truth: BoolArray, decisions: FloatArray) -> float:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy import float32
 from pydantic import Field, PositiveFloat
 
-from softbow.arrays import BoolArray, FloatArray
 from softbow.classifiers.machines import KernelMachine, Solution
-from softbow.jit import inline, kernel
-from softbow.vector_math import larger, rank_of, use_widest_vectors, value_of
+from softbow.core.arrays import BoolArray, FloatArray
+from softbow.core.jit import inline, kernel
+from softbow.core.vector_math import larger, rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-3
 STEPS_PER_ITEM = 1000

@@ -6,9 +6,9 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from softbow.arrays import FloatArray
-from softbow.learning import State
-from softbow.section import Section, refuse
+from softbow.core.arrays import FloatArray
+from softbow.core.learning import State
+from softbow.core.section import Section, refuse
 
 SAMPLE_PER_WORD = 256
 SAMPLE_RANGE = (100_000, 400_000)
@@ -38,7 +38,7 @@ class CodebookSource(Section):
 
 
 class CodebookLearner(CodebookSource):
-    """Words learned from a sample, by the steps of `softbow.learning`."""
+    """Words learned from a sample, by the steps of `softbow.core.learning`."""
 
     size: PositiveInt = Field(1000, description="The number of words.")
     sample: PositiveInt | Literal["auto"] = Field(

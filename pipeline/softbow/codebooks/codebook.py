@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray
-from softbow.codebooks import nearest
 from softbow.codebooks.mixture import Mixture
-from softbow.codebooks.packing import PackedWords
-from softbow.jit import kernel
-from softbow.learning import State
-from softbow.vector_math import larger, smaller
+from softbow.core.arrays import FloatArray
+from softbow.core.jit import kernel
+from softbow.core.learning import State
+from softbow.core.vector_math import larger, smaller
+from softbow.neighbors import nearest
+from softbow.neighbors.packing import PackedWords
 
 QUERY_ROWS = 1280
 """Descriptors are coded this many at a time, which bounds every (n, words) array."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray, IntArray
-from softbow.jit import inline, kernel
-from softbow.vector_math import use_widest_vectors
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import inline, kernel
+from softbow.core.vector_math import use_widest_vectors
 
 MANY_WORDS = 8
 """With more to a descriptor, its moments are summed faster word by word."""

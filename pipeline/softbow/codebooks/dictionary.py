@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.base import CodebookLearner
 from softbow.codebooks.codebook import Codebook
 from softbow.codebooks.kmeans import minibatch
 from softbow.codebooks.lasso import sparse_codes
-from softbow.learning import State, summed
+from softbow.core.arrays import FloatArray
+from softbow.core.learning import State, summed
 
 
 class Dictionary(CodebookLearner):

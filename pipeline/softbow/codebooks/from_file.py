@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from softbow.codebooks.base import CodebookSource
-from softbow.errors import InputError
-from softbow.learning import State
+from softbow.core.errors import InputError
+from softbow.core.learning import State
 
 
 class WordsFromFile(CodebookSource):

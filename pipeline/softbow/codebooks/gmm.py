@@ -6,12 +6,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.base import CodebookLearner
 from softbow.codebooks.codebook import Codebook
 from softbow.codebooks.codes import Codes, Moments
 from softbow.codebooks.kmeans import KMeans, minibatch
-from softbow.learning import State, summed
+from softbow.core.arrays import FloatArray
+from softbow.core.learning import State, summed
 
 KMEANS_STEPS = 6
 VARIANCE_FLOOR = 1e-2

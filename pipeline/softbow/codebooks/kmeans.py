@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.base import CodebookLearner
 from softbow.codebooks.codebook import Codebook, runs
 from softbow.codebooks.codes import Codes, Moments
-from softbow.learning import State, batch, summed
+from softbow.core.arrays import FloatArray
+from softbow.core.learning import State, batch, summed
 
 SEEDING_ROUNDS = 256
 SPARES = 64

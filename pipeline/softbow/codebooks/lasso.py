@@ -7,11 +7,11 @@ problem is solved on the set with its signs fixed, and a word whose weight cross
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
-from softbow.jit import kernel
-from softbow.vector_math import rank_of, use_widest_vectors, value_of
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import kernel
+from softbow.core.vector_math import rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-5
 """The breach that is let pass, as a share of a descriptor's largest product with a word."""

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.codes import Codes
-from softbow.jit import kernel
-from softbow.vector_math import exp, row_maximum
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import kernel
+from softbow.core.vector_math import exp, row_maximum
 
 NEGLIGIBLE = np.log(1e-6)
 """A component this far below the likeliest, in log probability, gets no weight."""

@@ -6,11 +6,11 @@ import numpy as np
 from numpy import float32
 from pydantic import Field, NonNegativeFloat
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
 from softbow.coding.assignment import Smoothed
 from softbow.coding.base import Aggregating, Neighbors
+from softbow.core.arrays import FloatArray
 
 LEAST_PRIOR = 1e-6
 

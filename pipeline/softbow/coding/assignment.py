@@ -9,8 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
 from softbow.coding.base import Coding, Neighbors, Searching
-from softbow.section import refuse
-from softbow.vector_math import softmax
+from softbow.core.section import refuse
+from softbow.core.vector_math import softmax
 
 
 def soft_codes(

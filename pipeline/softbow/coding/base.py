@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveInt
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
-from softbow.section import Section
+from softbow.core.arrays import FloatArray
+from softbow.core.section import Section
 
 Neighbors = PositiveInt | Literal["all"]
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy import float32
 from pydantic import Field, PositiveFloat
 
-from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
 from softbow.codebooks.lasso import sparse_codes
 from softbow.coding.base import Coding, Neighbors, Searching
-from softbow.jit import kernel
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import kernel
 
 
 class LocalityConstrained(Searching):

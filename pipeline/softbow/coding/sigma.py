@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.arrays import FloatArray
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes
 from softbow.coding.assignment import soft_codes
 from softbow.coding.base import Neighbors
+from softbow.core.arrays import FloatArray
 
 OCTAVES = np.arange(-6, 2.1, 0.5)
 """The sigmas of a curve, in doublings of the words' root mean square distance from their center."""

@@ -9,10 +9,10 @@ from softbow.classifiers.kernels import KernelName
 from softbow.codebooks.base import CodebookSource
 from softbow.coding.base import Coding
 from softbow.config.document import narrowed_document
+from softbow.core.errors import InputError
 from softbow.datasets import Dataset
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
-from softbow.errors import InputError
 from softbow.pooling.operators import Pooling
 
 

@@ -18,8 +18,8 @@ from softbow.config.schema import (
     flow,
     is_null,
 )
-from softbow.errors import InputError
-from softbow.section import Section, suggestion
+from softbow.core.errors import InputError
+from softbow.core.section import Section, suggestion
 
 Address = tuple[str, ...]
 

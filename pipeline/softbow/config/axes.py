@@ -6,8 +6,8 @@ from typing import Any
 
 from softbow.config.assignments import Assignment, Source, flatten
 from softbow.config.schema import RIVALS, flow, is_null
-from softbow.errors import InputError
-from softbow.section import suggestion
+from softbow.core.errors import InputError
+from softbow.core.section import suggestion
 
 
 @dataclass(frozen=True)

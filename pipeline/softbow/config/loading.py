@@ -16,8 +16,8 @@ from softbow.config.reading import as_text, read_value, read_yaml
 from softbow.config.resolving import Resolver
 from softbow.config.schema import SWEEP_KEYS, Report, SweepKeys, is_null, validated
 from softbow.config.shipped import find_config
-from softbow.errors import InputError
-from softbow.section import suggestion
+from softbow.core.errors import InputError
+from softbow.core.section import suggestion
 
 PathLike = str | os.PathLike[str]
 

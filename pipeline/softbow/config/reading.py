@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from softbow.errors import InputError
-from softbow.section import Section
+from softbow.core.errors import InputError
+from softbow.core.section import Section
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 TAG = "tag:yaml.org,2002:"

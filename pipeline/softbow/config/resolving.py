@@ -20,9 +20,9 @@ from softbow.config.schema import (
     is_null,
     validated,
 )
-from softbow.errors import InputError
+from softbow.core.errors import InputError
+from softbow.core.section import Section, kind_of, suggestion
 from softbow.pooling.operators import Average
-from softbow.section import Section, kind_of, suggestion
 
 Assignments = tuple[Assignment, ...]
 

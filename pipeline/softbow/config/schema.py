@@ -12,13 +12,13 @@ from softbow.classifiers import CLASSIFIERS
 from softbow.classifiers.kernels import KernelName
 from softbow.codebooks import CODEBOOKS
 from softbow.coding import CODINGS
+from softbow.core.errors import InputError
+from softbow.core.section import NULLS, Section, kind_of
 from softbow.datasets import DATASETS, SPLITS
 from softbow.datasets.splits import with_kind
 from softbow.descriptors import DESCRIPTORS
 from softbow.descriptors.transform import Transform
-from softbow.errors import InputError
 from softbow.pooling import POOLINGS
-from softbow.section import NULLS, Section, kind_of
 
 S = TypeVar("S", bound=Section)
 

@@ -4,7 +4,7 @@ import os
 from difflib import get_close_matches
 from pathlib import Path
 
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 

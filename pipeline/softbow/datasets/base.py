@@ -7,14 +7,14 @@ from typing import Annotated, ClassVar, Literal
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from softbow.arrays import BoolArray
+from softbow.core.arrays import BoolArray
+from softbow.core.errors import InputError
+from softbow.core.items import Split
+from softbow.core.section import one_of
 from softbow.datasets.files import TABLES, suffix
 from softbow.datasets.listing import Listing
-from softbow.datasets.reader import Reader, Reading
+from softbow.datasets.readers.reader import Reader, Reading
 from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol, with_kind
-from softbow.errors import InputError
-from softbow.items import Split
-from softbow.section import one_of
 
 LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
 

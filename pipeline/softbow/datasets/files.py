@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from softbow.errors import InputError
+from softbow.core.errors import InputError
 
 IMAGES = frozenset({
     ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm",

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softbow.arrays import BoolArray, IntArray
-from softbow.items import Item
-from softbow.seeds import hashes
+from softbow.core.arrays import BoolArray, IntArray
+from softbow.core.items import Item
+from softbow.core.seeds import hashes
 
 
 def unit_names(items: Sequence[Item]) -> list[str]:

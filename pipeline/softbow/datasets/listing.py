@@ -7,12 +7,12 @@ from unicodedata import normalize
 
 import numpy as np
 
-from softbow.arrays import BoolArray, FloatArray, IntArray
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
+from softbow.core.errors import InputError
+from softbow.core.items import Item, Part, Split
+from softbow.core.section import suggestion
 from softbow.datasets.files import File
-from softbow.datasets.reader import Reader
-from softbow.errors import InputError
-from softbow.items import Item, Part, Split
-from softbow.section import suggestion
+from softbow.datasets.readers.reader import Reader
 
 PARTS: dict[str, Part] = {
     **dict.fromkeys(("train", "training"), "train"),

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbow.datasets.auto import Auto
+from softbow.core.errors import InputError
+from softbow.core.items import Item
 from softbow.datasets.files import ARRAYS, IMAGES, TABLES, File, look_up, read_lines, suffix
-from softbow.datasets.flowers17 import Flowers17
-from softbow.datasets.folders import Folders
+from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.layouts.flowers17 import Flowers17
+from softbow.datasets.layouts.folders import Folders
+from softbow.datasets.layouts.precomputed import Arrays
+from softbow.datasets.layouts.rows import Rows, read_rows
+from softbow.datasets.layouts.table import files_of, read_entries
+from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing, no_result_files
-from softbow.datasets.precomputed import Arrays
-from softbow.datasets.reader import Reader
-from softbow.datasets.rows import Rows, read_rows
-from softbow.datasets.table import files_of, read_entries
-from softbow.datasets.voc_action import VocAction
-from softbow.errors import InputError
-from softbow.items import Item
+from softbow.datasets.readers.reader import Reader
 
 LISTS = TABLES | {".txt", ".lst", ".list"}
 

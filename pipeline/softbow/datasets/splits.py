@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from softbow.arrays import BoolArray, IntArray
+from softbow.core.arrays import BoolArray, IntArray
+from softbow.core.errors import InputError, TooManyFolds
+from softbow.core.items import Split
+from softbow.core.section import Section, refuse
+from softbow.core.seeds import hashes
 from softbow.datasets.files import read_lines
 from softbow.datasets.folds import fold_numbers, places, unit_names
 from softbow.datasets.listing import Listing
-from softbow.errors import InputError, TooManyFolds
-from softbow.items import Split
-from softbow.section import Section, refuse
-from softbow.seeds import hashes
 
 NOTHING = np.empty(0, np.intp)
 

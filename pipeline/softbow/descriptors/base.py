@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from pydantic import Field, PositiveInt
 
-from softbow.arrays import FloatArray
-from softbow.items import DescriptorSet
-from softbow.section import Section
+from softbow.core.arrays import FloatArray
+from softbow.core.items import DescriptorSet
+from softbow.core.section import Section
 
 
 class Descriptor(Section):

@@ -4,11 +4,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from softbow.arrays import Array, FloatArray, IntArray
+from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.items import DescriptorSet
+from softbow.core.jit import kernel
 from softbow.descriptors.grid_sift import origins
 from softbow.descriptors.sift import Grid
-from softbow.items import DescriptorSet
-from softbow.jit import kernel
 
 GAINS = np.array([0.59, 1.18, 1.18])
 """Bytes per unit of L*, a* and b*: sRGB just fits, and lightness counts half as much as chroma."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray, IntArray
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import kernel
+from softbow.core.vector_math import LANES, aligned_zeros, larger, smaller, use_widest_vectors
 from softbow.descriptors.votes import sum_columns, sum_votes, votes
-from softbow.jit import kernel
-from softbow.vector_math import LANES, aligned_zeros, larger, smaller, use_widest_vectors
 
 BYTE_UNIT = 1 / 512
 CLAMP = 0.2

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from softbow.arrays import Array, FloatArray
-from softbow.jit import inline, kernel
+from softbow.core.arrays import Array, FloatArray
+from softbow.core.jit import inline, kernel
 
 LEVELS = 3
 """Scales searched in each octave."""

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import Array, FloatArray, IntArray
-from softbow.jit import kernel
+from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.jit import kernel
 
 
 def histograms(plane: FloatArray, frames: FloatArray) -> FloatArray:

@@ -5,10 +5,10 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from softbow.arrays import Array, FloatArray, IntArray
+from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.items import DescriptorSet
+from softbow.core.jit import kernel
 from softbow.descriptors.base import Descriptor
-from softbow.items import DescriptorSet
-from softbow.jit import kernel
 
 AREAS = (32_000, 16_000, 8_000, 4_000)
 """The pixels that the image is reduced to for each segmentation."""

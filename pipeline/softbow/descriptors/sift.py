@@ -7,11 +7,11 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 
-from softbow.arrays import FloatArray
+from softbow.core.arrays import FloatArray
+from softbow.core.items import DescriptorSet
+from softbow.core.section import refuse
 from softbow.descriptors import grid_sift
 from softbow.descriptors.base import Descriptor
-from softbow.items import DescriptorSet
-from softbow.section import refuse
 
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 OPPONENT = (np.array([[1, -1, 0], [1, 1, -2], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])).astype("f4")

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import float32
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from softbow.arrays import Array, FloatArray
-from softbow.jit import kernel
-from softbow.learning import State, summed
-from softbow.section import Section, refuse
+from softbow.core.arrays import Array, FloatArray
+from softbow.core.jit import kernel
+from softbow.core.learning import State, summed
+from softbow.core.section import Section, refuse
 
 
 class Transform(Section):

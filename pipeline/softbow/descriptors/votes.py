@@ -8,8 +8,8 @@ from numba import types
 from numba.core import cgutils
 from numpy import float32, int32
 
-from softbow.jit import inline, intrinsic
-from softbow.vector_math import LANES, larger, smaller, splat
+from softbow.core.jit import inline, intrinsic
+from softbow.core.vector_math import LANES, larger, smaller, splat
 
 
 @inline

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from numpy import float32
 
-from softbow.arrays import FloatArray
-from softbow.jit import kernel
+from softbow.core.arrays import FloatArray
+from softbow.core.jit import kernel
 
 Norm = Literal["l2", "l1", "none"]
 CHI2_MAP_FACTOR = 3

@@ -7,13 +7,13 @@ import numpy as np
 from numpy import float32
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.codes import Codes
-from softbow.jit import kernel
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.jit import kernel
+from softbow.core.section import Section
+from softbow.core.vector_math import larger, smaller, use_widest_vectors
 from softbow.pooling.normalization import Norm
 from softbow.pooling.pyramid import Pyramid
-from softbow.section import Section
-from softbow.vector_math import larger, smaller, use_widest_vectors
 
 
 class Pooling(Section):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from softbow.arrays import FloatArray, IntArray
+from softbow.core.arrays import FloatArray, IntArray
 
 
 def _level(given: Any) -> int | str:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.arrays import FloatArray, IntArray
-from softbow.outcome import ArmOutcome
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.report.outcome import ArmOutcome
 from softbow.report.scores import decided
 
 MATRIX_CLASSES = 128

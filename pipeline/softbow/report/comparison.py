@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from softbow.arrays import FloatArray
-from softbow.outcome import ArmOutcome, Outcome
+from softbow.core.arrays import FloatArray
+from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured, value_keys
 
 FIT_ON = {

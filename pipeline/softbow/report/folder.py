@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from softbow.errors import InputError, RunError, refuse_url
+from softbow.core.errors import InputError, RunError, refuse_url
 from softbow.report.files import staged
 
 FORMAT_VERSION = 1

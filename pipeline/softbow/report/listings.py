@@ -6,10 +6,10 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from softbow.items import Item
-from softbow.outcome import ArmOutcome, DatasetOutcome
+from softbow.core.items import Item
 from softbow.report.files import csv_lines
 from softbow.report.folder import safe_name
+from softbow.report.outcome import ArmOutcome, DatasetOutcome
 from softbow.report.scores import Ranking, decided
 
 Rows = Iterator[tuple[object, ...]]

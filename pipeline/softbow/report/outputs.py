@@ -6,16 +6,16 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from softbow.outcome import Outcome
+from softbow.core.version import __version__
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
 from softbow.report.files import csv_lines
 from softbow.report.folder import publish, stamped
 from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
+from softbow.report.outcome import Outcome
 from softbow.report.page import page
 from softbow.report.scores import rank
 from softbow.report.tables import Tables, tabulate
-from softbow.version import __version__
 
 LIBRARIES = (
     "dask",

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softbow.outcome import ArmOutcome, Outcome
 from softbow.report import classes
 from softbow.report.chart import Point, Scale, Series, short, value_scale
 from softbow.report.comparison import (
@@ -17,6 +16,7 @@ from softbow.report.comparison import (
     percent,
 )
 from softbow.report.listings import leaking_splits, truth
+from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.pictures import Gallery, gallery
 from softbow.report.scores import SCORES, Ranking, failed, failure, mean, measured, value_keys
 from softbow.report.sigma_plots import error_curves, score_curves

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from softbow.arrays import Array
-from softbow.outcome import Evidence, Mistake, TellingWord
+from softbow.core.arrays import Array
+from softbow.report.outcome import Evidence, Mistake, TellingWord
 
 
 @dataclass

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softbow.arrays import FloatArray, IntArray
-from softbow.outcome import ArmOutcome, DatasetOutcome, Outcome
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome
 
 SCORES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "map": "mAP"}
 

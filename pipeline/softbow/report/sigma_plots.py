@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from softbow.outcome import ArmOutcome, SigmaCurve
 from softbow.report.chart import (
     Chart,
     Figure,
@@ -19,6 +18,7 @@ from softbow.report.chart import (
     ticked_scale,
     value_scale,
 )
+from softbow.report.outcome import ArmOutcome, SigmaCurve
 from softbow.report.scores import SCORES, Ranking, describe, mean, shared_labels, value_keys
 from softbow.report.sweep_plots import published_point, score_point
 

@@ -4,7 +4,6 @@ import math
 import re
 from itertools import product
 
-from softbow.outcome import ArmOutcome
 from softbow.report.chart import (
     Chart,
     DotPlot,
@@ -18,6 +17,7 @@ from softbow.report.chart import (
 )
 from softbow.report.comparison import percent
 from softbow.report.files import NUMBER
+from softbow.report.outcome import ArmOutcome
 from softbow.report.scores import SCORES, Ranking, describe, deviation, mean, measured
 
 COLORS = 8

@@ -5,8 +5,8 @@ from functools import cached_property
 from statistics import median_low
 from typing import TYPE_CHECKING, Any
 
-from softbow.outcome import ArmOutcome, Outcome
 from softbow.report.files import NUMBER
+from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.scores import SCORES, deviation, failed, failure, mean, measured, value_keys
 
 if TYPE_CHECKING:

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from softbow.outcome import Outcome
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
 from softbow.report.markup import one_line
+from softbow.report.outcome import Outcome
 from softbow.report.scores import rank
 from softbow.report.tables import Tables
 

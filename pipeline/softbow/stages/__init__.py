@@ -1,1 +1,1 @@
-"""The pipeline: what to compute for a sweep, and the tasks that compute it."""
+"""One module for each stage, with its `plan_<stage>()` and the functions that its tasks call."""

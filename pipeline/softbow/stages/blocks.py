@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softbow.arrays import FloatArray
-from softbow.seeds import hashes
+from softbow.core.arrays import FloatArray
+from softbow.core.seeds import hashes
 
 
 def cut(names: Sequence[str], weights: FloatArray | Sequence[float]) -> list[range]:

@@ -10,10 +10,10 @@ import numpy as np
 from softbow.classifiers.base import Labels
 from softbow.classifiers.kernels import KERNELS, KernelName
 from softbow.classifiers.machines import KernelMachine, combined
-from softbow.errors import InputError
-from softbow.items import Split
-from softbow.stages.tiles import Tile, assemble
-from softbow.storage.entries import Entry
+from softbow.core.errors import InputError
+from softbow.core.items import Split
+from softbow.stages.kernel import Tile, assemble
+from softbow.storage.store import Entry
 
 
 class BaseKernel(NamedTuple):

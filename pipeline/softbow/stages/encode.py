@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.arrays import FloatArray, IntArray
-from softbow.pooling.encoder import Encoder
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.model.encoder import Encoder
+from softbow.runtime.session import Session
+from softbow.runtime.tasks import Task
 from softbow.stages.extract import Block, Extraction
-from softbow.stages.graph import Task
 from softbow.stages.learn import Learned, load
-from softbow.stages.session import Session
 from softbow.storage.about import brief
 from softbow.storage.descriptor_blocks import read_block
-from softbow.storage.entries import Entry, digest
 from softbow.storage.signature_blocks import SignatureWriter, read_rows
+from softbow.storage.store import Entry, digest
 
 PIECE_BYTES = 64 * 2**20
 PASS_BYTES = 512 * 2**20

@@ -5,17 +5,17 @@ from functools import cache
 
 import numpy as np
 
-from softbow.arrays import Array, BoolArray, FloatArray
+from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.items import Item
+from softbow.core.seeds import ranking
 from softbow.datasets import Reader
-from softbow.items import Item
-from softbow.outcome import ArmOutcome, Evidence, Mistake, Outcome, TellingWord
+from softbow.planning.jobs import Job
+from softbow.report.outcome import ArmOutcome, Evidence, Mistake, Outcome, TellingWord
 from softbow.report.scores import rank
-from softbow.seeds import ranking
-from softbow.stages.jobs import Job
+from softbow.runtime.session import Session
 from softbow.stages.learn import Learned, load
 from softbow.stages.samples import Pick, Sample, picked
-from softbow.stages.session import Session
-from softbow.storage.entries import Entry
+from softbow.storage.store import Entry
 
 MISTAKES, THUMBNAIL_SIDE = 24, 160
 CLASSES, ITEMS_PER_CLASS, DESCRIPTORS_PER_ITEM = 20, 10, 250

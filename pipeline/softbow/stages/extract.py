@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbow.core.errors import InputError, RunError
+from softbow.core.items import DescriptorSet, Item
 from softbow.datasets import Reader
-from softbow.errors import InputError, RunError
-from softbow.fitted import Extractor
-from softbow.items import DescriptorSet, Item
+from softbow.model.pipeline import Extractor
+from softbow.planning.probing import Corpus
+from softbow.runtime.isolation import find_crashers
+from softbow.runtime.session import ATTEMPTS, Session
+from softbow.runtime.tasks import Task, WorkerLost
 from softbow.stages.blocks import cut
-from softbow.stages.corpus import Corpus
-from softbow.stages.graph import Task, WorkerLost
-from softbow.stages.session import ATTEMPTS, Session
-from softbow.stages.suspects import find_crashers
 from softbow.storage.about import brief
 from softbow.storage.descriptor_blocks import write_block
-from softbow.storage.entries import Entry, digest
+from softbow.storage.store import Entry, digest
 
 
 class Block(NamedTuple):

@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow import learning
-from softbow.arrays import FloatArray, IntArray
 from softbow.codebooks.base import CodebookLearner, CodebookSource
+from softbow.core import learning
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.errors import InputError
+from softbow.core.learning import Learner, State
 from softbow.descriptors.transform import Transform
-from softbow.errors import InputError
-from softbow.fitted import Vocabulary
-from softbow.learning import Learner, State
+from softbow.model.pipeline import Vocabulary
+from softbow.runtime.session import Session
+from softbow.runtime.tasks import Task
 from softbow.stages.extract import Extraction
-from softbow.stages.graph import Task
 from softbow.stages.samples import Pick, Sample, gather
-from softbow.stages.session import Session
 from softbow.storage.about import brief
-from softbow.storage.entries import Damaged, Entry
+from softbow.storage.store import Damaged, Entry
 
 PROJECTION_SAMPLE = 100_000
 LEAST_PER_WORD = 40
@@ -139,7 +139,7 @@ class Lesson:
     def _steps(
         self, learner: Learner, shards: list[Sample], transform: Transform, projection: Entry | None
     ) -> Task:
-        """`softbow.learning.learn`, with a task for each call."""
+        """`softbow.core.learning.learn`, with a task for each call."""
         total = sum(map(len, shards))
         held = [Task("learn", shard, s.picks(), self.seed, transform, projection) for s in shards]
         rows = [Task("learn", learning.start_rows, learner, values, total) for values in held]
@@ -177,7 +177,7 @@ def given_codebook(source: CodebookSource, dimensions: int) -> State:
     """A model's words come with the principal axes that they lie in, if it has any."""
     path = getattr(source, "path", "")
     if os.path.isdir(path):
-        from softbow.storage.models import read_vocabulary
+        from softbow.model.files import read_vocabulary
 
         lent = read_vocabulary(Path(path), getattr(source, "channel", None))
         state = lent.state | _prefixed(lent.projection or {})

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbow.arrays import BoolArray, FloatArray, IntArray
 from softbow.classifiers.base import Labels
 from softbow.classifiers.linear import Linear, Spread, decisions, squared_hinge
 from softbow.classifiers.metrics import merit
-from softbow.items import Split
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
+from softbow.core.items import Split
+from softbow.runtime.session import ATTEMPTS, Session
+from softbow.runtime.tasks import Task, WorkerLost
 from softbow.stages.encode import Rows, Signatures, read_whole
-from softbow.stages.graph import Task, WorkerLost
-from softbow.stages.session import ATTEMPTS, Session
-from softbow.storage.entries import Entry
+from softbow.storage.store import Entry
 
 GROUP_BYTES = 256 * 2**20
 GROUPS = (4, 64)

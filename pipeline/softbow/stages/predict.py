@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.arrays import FloatArray
+from softbow.core.arrays import FloatArray
+from softbow.core.errors import InputError, RunError
+from softbow.core.items import DescriptorSet, Item
 from softbow.datasets import Listing
-from softbow.errors import InputError, RunError
-from softbow.fitted import Fitted
-from softbow.items import DescriptorSet, Item
-from softbow.stages.graph import Task, WorkerLost
-from softbow.stages.pool import Pool
-from softbow.stages.suspects import find_crashers
+from softbow.model.files import fingerprint, read_model
+from softbow.model.pipeline import Fitted
+from softbow.runtime.executor import Pool
+from softbow.runtime.isolation import find_crashers
+from softbow.runtime.tasks import Task, WorkerLost
 from softbow.storage.export import write_chunk
-from softbow.storage.models import fingerprint, read_model
 
 BLOCK_ITEMS = (8, 256)
 BLOCK_BYTES = 32 << 20

@@ -6,12 +6,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from softbow.arrays import IntArray
-from softbow.items import DescriptorSet
-from softbow.seeds import ranking, stream
+from softbow.core.arrays import IntArray
+from softbow.core.items import DescriptorSet
+from softbow.core.seeds import ranking, stream
 from softbow.stages.extract import Extraction
 from softbow.storage.descriptor_blocks import read_block
-from softbow.storage.entries import Entry, digest
+from softbow.storage.store import Entry, digest
 
 
 class Pick(NamedTuple):

@@ -5,20 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from softbow.arrays import FloatArray, IntArray
 from softbow.coding.base import Coding, Neighbors
 from softbow.coding.sigma import reconstruction_error, sigma_curve
-from softbow.errors import InputError
-from softbow.items import DescriptorSet
-from softbow.outcome import SigmaCurve
-from softbow.seeds import ranking
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.errors import InputError
+from softbow.core.items import DescriptorSet
+from softbow.core.seeds import ranking
+from softbow.report.outcome import SigmaCurve
+from softbow.runtime.session import Session
 from softbow.stages.extract import Extraction
 from softbow.stages.learn import Learned, Lesson, load
 from softbow.stages.samples import Pick, Sample, gather
-from softbow.stages.session import Session
 from softbow.storage.about import brief
 from softbow.storage.descriptor_blocks import read_block, write_block
-from softbow.storage.entries import Entry
+from softbow.storage.store import Entry
 
 DRAWS = 5
 ITEMS_PER_DRAW = 10

@@ -1,6 +1,6 @@
 """The few words by which `softbow store ls` tells entries apart, and the report curves."""
 
-from softbow.section import Section
+from softbow.core.section import Section
 
 
 def brief(method: Section, *without: str) -> str:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from softbow.items import DescriptorSet
-from softbow.storage.entries import Entry
+from softbow.core.items import DescriptorSet
+from softbow.storage.store import Entry
 
 
 def write_block(

@@ -7,10 +7,10 @@ import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from softbow.arrays import FloatArray
-from softbow.storage.entries import FORMAT_VERSION
-from softbow.storage.replacing import check_replaceable
-from softbow.version import __version__
+from softbow.core.arrays import FloatArray
+from softbow.core.atomic import check_replaceable
+from softbow.core.version import __version__
+from softbow.storage.store import FORMAT_VERSION
 
 MEMBERS = {"signatures": ("signatures", "paths", "labels")}
 TEXTS_PER_CHUNK = 1 << 16

@@ -6,9 +6,9 @@ and `values<p>`, the others in order. This loses nothing and unpacks at the spee
 
 import numpy as np
 
-from softbow.arrays import Array, FloatArray, IntArray
-from softbow.jit import kernel
-from softbow.storage.entries import Entry
+from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.jit import kernel
+from softbow.storage.store import Entry
 
 
 class SignatureWriter:

@@ -1,0 +1,32 @@
+"""The store, the workers and the terminal that one command works with."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from softbow.runtime.cluster import Where
+from softbow.runtime.executor import Pool
+from softbow.storage.store import Store
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@dataclass(frozen=True)
+class Workspace:
+    store: Store
+    where: Where | None
+    """None computes in this process."""
+    console: "Console | None"
+    """For progress and notes. None is silent."""
+
+    def __post_init__(self) -> None:
+        if self.where is not None:
+            self.where.validate()
+
+    def pool(self, *visible: Path) -> Pool:
+        """Workers that can read `visible`. They are started by the first task."""
+        root = self.store.root
+        return Pool(
+            self.where, store=root, logs=root / "logs", visible=visible, console=self.console
+        )

@@ -1,0 +1,58 @@
+"""What is classified, and what is extracted from it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from softbow.core.arrays import Array, FloatArray, IntArray
+
+Part = Literal["train", "val", "test"]
+
+
+class Item(NamedTuple):
+    """An image, a box in an image, or an array of descriptors."""
+
+    name: str
+    """Unique in its dataset and the same wherever the dataset lies: the `path` in outputs."""
+    path: str
+    """The absolute path of the file."""
+    labels: tuple[str, ...] | None = None
+    """None if unlabelled. Empty if labelled as belonging to no class."""
+    group: str | None = None
+    box: tuple[int, int, int, int] | None = None
+    """Left, top, right, bottom in pixels of the upright file; 0-based, right and bottom open."""
+    row: int | None = None
+    """The index along the first axis, when `path` is a Zarr array of many items."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Sorted indices of the items that fit a classifier, tune it, and score it."""
+
+    train: IntArray
+    val: IntArray
+    test: IntArray
+
+
+@dataclass(frozen=True)
+class DescriptorSet:
+    """The local descriptors of one item, in the type that the store keeps."""
+
+    values: Array
+    """(n, d) uint8, float16 or float32. A row of zeros is a flat patch."""
+    frames: FloatArray | None
+    """(n, 3) float32: the x and y of each patch's center, and its side, in units of `extent`."""
+    extent: tuple[float, float]
+    """Width and height. Positions run from 0 to these."""
+    unit: float = 1.0
+    """What 1 in `values` stands for."""
+
+    def floats(self) -> FloatArray:
+        return np.multiply(self.values, np.float32(self.unit), dtype=np.float32)
+
+    def positions(self) -> FloatArray | None:
+        """The (n, 2) centers as fractions of the width and height."""
+        if self.frames is None:
+            return None
+        return np.divide(self.frames[:, :2], self.extent, dtype=np.float32)

@@ -1,0 +1,51 @@
+"""Recognizing a dataset's layout."""
+
+import os
+from typing import Literal
+
+from softbow.core.errors import InputError
+from softbow.datasets.base import Dataset
+from softbow.datasets.files import ARRAYS, IMAGES, is_zarr, suffix
+from softbow.datasets.layouts.flowers17 import Flowers17
+from softbow.datasets.layouts.folders import list_folder
+from softbow.datasets.layouts.precomputed import Arrays
+from softbow.datasets.layouts.table import Table
+from softbow.datasets.layouts.voc_action import VocAction
+from softbow.datasets.listing import Listing
+from softbow.datasets.splits import Protocol
+
+NOT_TABLES = IMAGES | ARRAYS | {".zip", ".tar", ".tgz", ".gz", ".xlsx", ".xls", ".ods"}
+
+
+class Auto(Dataset):
+    """Whichever of the other kinds is found at `path`."""
+
+    kind: Literal["auto"] = "auto"
+
+    def listing(self) -> Listing:
+        return layout.listing() if (layout := self._layout()) else super().listing()
+
+    def scan(self) -> Listing:
+        return list_folder(self, arrays=None)
+
+    def protocol(self, listing: Listing) -> Protocol:
+        return layout.protocol(listing) if (layout := self._layout()) else super().protocol(listing)
+
+    def _mend(self, listing: Listing) -> str:
+        return layout._mend(listing) if (layout := self._layout()) else super()._mend(listing)
+
+    def _layout(self) -> Dataset | None:
+        """The same settings as a dataset of the kind that is there. None for plain folders."""
+        settings = {key: value for key, value in self if key != "kind"}
+        if os.path.isfile(self.path):
+            if suffix(self.path) in NOT_TABLES:
+                raise InputError(
+                    f"dataset.path: {self.path} is not a dataset. "
+                    "Give a folder, a CSV file or a Zarr array."
+                )
+            return Table(**settings)
+        if is_zarr(self.path):
+            return Arrays(**settings)
+        if Flowers17.is_at(self.path):
+            return Flowers17(**settings)
+        return VocAction(**settings) if VocAction.years_at(self.path) else None

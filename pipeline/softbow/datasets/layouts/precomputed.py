@@ -1,0 +1,56 @@
+"""Datasets of descriptors that were computed elsewhere."""
+
+import os
+from collections import Counter
+from typing import Literal
+
+from softbow.core.errors import InputError
+from softbow.core.items import Item
+from softbow.datasets.base import Dataset
+from softbow.datasets.files import is_zarr, look_up
+from softbow.datasets.layouts.folders import list_folder
+from softbow.datasets.layouts.table import list_table
+from softbow.datasets.listing import PARTS, Listing
+from softbow.datasets.readers.arrays import zarr_columns
+
+
+class Arrays(Dataset):
+    """Descriptors computed elsewhere: a file per item, in folders or a table, or a Zarr array."""
+
+    kind: Literal["arrays"] = "arrays"
+
+    def scan(self) -> Listing:
+        if is_zarr(self.path):
+            return self._rows()
+        if os.path.isdir(self.path):
+            return list_folder(self, arrays=True)
+        return list_table(self, arrays=True)
+
+    def _rows(self) -> Listing:
+        count, columns = zarr_columns(self.path)
+        if not count:
+            raise InputError(f"{self.path} holds no items. Check the path.")
+        base = os.path.basename(os.path.abspath(self.path))
+        names = columns.get("names") or [f"{base}#{row}" for row in range(count)]
+        labels, groups, parts = (
+            columns.get(column, [""] * count) for column in ("labels", "groups", "splits")
+        )
+        [(name, times)] = Counter(names).most_common(1)
+        if times > 1:
+            raise InputError(f'{self.path}: {times} items are named "{name}". Make names unique.')
+        for part in sorted(set(parts)):
+            if part and part.lower() not in PARTS:
+                raise InputError(f'{self.path}: "{part}" is in splits. Use train, val or test.')
+        items = [
+            Item(name, self.path, (label,) if label else None, group or None, row=row)
+            for row, (name, label, group) in enumerate(zip(names, labels, groups, strict=True))
+        ]
+        [file] = look_up([self.path])
+        files = [file._replace(size=file.size // count)] * count
+        given = [PARTS.get(part.lower()) for part in parts]
+        return Listing.of(self.title, items, files, self.reader(arrays=True), parts=given)
+
+    def _mend(self, listing: Listing) -> str:
+        if is_zarr(self.path):
+            return 'It needs "labels", as an array or an attribute, with two classes or more.'
+        return super()._mend(listing)

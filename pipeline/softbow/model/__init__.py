@@ -1,0 +1,1 @@
+"""The encoder, the fitted pipeline, and a model's files."""

@@ -1,0 +1,1 @@
+"""Finding the words that are nearest to a descriptor."""

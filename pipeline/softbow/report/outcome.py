@@ -1,0 +1,130 @@
+"""Everything that a run found out, as plain data for the output files and the report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+from softbow.core.items import Item, Split
+
+
+@dataclass
+class DatasetOutcome:
+    """One dataset as the arms saw it. Arms that share one were scored on the same splits."""
+
+    name: str
+    items: list[Item]
+    classes: list[str]
+    truth: BoolArray
+    """(items, classes)."""
+    multilabel: bool
+    splits: list[Split]
+    skipped: dict[int, str]
+    """Item index to the reason that it was left out."""
+    blank: list[int]
+    """Items that are flat or gave no descriptor. They are kept."""
+    duplicates: list[list[int]]
+    """Sets of items with identical content."""
+    result_files: Callable[[IntArray, FloatArray], dict[str, str]]
+    """Test items and their decisions to the name and text of a challenge's own result files."""
+
+
+@dataclass
+class SigmaCurve:
+    """Reconstruction error against sigma (Koniusz and Mikolajczyk, eq. 6) for one codebook."""
+
+    label: str
+    """Such as "kmeans, 1000 words, 5 neighbors". Equal labels mean the same curve."""
+    sigmas: FloatArray
+    errors: FloatArray
+    """(draws, sigmas): the mean squared error of a descriptor."""
+    optima: FloatArray
+    """(draws,): the sigma of least error in each draw."""
+    least: FloatArray
+    """(draws,): the error there."""
+    best: float
+    """What `sigma: auto` takes."""
+
+
+@dataclass
+class SplitOutcome:
+    """One arm on one split."""
+
+    error: str | None = None
+    """Why it failed. A failed split has nothing else."""
+    values: dict[str, float] = field(default_factory=dict)
+    """Columns of results.csv. Any may be missing: accuracy, balanced_accuracy, map, sigma,
+    reconstruction_error, dimensions, C, ridge, sigma.<channel>, weight.<kernel>."""
+    average_precisions: FloatArray | None = None
+    """(classes,). NaN for a class with no test item."""
+    decisions: Callable[[], FloatArray] | None = None
+    """Reads the (test items, classes) decision values. None under `classifier: none`."""
+
+
+@dataclass
+class ArmOutcome:
+    name: str
+    axes: dict[str, str]
+    """The arm's label on each axis of the sweep."""
+    settings: dict[str, Any]
+    """The arm's whole config, with every default."""
+    fit_on: str
+    dataset: DatasetOutcome
+    splits: list[SplitOutcome]
+    curves: list[SigmaCurve]
+    """Of the first split: one for each channel that has a sigma."""
+    published: str | None
+    """The paper's figure for this arm in percent, as printed, such as "82.70 ± 0.39"."""
+
+
+@dataclass
+class Mistake:
+    item: int
+    label: str
+    score: float
+    picture: Array
+    """A square uint8 RGB thumbnail."""
+
+
+@dataclass
+class TellingWord:
+    label: str
+    word: int
+    patches: Array
+    """(patches, side, side, 3) uint8: the image patches nearest to the word."""
+
+
+@dataclass
+class Evidence:
+    """Pictures for the best arm of a dataset, from its first split."""
+
+    arm: str
+    mistakes: list[Mistake]
+    words: list[TellingWord]
+
+
+@dataclass
+class StageTally:
+    seconds: float = 0.0
+    computed: int = 0
+    reused: int = 0
+
+
+@dataclass
+class Outcome:
+    title: str
+    config: dict[str, Any]
+    """What config.yaml holds: it runs again as it is."""
+    axes: list[str]
+    """In sweep order. A list axis is named by its dotted key."""
+    arms: list[ArmOutcome]
+    rows: str | None
+    columns: str | None
+    """The axes of a paper's table, if the config names them."""
+    metric: str
+    """The score that ranks arms and that published figures refer to."""
+    evidence: list[Evidence]
+    stages: dict[str, StageTally]
+    notes: list[str]
+    """Things that the user was told during the run, such as a codebook that was shrunk."""
+    seconds: float

@@ -1,0 +1,1 @@
+"""Running tasks: the executor, retries, crash isolation and progress."""

@@ -1,0 +1,10 @@
+"""Where tasks run: local processes, jobs of a batch system, or a Dask cluster that exists.
+
+Importing this package does not import Dask, so a run with nothing to compute stays quick.
+"""
+
+from softbow.core.threads import one_thread
+from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.cluster.target import Where, connect
+
+__all__ = ["Connection", "Where", "connect", "one_thread"]

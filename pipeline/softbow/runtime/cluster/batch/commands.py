@@ -1,0 +1,71 @@
+"""The commands of a batch system: test, submit, list and cancel."""
+
+import getpass
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from softbow.core.errors import RunError
+from softbow.runtime.cluster.batch.systems import BatchSystem, Listed
+
+COMMAND_SECONDS = 120
+
+
+def submit(job: Any) -> str:
+    """Submit a dask-jobqueue job, and return its id."""
+    answer = _hand_in(job, ())
+    try:
+        return str(job._job_id_from_submit_output(answer))
+    except ValueError:
+        raise RunError(f'{job.submit_command} gave no job id: "{answer.strip()}"') from None
+
+
+def rehearse(system: BatchSystem, job: Any) -> None:
+    """Ask whether the job would be accepted, where the system can say so without taking it."""
+    if system.test_flags:
+        _hand_in(job, system.test_flags)
+
+
+def listing(system: BatchSystem) -> dict[str, Listed]:
+    """The user's jobs, by id."""
+    user = getpass.getuser()
+    return system.read_listing(_call([word.replace("{user}", user) for word in system.list_jobs]))
+
+
+def cancel(job: Any, ids: Sequence[str]) -> None:
+    _call([*shlex.split(job.cancel_command), *ids])
+
+
+def _hand_in(job: Any, flags: Sequence[str]) -> str:
+    command = [*shlex.split(job.submit_command), *flags]
+    if getattr(job, "use_stdin", False):
+        return _call(command, job.job_script())
+    with tempfile.TemporaryDirectory(prefix="softbow-") as folder:
+        script = Path(folder, "job.sh")
+        script.write_text(job.job_script())
+        return _call([*command, str(script)])
+
+
+def _call(command: list[str], stdin: str = "") -> str:
+    try:
+        # In a session of its own, so that Ctrl-C cannot lose the id of a job just accepted.
+        done = subprocess.run(
+            command,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=COMMAND_SECONDS,
+            start_new_session=True,
+        )
+    except subprocess.TimeoutExpired:
+        raise RunError(f"{command[0]} did not answer in {COMMAND_SECONDS} s") from None
+    except OSError as error:
+        raise RunError(f"{command[0]}: {error.strerror}") from error
+    if done.returncode:
+        lines = (done.stderr or done.stdout).strip().splitlines()
+        raise RunError("; ".join(lines) or f"{command[0]} exited with status {done.returncode}")
+    return done.stdout

@@ -1,0 +1,132 @@
+"""Workers in the jobs of a batch system: what is set up before the first job, and undone after."""
+
+import os
+import shlex
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from distributed import Security
+
+from softbow.core.errors import InputError, RunError
+from softbow.runtime.cluster.batch import commands
+from softbow.runtime.cluster.batch.cluster_file import ClusterFile
+from softbow.runtime.cluster.batch.supervisor import JobConnection
+from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.cluster.preflight import Needs
+from softbow.runtime.cluster.scheduler import Roster, own_scheduler
+
+
+@contextmanager
+def job_cluster(file: ClusterFile, needs: Needs, logs: Path) -> Iterator[Connection]:
+    wanted = file.supervision
+    _rehearse(file, logs)
+    with ExitStack() as stack:
+        stack.enter_context(_signals_unwind())
+        logs = stack.enter_context(_log_folder(_expanded(wanted.log_directory or logs)))
+        security = key = None
+        if wanted.security:
+            security = Security.temporary()
+            shared = _expanded(wanted.shared_temp_directory or logs)
+            key = stack.enter_context(_key_folder(security, shared))
+        roster = Roster(needs)
+        client = stack.enter_context(own_scheduler(roster, security=security, **_listening(file)))
+        address = wanted.scheduler_options.get("contact_address") or client.scheduler.address
+
+        def make_job(name: str, log: Path) -> Any:
+            return file.job(address, name, log, key)
+
+        yield stack.enter_context(JobConnection(client, file, roster, make_job, logs).supervised())
+
+
+def _rehearse(file: ClusterFile, logs: Path) -> None:
+    """Refuse a cluster file that this machine's batch system would refuse."""
+    job = file.job("tcp://127.0.0.1:0", "rehearsal", logs / "rehearsal.log", None)
+    for program in (shlex.split(job.submit_command)[0], file.system.list_jobs[0]):
+        if not shutil.which(program):
+            raise InputError(
+                f"{file.path}: kind is {file.supervision.kind}, but {program} is not on the PATH. "
+                "Run from a machine that can submit jobs."
+            )
+    try:
+        commands.rehearse(file.system, job)
+    except RunError as error:
+        if "Unable to contact" in str(error) or "did not answer" in str(error):
+            raise
+        raise InputError(f"{file.path}: the job would be refused: {error}") from None
+
+
+def _listening(file: ClusterFile) -> dict[str, Any]:
+    """The scheduler's options. A dashboard that names no host stays on loopback."""
+    options = dict(file.supervision.scheduler_options)
+    options["protocol"] = "tls" if file.supervision.security else "tcp"
+    if "host" not in options:
+        options.setdefault("interface", file.option("interface"))
+    if options.get("dashboard_address") is not None:
+        host, _, port = str(options["dashboard_address"]).rpartition(":")
+        options["dashboard_address"] = f"{host or '127.0.0.1'}:{port}"
+    return options
+
+
+def _expanded(path: Path) -> Path:
+    return Path(os.path.expandvars(path)).expanduser().absolute()
+
+
+def _new_folder(parent: Path, prefix: str) -> Path:
+    """A folder that only this user can open."""
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
+    except OSError as error:
+        raise RunError(
+            f"{parent}: cannot write the jobs' files ({error.strerror}). "
+            "Set log_directory in the cluster file."
+        ) from error
+
+
+@contextmanager
+def _log_folder(parent: Path) -> Iterator[Path]:
+    """One for each run, so that no message quotes the log of an earlier one."""
+    folder = _new_folder(parent, time.strftime("%Y%m%d-%H%M%S-"))
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
+def _key_folder(security: Security, parent: Path) -> Iterator[Path]:
+    folder = _new_folder(parent, ".tls-")
+    try:
+        for part in ("cert", "key"):
+            file = folder / f"{part}.pem"
+            file.touch(mode=0o600)
+            file.write_text(getattr(security, f"tls_worker_{part}"))
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _signals_unwind() -> Iterator[None]:
+    """Let SIGTERM and a closed terminal unwind the stack, and so cancel the jobs, as Ctrl-C does.
+
+    A handler that the program has set itself is left alone.
+    """
+
+    def unwind(number: int, frame: object) -> NoReturn:
+        raise SystemExit(128 + number)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, unwind))
+        yield

@@ -1,0 +1,86 @@
+"""A Dask cluster that somebody else started. It is checked and watched, and left as it was."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from distributed import Client
+
+from softbow.core.errors import RunError
+from softbow.runtime.cluster.connection import Connection, last_line, wait_from_environment
+from softbow.runtime.cluster.preflight import Needs, complaint
+from softbow.runtime.cluster.scheduler import silenced_logs
+
+CONNECT_SECONDS = 10
+
+
+class ExistingConnection(Connection):
+    interval = 0.5
+
+    def __init__(self, client: Client, needs: Needs) -> None:
+        super().__init__(client, wait_from_environment())
+        self.needs = needs
+        self.admitted: set[str] = set()
+        self._last_answer = time.monotonic()
+
+    def check(self) -> None:
+        super().check()
+        if time.monotonic() - self._last_answer > self.wait + CONNECT_SECONDS:
+            raise RunError(
+                f"The Dask cluster has not answered for {self.wait:g} s. "
+                "SOFTBOW_WAIT sets the seconds to wait."
+            )
+
+    def count_workers(self) -> int:
+        return len(self.admitted)
+
+    def supervise(self) -> None:
+        try:
+            present = set(self.client.nthreads())
+            new = sorted(present - self.admitted)
+            answers = (
+                self.client.run(complaint, self.needs, workers=new, on_error="return")
+                if new
+                else {}
+            )
+        except Exception as error:
+            raise RunError(f"The Dask scheduler does not answer: {error}") from error
+        for worker, answer in answers.items():
+            if isinstance(answer, OSError):  # it has just left, or is asked again next time
+                present.discard(worker)
+            elif isinstance(answer, Exception):
+                raise RunError(
+                    f"The worker at {worker} cannot run softbow ({last_line(str(answer))}). "
+                    f"Install softbow {self.needs['version']} on every node."
+                )
+            elif answer:
+                raise RunError(answer)
+        self.admitted = present
+        self._last_answer = time.monotonic()
+
+    def explain_absence(self) -> str:
+        return "Start workers for the Dask scheduler, or set SOFTBOW_WAIT to more seconds."
+
+
+@contextmanager
+def existing_cluster(cluster: Client | str, needs: Needs) -> Iterator[Connection]:
+    """Use a client, or make one from a scheduler's address or its JSON file."""
+    with ExitStack() as stack:
+        if isinstance(cluster, str):
+            stack.enter_context(silenced_logs())
+            cluster = _client_of(cluster)
+            stack.callback(cluster.close)
+        connection = ExistingConnection(cluster, needs)
+        connection.supervise()  # the workers already there are checked before any task
+        yield stack.enter_context(connection.supervised(patience=1))
+
+
+def _client_of(scheduler: str) -> Client:
+    place = {"scheduler_file" if scheduler.endswith(".json") else "address": scheduler}
+    try:
+        return Client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise RunError(
+            f"--scheduler {scheduler}: cannot connect ({last_line(str(error))}). "
+            "Check the address, and that the scheduler is running."
+        ) from error

@@ -1,0 +1,122 @@
+"""The user's choice of where to compute, and the way from that choice to a connection."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from softbow.core.errors import InputError
+from softbow.runtime.cluster import resources
+from softbow.runtime.cluster.connection import Connection, counted, wait_from_environment
+from softbow.runtime.cluster.preflight import needs_of_run
+
+if TYPE_CHECKING:
+    from softbow.runtime.cluster.batch.cluster_file import ClusterFile
+
+UNKNOWN_WORKER_MEMORY = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Where:
+    """At most one of: a number of local workers, a cluster file, a scheduler, a Dask client."""
+
+    workers: int | None = None
+    cluster: Path | None = None
+    scheduler: str | None = None
+    client: Any = None
+
+    def validate(self) -> None:
+        """Raise InputError for whatever can be seen to be wrong without starting anything."""
+        chosen = [name for name, value in vars(self).items() if value is not None]
+        if len(chosen) > 1:
+            raise InputError(f"{' and '.join(chosen)} each say where to compute. Give only one.")
+        if self.workers is not None and not re.fullmatch(r"[1-9]\d*", str(self.workers)):
+            raise InputError(f"workers is {self.workers}. Give a whole number of at least 1.")
+        wait_from_environment()
+        if self.cluster is not None:
+            self._cluster_file()
+        if self.scheduler is not None:
+            _validate_scheduler(self.scheduler)
+        if self.client is not None:
+            _validate_client(self.client)
+
+    def describe(self) -> str:
+        """What a run would start or use. Nothing is submitted."""
+        if self.cluster is not None:
+            return self._cluster_file().describe()
+        if self.scheduler is not None:
+            return f"The workers of the Dask scheduler at {self.scheduler}"
+        if self.client is not None:
+            return f"The workers of the Dask scheduler at {self.client.scheduler.address}"
+        workers = counted(self._local_workers(), "worker")
+        return f"{workers} on this machine, with {self.memory_per_worker() / 1e9:.1f} GB each"
+
+    def memory_per_worker(self) -> int:
+        """The bytes that one task may count on."""
+        if self.cluster is not None:
+            return self._cluster_file().memory_per_worker()
+        share = resources.memory_share(self._local_workers())
+        if self.client is None and self.scheduler is None:
+            return share
+        workers = self.client.scheduler_info()["workers"].values() if self.client else ()
+        limits = [worker["memory_limit"] // worker["nthreads"] for worker in workers]
+        return min(filter(None, limits), default=max(share, UNKNOWN_WORKER_MEMORY))
+
+    def _local_workers(self) -> int:
+        return int(self.workers or resources.default_workers())
+
+    def _cluster_file(self) -> "ClusterFile":
+        from softbow.runtime.cluster.batch.cluster_file import read_cluster_file
+
+        assert self.cluster is not None
+        return read_cluster_file(Path(self.cluster))
+
+
+@contextmanager
+def connect(
+    where: Where, *, visible: Sequence[Path], store: Path, logs: Path
+) -> Iterator[Connection]:
+    """Start or join a cluster. Tasks may be submitted at once; they wait for the workers.
+
+    Every worker must be able to read `visible` and write `store`. Workers' output goes to `logs`.
+    Leaving the block stops all that was started here, and nothing else.
+    """
+    where.validate()
+    logs = Path(logs).absolute()
+    with needs_of_run(visible, store) as needs:
+        if where.cluster is not None:
+            from softbow.runtime.cluster.batch.startup import job_cluster
+
+            cluster = job_cluster(where._cluster_file(), needs, logs)
+        elif where.client is not None or where.scheduler is not None:
+            from softbow.runtime.cluster.existing import existing_cluster
+
+            cluster = existing_cluster(where.scheduler or where.client, needs)
+        else:
+            from softbow.runtime.cluster.local import local_cluster
+
+            cluster = local_cluster(where._local_workers(), needs, logs)
+        with cluster as connection:
+            yield connection
+
+
+def _validate_scheduler(scheduler: str) -> None:
+    if scheduler.endswith(".json"):
+        if not Path(scheduler).is_file():
+            raise InputError(f"--scheduler {scheduler}: no such file. Start the scheduler first.")
+    elif not re.fullmatch(r"(\w+://)?[^\s/]+:\d+", scheduler):
+        raise InputError(
+            f'--scheduler "{scheduler}" is not an address. '
+            "Give one such as tcp://node1:8786, or the scheduler's .json file."
+        )
+
+
+def _validate_client(client: Any) -> None:
+    from distributed import Client
+
+    if not isinstance(client, Client) or client.asynchronous:
+        raise InputError("client must be a blocking distributed.Client, such as Client(cluster).")
+    if client.status != "running":
+        raise InputError(f"client is {client.status}. Pass one that is connected.")

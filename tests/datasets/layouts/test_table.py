@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from softbow.core.errors import InputError
+from softbow.datasets.layouts.table import Table
+
+CLEAN = "path,label,group\nim/1.jpg,NA,p\nim/2.jpg,007,q\nim/é 3.jpg,1.0,\nim/4.jpg,,q\n"
+
+
+@pytest.fixture
+def table(tree, tmp_path):
+    tree("im/1.jpg", "im/2.jpg", "im/é 3.jpg", "im/4.jpg")
+
+    def make(text, encoding="utf-8", **keys):
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        return Table(path=str(tmp_path / "t.csv"), **keys)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", ",,\n\n,,\n"),
+        CLEAN.replace("path,label,group", '"File Name",Class,GROUP'),
+        CLEAN.replace("/", "\\"),
+        "Tiles, May\nimage\n\n" + CLEAN,
+        CLEAN + CLEAN,
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(table, text):
+    assert [(item.name, item.labels, item.group) for item in table(text).listing().items] == [
+        ("im/1.jpg", ("NA",), "p"),
+        ("im/2.jpg", ("007",), "q"),
+        ("im/4.jpg", None, "q"),
+        ("im/é 3.jpg", ("1.0",), None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("im/1.jpg,a\n", 'no "path" column'),
+        ("path,label\n", "lists no items"),
+        ("path,label,Label\nim/1.jpg,a,b\n", "line 1: two columns"),
+        ("path,label\n\nim/1.jpg,a,b\n", "line 3: 3 cells under 2 headings"),
+        ('path,label\nim/1.jpg,"a\nim/2.jpg,b\n', "line 2: .* double quotes"),
+        ("path,label\n,a\n", "line 2: the path is empty"),
+        ("path,label\n1.jpg,a\n", "line 2: .* nor is any other"),
+        ("path,label\nim/1.jpg,a\nTotal,1\n", 'line 3: "Total" is not a file'),
+        ("path,label\nim/1.jpg,a\n./im/1.jpg,b\n", "lines 2 and 3: .* different labels"),
+        ("path,label,split\nim/1.jpg,a,tset\n", 'line 2: the split is "tset"'),
+        ("path,label,box\nim/1.jpg,a,5 5 2 9\n", "line 2: .* not a box"),
+        ("path;label;box\nim/1.jpg;a;0 0 1.200 9\n", "line 2: .* fraction or thousands"),
+        ("path,label,box\nim/1.jpg,a,.1 .1 .9 .9\n", "line 2: .* in pixels"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_its_line(table, text, message):
+    with pytest.raises(InputError, match=message):
+        table(text).listing()
+
+
+def test_another_encoding_is_refused_with_the_mend(table):
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        table(CLEAN, "cp1252").listing()
+
+
+@pytest.mark.parametrize("columns", ["box\n{}1 2 30 40", "xmin,ymin,xmax,ymax\n{}1,2,30.0,40"])
+def test_a_box_makes_its_own_item_with_its_own_stamp(table, columns):
+    listing = table("path," + columns.format("im/1.jpg,") + "\nim/1.jpg\n").listing()
+    assert [item.box for item in listing.items] == [None, (1, 2, 30, 40)]
+    assert listing.items[1].name == "im/1.jpg#1,2,30,40"
+    assert len(set(listing.stamps)) == 2
+
+
+def test_rows_of_one_item_give_it_several_labels_when_asked(table):
+    text = "path,label\nim/1.jpg,a\nim/2.jpg,b\nim/1.jpg,b\n"
+    listing = table(text, multilabel=True).listing()
+    assert listing.multilabel
+    assert listing.truth.tolist() == [[True, True], [False, True]]
+
+
+def test_a_missing_file_keeps_its_row_and_an_unused_column_is_named(table, tmp_path):
+    text = "path,label,patient\n1.jpg,a,p\n9.jpg,b,q\n"
+    listing = table(text, root=str(tmp_path / "im")).listing()
+    assert [stamp is None for stamp in listing.stamps] == [False, True]
+    assert "not used: patient" in listing.notes[0]
+
+
+def test_a_group_may_not_straddle_the_tables_split(table):
+    rows = "im/1.jpg,a,train,p\nim/2.jpg,b,Train,q\nim/4.jpg,a,test,p\n"
+    dataset = table("path,label,split,group\n" + rows)
+    with pytest.raises(InputError, match='group "p" is in both train and test'):
+        dataset.make_splits(dataset.listing(), np.ones(3, bool), 0)

@@ -1,0 +1,49 @@
+import pytest
+
+from softbow.runtime.cluster.batch.systems import SYSTEMS
+
+# Job 11 runs, 12 waits and 13 will never run, in the layout of each system's listing.
+LISTINGS = {
+    "slurm": "11 RUNNING None\n12 PENDING Nodes required for job are DOWN\n13 COMPLETING None\n",
+    "pbs": """
+server:
+                                                            Req'd  Req'd   Elap
+Job ID          Username Queue    Jobname    SessID NDS TSK Memory Time  S Time
+--------------- -------- -------- ---------- ------ --- --- ------ ----- - -----
+11.server       user     workq    softbow      4242   1   4 7630mb 01:00 R 00:02
+12.server       user     workq    softbow       --    1   4 7630mb 01:00 Q   --
+13.server       user     workq    softbow      4243   1   4 7630mb 01:00 E 00:59
+""",
+    "sge": """job-ID  prior   name       user   state submit/start at     queue     slots
+-----------------------------------------------------------------------------
+     11 0.55500 softbow    user   r     01/02/2025 10:00:00 all.q@n1      4
+     12 0.00000 softbow    user   qw    01/02/2025 10:00:00               4
+     13 0.00000 softbow    user   Eqw   01/02/2025 10:00:00               4
+""",
+    "lsf": "11 RUN\n12 PEND\n13 EXIT\n",
+    "htcondor": "11.0 2 undefined\n12.0 1 undefined\n13.0 5 Job has gone over memory limit\n",
+}
+
+
+@pytest.mark.parametrize("kind", SYSTEMS)
+def test_a_listing_gives_each_jobs_phase(kind):
+    jobs = SYSTEMS[kind].read_listing(LISTINGS[kind])
+    phases = {float(job): listed.phase for job, listed in jobs.items()}
+    assert phases == {11: "running", 12: "pending", 13: "ended"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "walltime", "seconds"),
+    [
+        ("slurm", "90", 5400),
+        ("slurm", "10:30", 630),
+        ("slurm", "2-12", 216000),
+        ("slurm", "1-00:01:01", 86461),
+        ("slurm", "UNLIMITED", 0),
+        ("lsf", "10:30", 37800),
+        ("pbs", "90", 90),
+        ("sge", "01:30:00", 5400),
+    ],
+)
+def test_a_walltime_means_what_it_means_to_the_batch_system(kind, walltime, seconds):
+    assert SYSTEMS[kind].walltime_seconds(walltime) == seconds

@@ -1,0 +1,142 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+from distributed import KilledWorker, default_client
+
+from softbow.core.errors import RunError
+
+UNGUARDED_SCRIPT = """
+import sys, time
+from pathlib import Path
+from softbow.runtime.cluster import Where, connect
+
+with connect(Where(workers=1), visible=[], store=Path("store"), logs=Path("logs")) as connection:
+    print(connection.client.submit(abs, -3).result(), flush=True)
+    busy = connection.client.submit(time.sleep, 1000)
+    sys.stdin.readline()
+"""
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def listening(processes):
+    sockets = (socket for process in processes for socket in process.net_connections())
+    return {socket.laddr for socket in sockets if socket.status == psutil.CONN_LISTEN}
+
+
+def test_workers_are_single_threaded_private_and_leave_nothing(connected, until, tmp_path):
+    def thread_counts():
+        import cv2
+        import numba
+        from threadpoolctl import threadpool_info
+
+        pools = {pool["num_threads"] for pool in threadpool_info()}
+        return pools | {cv2.getNumThreads(), numba.config.NUMBA_NUM_THREADS}
+
+    before = listening([psutil.Process()])
+    with connected(workers=2) as connection:
+        until(lambda: connection.status() == "2 workers", connection)
+        assert list(connection.client.nthreads().values()) == [1, 1]
+        assert connection.client.submit(thread_counts).result() == {1}
+        with pytest.raises(ValueError, match="No clients found"):
+            default_client()
+        crew = psutil.Process(connection.crew.process.pid)
+        family = [crew, *crew.children()]
+        opened = listening([psutil.Process(), *family]) - before
+        assert [address.ip for address in opened] == ["127.0.0.1"] * 3  # so no HTTP page
+        busy = connection.client.submit(time.sleep, 1000)
+        assert not busy.done()
+    assert not any(map(alive, family))
+    assert listening([psutil.Process()]) == before
+    assert [path.name for path in tmp_path.rglob("*")] == ["store"]
+
+
+def test_a_crashing_task_fails_and_workers_come_back_however_often(
+    connected, until, tmp_path, capfd
+):
+    with connected(workers=1) as connection:
+        for _ in range(12):
+            crash = connection.client.submit(lambda: os.kill(os.getpid(), 9), pure=False)
+            until(crash.done, connection)
+            assert isinstance(crash.exception(), KilledWorker)
+        assert connection.client.submit(abs, -1).result() == 1
+    [log] = (tmp_path / "logs").iterdir()
+    assert log.read_text().count("died: Killed") == 24
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_terminated_worker_is_replaced(connected, until):
+    with connected(workers=2) as connection:
+        until(lambda: connection.status() == "2 workers", connection)
+        first = psutil.Process(connection.client.submit(os.getpid).result())
+        first.terminate()
+        until(lambda: not alive(first), connection)
+        until(lambda: connection.status() == "2 workers", connection)
+        assert first.pid not in connection.client.run(os.getpid).values()
+
+
+def test_tasks_finish_when_the_workers_parent_is_killed(connected, until):
+    with connected(workers=1) as connection:
+        first = psutil.Process(connection.client.submit(os.getpid).result())
+        first.parent().kill()
+        until(lambda: not alive(first), connection)
+        second = connection.client.submit(os.getpid, pure=False)
+        until(second.done, connection)
+        assert second.result() != first.pid
+
+
+def test_workers_that_cannot_start_are_reported_with_their_log(
+    connected, until, tmp_path, monkeypatch
+):
+    python = tmp_path / "python"
+    python.write_text("#!/bin/sh\necho 'No module named numpy' >&2\nexit 1\n")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    message = r'could not start.*workers-\d+.log ends with "No module named numpy"'
+    with connected(workers=1) as connection, pytest.raises(RunError, match=message):
+        until(lambda: False, connection)
+
+
+def test_a_worker_that_lacks_the_data_is_given_no_task(connected, until, tmp_path):
+    with connected([tmp_path / "images"], workers=1) as connection:
+        task = connection.client.submit((tmp_path / "ran").touch)
+        with pytest.raises(RunError, match=r"cannot read .*images"):
+            until(task.done, connection)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_it_works_in_a_thread_with_a_running_event_loop_as_in_a_notebook(connected):
+    async def cell():
+        with connected(workers=1) as connection:
+            return connection.client.submit(abs, -2).result()
+
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, cell()).result() == 2
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
+def test_no_worker_outlives_a_script_without_main_guard(tmp_path, until, ending):
+    (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "script.py"], cwd=tmp_path, **pipes) as driver:
+        assert driver.stdout.readline() == b"3\n"
+        family = psutil.Process(driver.pid).children(recursive=True)
+        assert len(family) >= 2
+        if ending:
+            driver.send_signal(ending)
+        output = driver.communicate()
+    if ending is None:
+        assert (driver.returncode, output) == (0, (b"", b""))
+    until(lambda: not any(map(alive, family)))
