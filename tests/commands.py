@@ -12,7 +12,7 @@ from softbow import cli
 from softbow.config.loading import load_config
 from softbow.model.files import staged_model
 from softbow.planning.runner import fit
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
 TINY = {
@@ -31,12 +31,12 @@ class Ended(NamedTuple):
 
 def softbow(*args, typed="", workers=False):
     """Unless `workers` is set, tasks run in this process too, which saves starting a cluster."""
-    pool = Pool if workers else lambda where, **options: Pool(None, **options)
+    pool = Executor if workers else lambda where, **options: Executor(None, **options)
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
     handler = signal.getsignal(signal.SIGTERM)
     try:
         with (
-            mock.patch("softbow.api.workspace.Pool", pool),
+            mock.patch("softbow.api.workspace.Executor", pool),
             mock.patch.object(sys, "argv", ["softbow", *map(str, args)]),
             mock.patch.object(sys, "stdin", io.StringIO(typed)),
             redirect_stdout(out),
@@ -62,7 +62,7 @@ def refusal(*args, **options):
 
 def fitted_on(data, scratch, config=TINY):
     store = Store(scratch / "store")
-    with Pool(None, store=store.root, logs=scratch) as pool:
+    with Executor(None, store=store.root, logs=scratch) as pool:
         return fit(load_config(config, data=data).arm(None), store, pool)
 
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from softbow.config.loading import load_config
 from softbow.planning.runner import score
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.storage.maintenance import STAGES
 from softbow.storage.store import Entry, Store, digest
 
@@ -22,7 +22,7 @@ BASE = {
 def run(data, store, overrides=None, *, config=BASE, where=None):
     """The outcome also gets `said`, all that the terminal was told."""
     sweep, terminal = load_config(config, data=data, overrides=overrides), io.StringIO()
-    with Pool(where, store=store, logs=store / "logs", console=Console(file=terminal)) as pool:
+    with Executor(where, store=store, logs=store / "logs", console=Console(file=terminal)) as pool:
         outcome = score(sweep, Store(store), pool)
     outcome.said = terminal.getvalue()
     return outcome

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from softbow import load
 from softbow.datasets.demo import PICTURES, crops
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from tests.commands import read_rows, softbow
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -26,7 +26,9 @@ def follow(guide):
                 ended = softbow(*args)
                 assert (program, ended.status) == ("softbow", 0), (line, ended)
         elif language == "python":
-            with mock.patch("softbow.api.workspace.Pool", lambda where, **rest: Pool(None, **rest)):
+            with mock.patch(
+                "softbow.api.workspace.Executor", lambda where, **rest: Executor(None, **rest)
+            ):
                 exec(block, names)
         elif language == "yaml":
             Path(re.search("`(.*)`", lead)[1]).write_text(block)

@@ -20,8 +20,8 @@ import yaml
 
 from benchmarks.scale.data import CROP, write_crops, write_links
 from benchmarks.scale.watch import ROLES, Cost, watched
-from softbow.runtime.cluster import Where
-from softbow.runtime.executor import Pool
+from softbow.runtime.cluster import Target
+from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
 from softbow.storage.maintenance import STAGES
 
@@ -71,7 +71,9 @@ class Bench:
     def scheduler(self) -> None:
         count = 1600 // self.options.thin
         row(f"16 workers, {count} tasks", "tasks a second", "workers busy, %", "driver CPU, %")
-        with Pool(Where(workers=16), store=self.work / "idle", logs=self.work / "logs") as pool:
+        with Executor(
+            Target(workers=16), store=self.work / "idle", logs=self.work / "logs"
+        ) as pool:
             while pool.size() < 16:
                 pool.run([Task("start", time.sleep, 0.1)])
             pool.run([Task("start", time.sleep, 0.5) for _ in range(32)])  # Each worker's first.

@@ -13,7 +13,7 @@ from softbow import load
 from softbow.core.errors import RunError
 from softbow.core.items import Item
 from softbow.model.files import fingerprint
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import WorkerLost
 from softbow.stages import predict
 from tests.commands import TINY, contents, fitted_on, read_rows, refusal, saved, softbow
@@ -114,7 +114,7 @@ def test_an_item_that_crashes_its_process_is_skipped_alone(model, paths, tmp_pat
 
     monkeypatch.setattr(predict, "_try_item", deadly)
     items = [Item("deadly" if n == 5 else path, path) for n, path in enumerate(paths[:8])]
-    with Pool(None, store=tmp_path / "store", logs=tmp_path) as pool:
+    with Executor(None, store=tmp_path / "store", logs=tmp_path) as pool:
         saved_model = predict.Saved(model, fingerprint(model))
         first, second = predict.answers(pool, "predict", work, saved_model, items, 4)
     assert (first.skipped, list(second.skipped)) == ({}, [1])

@@ -21,10 +21,10 @@ def project(tmp_path, monkeypatch):
     Path("tiny.yaml").write_text(json.dumps(TINY))
 
 
-def plane_after(*args):
+def coefficients_after(*args):
     ended = softbow(*TRAIN, *args)
     assert ended.status == 0, ended
-    return read_model(Path("model")).plane
+    return read_model(Path("model")).coefficients
 
 
 def test_train_prints_a_cross_validated_score_and_saves_a_model_with_its_report():
@@ -42,10 +42,10 @@ def test_the_test_part_has_no_say_in_the_model_unless_it_is_included(channels):
     settings = ("--set", f"channels={channels}")
     write_dataset("photos/train", per_class=4, side=48)
     write_dataset("photos/test", per_class=2, side=48, seed=1)
-    blind, included = plane_after(*settings), plane_after(*settings, "--include-test")
+    blind, included = coefficients_after(*settings), coefficients_after(*settings, "--include-test")
     write_dataset("photos/test", per_class=2, side=48, seed=2)
-    assert not np.array_equal(plane_after(*settings, "--include-test"), included)
-    assert_array_equal(plane_after(*settings), blind)
+    assert not np.array_equal(coefficients_after(*settings, "--include-test"), included)
+    assert_array_equal(coefficients_after(*settings), blind)
     assert [row["fit_on"] for row in read_rows("model/results.csv")] == ["train"]
     recorded = load_config("model/config.yaml").arm(None).channels
     assert {channel.codebook.fit_on for channel in recorded} == {"train"}
@@ -60,7 +60,7 @@ def test_few_items_are_not_scored_unawares_on_residuals_from_a_shared_codebook(
 ):
     monkeypatch.setattr("softbow.planning.probing.FEW_ITEMS", few)
     write_dataset("photos", per_class=2, side=48)
-    plane_after("--set", "coding=vlad", "--set", f"codebook.fit_on={given}")
+    coefficients_after("--set", "coding=vlad", "--set", f"codebook.fit_on={given}")
     assert read_rows("model/summary.csv")[0]["fit_on"] == fit_on
     assert ("far too low" in Path("model/report.html").read_text()) == warned
 
@@ -102,16 +102,16 @@ def test_an_arm_of_a_finished_run_becomes_a_model():
 
 def test_unlabelled_images_train_an_encoder_that_does_not_predict():
     shutil.move(write_dataset("all", side=48) / "class0", "photos")
-    assert plane_after("--set", "classifier=none") is None
+    assert coefficients_after("--set", "classifier=none") is None
     assert softbow("encode", "model", "photos").status == 0
     assert "Use softbow encode" in refusal("predict", "model", "photos")
 
 
 def test_training_again_replaces_the_model_and_keeps_the_users_files():
     write_dataset("photos", per_class=2, side=48)
-    plane_after("--set", "transform.pca=8")
+    coefficients_after("--set", "transform.pca=8")
     Path("model/notes.txt").write_text("mine")
-    assert len(plane_after("--set", "codebook.size=6")) == 7
+    assert len(coefficients_after("--set", "codebook.size=6")) == 7
     assert Path("model/notes.txt").read_text() == "mine"
     assert not list(Path("model/model.zarr").glob("projection*"))
 
@@ -128,7 +128,7 @@ def test_a_users_file_in_the_way_stops_training_before_it_starts(name, tmp_path)
 
 def test_a_failure_leaves_the_earlier_model_and_its_report(monkeypatch):
     write_dataset("photos", per_class=2, side=48)
-    plane_after()
+    coefficients_after()
     before = contents(Path("model"))
     monkeypatch.setattr("softbow.coding.assignment.Soft.encode", lambda self, query: 1 / 0)
     ended = softbow(*TRAIN, "--set", "coding=soft")
@@ -151,9 +151,9 @@ def test_the_datas_own_split_wins_over_the_configs_but_not_over_set():
     write_dataset("photos/train", per_class=3, side=48)
     write_dataset("photos/test", per_class=2, side=48, seed=1)
     Path("tiny.yaml").write_text(json.dumps(TINY | {"dataset": {"splits": {"folds": 2}}}))
-    plane_after()
+    coefficients_after()
     assert all(row["path"].startswith(row["part"]) for row in read_rows("model/splits.csv"))
-    plane_after("--set", "dataset.splits.folds=3")
+    coefficients_after("--set", "dataset.splits.folds=3")
     assert len(read_rows("model/results.csv")) == 3
 
 
@@ -161,7 +161,10 @@ def test_an_arm_is_found_by_its_written_name_when_set_changes_its_axis():
     write_dataset("photos", per_class=5, side=48)
     sweep = {"dataset": {"path": "photos"}, "sweep": {"codebook.size": [6, 8]}}
     Path("tiny.yaml").write_text(json.dumps(TINY | sweep))
-    assert plane_after("--arm", "codebook.size=8", "--set", "codebook.size=5").shape == (6, 3)
+    assert coefficients_after("--arm", "codebook.size=8", "--set", "codebook.size=5").shape == (
+        6,
+        3,
+    )
 
 
 @pytest.mark.parametrize("flag", ["--store", "--out"])
@@ -173,5 +176,5 @@ def test_a_url_is_not_taken_for_a_folder(flag):
 
 def test_a_channel_whose_patches_outgrow_the_images_is_left_out():
     write_dataset("photos", per_class=5, side=22)
-    plane_after("--set", "channels=[{name: small}, {name: large, descriptor: {patch: 24}}]")
+    coefficients_after("--set", "channels=[{name: small}, {name: large, descriptor: {patch: 24}}]")
     assert [channel.name for channel in read_model(Path("model")).channels] == ["small"]

@@ -82,7 +82,7 @@ def test_validation_items_tune_but_are_not_fitted(rng, rows, truth):
     order = rng.permutation(120)
     kernel, truth = rows[order] @ rows[order[:80]].T, truth[order]
     tuned = Kda().fit([kernel], labels_of(truth, training=80))
-    alone = Kda(ridge=tuned.strength).fit([kernel[:80]], labels_of(truth[:80]))
+    alone = Kda(ridge=tuned.regularization).fit([kernel[:80]], labels_of(truth[:80]))
     assert_allclose(tuned.solution.dual, alone.solution.dual)
 
 
@@ -96,7 +96,7 @@ def signal_and_noise(rng, truth):
 def test_mkl_gives_a_noise_kernel_almost_no_weight_and_more_as_p_grows(rng, truth, method):
     kernels, shares = signal_and_noise(rng, truth), []
     for p in (1, 1.25, 2, 8):
-        machine = method(combine="mkl", mkl_norm=p, **{method.strength_name: 1})
+        machine = method(combine="mkl", mkl_norm=p, **{method.regularization_key: 1})
         weights = machine.fit(kernels, labels_of(truth)).weights
         assert_allclose(np.mean(weights**p), 1)
         shares.append(weights[1] / weights.sum())
@@ -132,7 +132,7 @@ def test_tuned_weights_turn_down_a_kernel_that_hurts(rng, rows, truth):
 def test_linear_svm_equals_liblinear(rows, truth, cost):
     loss = partial(squared_hinge, rows, truth, np.ones(len(rows)))
     spread = Spread(len(rows), rows.mean(axis=0), float(rows.var(axis=0).sum()))
-    plane = Linear().minimize(loss, spread, cost, np.zeros((11, 3)), Linear().steps)
+    coefficients = Linear().minimize(loss, spread, cost, np.zeros((11, 3)), Linear().steps)
     # A large intercept scaling takes away liblinear's penalty on the bias.
     peer = LinearSVC(C=cost, intercept_scaling=100, tol=1e-9).fit(rows, truth.argmax(axis=1))
-    assert_allclose(decisions(rows, plane), peer.decision_function(rows), atol=0.02)
+    assert_allclose(decisions(rows, coefficients), peer.decision_function(rows), atol=0.02)

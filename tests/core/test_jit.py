@@ -10,8 +10,8 @@ from softbow.core.vector_math import aligned_zeros, softmax
 FORMULA = "from softbow.core.jit import inline\n@inline\ndef formula(x):\n    return x + {}\n"
 CALLER = """
 from edited_formula import formula
-from softbow.core.jit import kernel
-@kernel
+from softbow.core.jit import jit
+@jit
 def caller(x):
     return formula(x)
 """

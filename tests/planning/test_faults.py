@@ -21,7 +21,7 @@ from softbow.core.errors import RunError
 from softbow.core.seeds import ranking
 from softbow.datasets import Reader
 from softbow.planning.probing import PROBES
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.tasks import WorkerLost
 from softbow.storage import store as storage
@@ -205,7 +205,7 @@ def test_entries_that_are_pruned_during_a_run_are_computed_again(images, store, 
 
 @pytest.mark.parametrize("damage", DAMAGES)
 @pytest.mark.parametrize("pattern", ["*/c.*", "zarr.json"], ids=["chunks", "attributes"])
-def test_damage_to_every_entry_is_noticed_and_mended(images, warm, clean, damage, pattern):
+def test_damage_to_every_entry_is_noticed_and_repaired(images, warm, clean, damage, pattern):
     for entry in entries(warm):
         if not (files := [file for file in entry.path.glob(pattern) if file.stat().st_size]):
             shutil.rmtree(entry.path)
@@ -217,7 +217,7 @@ def test_damage_to_every_entry_is_noticed_and_mended(images, warm, clean, damage
         assert any(note.startswith(f"{warm / stage}/") for note in outcome.notes)
 
 
-def test_damaged_signatures_are_mended_under_the_linear_classifier(images, warm):
+def test_damaged_signatures_are_repaired_under_the_linear_classifier(images, warm):
     overrides = {"classifier": {"kind": "linear", "C": 1, "steps": 2}}
     expected = numbers(run(images, warm, overrides))
     shutil.rmtree(warm / "classify")
@@ -238,14 +238,14 @@ def test_a_disk_that_spoils_every_write_ends_the_run(images, store, monkeypatch)
 
 
 def test_a_task_that_always_kills_its_worker_fails_its_own_arm_alone(images, warm, monkeypatch):
-    def run_on_one_worker(pool, tasks, run=Pool.run):
+    def run_on_one_worker(pool, tasks, run=Executor.run):
         """As in Dask, the tasks that wait on the dying worker are lost too."""
         tasks = list(tasks)
         if any(task.stage == "classify" and task.args[1].C == 1 for task in tasks):
             return dict.fromkeys(tasks, WorkerLost("a worker died"))
         return run(pool, tasks)
 
-    monkeypatch.setattr(Pool, "run", run_on_one_worker)
+    monkeypatch.setattr(Executor, "run", run_on_one_worker)
     shutil.rmtree(warm / "kernel")
     outcome = run(images, warm, {"sweep": {"classifier.C": [1, 2]}})
     assert [arm.splits[0].error for arm in outcome.arms] == ["a worker died", None]

@@ -9,7 +9,7 @@ from PIL import Image
 
 from softbow.core.errors import InputError
 from softbow.model.encoder import signatures
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from tests.commands import read_rows, refusal, softbow
 from tests.runs import BASE, computed, entries, numbers, run, stored
 
@@ -68,7 +68,7 @@ def test_a_codebook_may_shrink_instead(images, warm):
 
 
 def test_a_kernel_that_would_not_fit_is_refused_with_a_way_out(command, images, store, monkeypatch):
-    monkeypatch.setattr(Pool, "memory", lambda pool: 1000)
+    monkeypatch.setattr(Executor, "memory", lambda pool: 1000)
     assert "classifier.kind=linear" in refusal(*command, images)
     assert not store.exists()
     assert softbow(*command, images, "--set", "classifier={kind: linear, steps: 2}").status == 0

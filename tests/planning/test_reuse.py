@@ -8,7 +8,7 @@ import pytest
 import yaml
 from PIL import Image
 
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 from softbow.stages.blocks import cut
 from tests.commands import contents, softbow
 from tests.drawing import draw
@@ -24,7 +24,7 @@ def redraw(item):
 def test_a_warm_run_computes_nothing_and_starts_no_cluster(images, warm, clean, monkeypatch):
     monkeypatch.delattr("softbow.runtime.executor.connect")
     before = contents(warm)
-    outcome = run(images, warm, where=Where(workers=2))
+    outcome = run(images, warm, where=Target(workers=2))
     assert numbers(outcome) == clean.numbers
     assert not any(tally.computed for tally in outcome.stages.values())
     assert outcome.stages["extract"].reused == len(entries(warm, "extract"))

@@ -7,7 +7,7 @@ from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Hard, LocalityConstrained, Soft, Sparse
 from softbow.model.encoder import Encoder, signatures
 from softbow.pooling import POOLINGS, Average, Max, MixOrder, Presence, Sum
-from softbow.pooling.pyramid import patchwork
+from softbow.pooling.pyramid import regions
 from tests import reference
 
 PYRAMID, GRIDS = [1, 2, 4, "3x1"], [(1, 1), (2, 2), (4, 4), (3, 1)]
@@ -103,9 +103,9 @@ def test_encoders_together_give_what_each_gives_alone(rng):
 
 def test_positions_on_and_beyond_the_edge_fall_in_the_edge_cells():
     positions = np.float32([[0, 0], [1, 0], [0.5, 1], [-1, 7]])
-    pieces = patchwork((2, "3x1"))
+    pieces = regions((2, "3x1"))
     assert_array_equal(
-        pieces.cells[pieces.pieces_of(positions)[:, 0]], [[0, 4], [1, 4], [3, 6], [2, 6]]
+        pieces.cells[pieces.region_of(positions)[:, 0]], [[0, 4], [1, 4], [3, 6], [2, 6]]
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from softbow.core.items import Split
 from softbow.report import classes, write_outputs
-from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TellingWord
+from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TypicalWord
 from softbow.report.pictures import gallery
 from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outcome, make_sweep
 
@@ -33,7 +33,7 @@ class Page(HTMLParser):
 
 def make_evidence(arm, label, rng, count=2):
     picture = rng.integers(0, 256, (96, 96, 3), np.uint8)
-    words = [TellingWord(label, word, np.stack([picture] * 4)) for word in range(count)]
+    words = [TypicalWord(label, word, np.stack([picture] * 4)) for word in range(count)]
     return Evidence(arm, [Mistake(0, label, 0.5, picture)] * count, words)
 
 

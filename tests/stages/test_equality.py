@@ -12,8 +12,8 @@ from softbow.core import learning
 from softbow.planning.binding import divide, open_studies, read_items
 from softbow.planning.fitting import export
 from softbow.planning.jobs import Plan, jobs_of
-from softbow.runtime.cluster import Where, one_thread
-from softbow.runtime.executor import Pool
+from softbow.runtime.cluster import Target, one_thread
+from softbow.runtime.executor import Executor
 from softbow.runtime.session import Session
 from softbow.stages import encode, learn
 from softbow.stages import kernel as tiles
@@ -73,7 +73,7 @@ def serial(images, tmp_path_factory):
 
 def finished_jobs(images, store, overrides=None, config=SWEEP):
     sweep = load_config(config, data=images, overrides=overrides)
-    with Pool(None, store=store, logs=store) as pool:
+    with Executor(None, store=store, logs=store) as pool:
         session = Session(Store(store), pool)
         studies = open_studies(session, sweep.arms)
         read_items(session, studies)
@@ -101,7 +101,7 @@ def test_every_method_tells_the_classes_apart(serial):
 
 
 def test_one_worker_equals_a_serial_run_bit_for_bit(images, serial, store):
-    assert numbers(run(images, store, config=SWEEP, where=Where(workers=1))) == numbers(serial[1])
+    assert numbers(run(images, store, config=SWEEP, where=Target(workers=1))) == numbers(serial[1])
     assert stored(store) == stored(serial[0])
 
 
@@ -110,7 +110,7 @@ def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_b
 ):
     (deaths := tmp_path / "deaths").mkdir()
     in_new_processes(DYING_WORKERS.format(store=str(store), deaths=str(deaths)))
-    outcome = run(images, store, config=SWEEP, where=Where(workers=2))
+    outcome = run(images, store, config=SWEEP, where=Target(workers=2))
     assert {mark.name for mark in deaths.iterdir()} == {*STAGES, "extract-again", "learn-again"}
     assert numbers(outcome) == numbers(serial[1])
     assert stored(store) == stored(serial[0])

@@ -23,7 +23,7 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.model.trained import Model, as_inputs
 from softbow.planning.runner import fit
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 from softbow.storage.store import Store, default_store
 
 SECTIONS = tuple(key for key in ARM_KEYS if key != "seed")
@@ -182,10 +182,10 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise InputError(f"config has {len(arms)} arms. Give one with no sweep.")
         return arms[0]
 
-    def _where(self) -> Where | None:
+    def _where(self) -> Target | None:
         if self.n_jobs in (None, 1):
             return None
-        return Where(workers=None if self.n_jobs == -1 else self.n_jobs)
+        return Target(workers=None if self.n_jobs == -1 else self.n_jobs)
 
 
 def _inherited(section: Any, method: Any) -> Any:

@@ -14,8 +14,8 @@ from softbow.datasets import Listing, find_items
 from softbow.model.files import fingerprint, read_model
 from softbow.report.files import write_csv
 from softbow.report.listings import truth
-from softbow.runtime.cluster import Where
-from softbow.runtime.executor import Pool
+from softbow.runtime.cluster import Target
+from softbow.runtime.executor import Executor
 from softbow.stages.predict import Answer, Saved, answers, block_length, decide, export
 from softbow.storage.export import check_export_out, create_export
 from softbow.storage.store import Store
@@ -31,7 +31,7 @@ class Tally:
     def __init__(self, items: Sequence[Item]) -> None:
         self.items, self.skipped = items, 0
 
-    def watch(self, found: Iterable[Answer], pool: Pool) -> Iterator[Answer]:
+    def watch(self, found: Iterable[Answer], pool: Executor) -> Iterator[Answer]:
         for answer in found:
             for place, reason in sorted(answer.skipped.items()):
                 pool.say(f"Skipped {self.items[answer.first + place].name}: {reason}.")
@@ -54,14 +54,14 @@ def predict(
 ) -> Tally:
     """Write a row for each item, in order. That of a skipped item has only its path."""
     model, fitted = Saved(folder.absolute(), fingerprint(folder)), read_model(folder)
-    if fitted.plane is None:
+    if fitted.coefficients is None:
         raise InputError(f"{folder} was trained with classifier: none. Use softbow encode.")
     _check_csv_out(out, sources)
     listing = find_items(sources, fitted.reader)
     tally, length = Tally(listing.items), block_length(listing, fitted.dimensions)
     extra = [f"score.{label}" for label in fitted.classes] if all_scores else []
 
-    def rows(pool: Pool) -> Iterator[list[object]]:
+    def rows(pool: Executor) -> Iterator[list[object]]:
         found = answers(pool, "predict", decide, model, listing.items, length)
         for answer in tally.watch(found, pool):
             assert answer.decisions is not None
@@ -75,7 +75,7 @@ def predict(
             write_csv(out, COLUMNS + extra, rows(pool))
         except OSError as error:
             raise RunError(
-                f"Cannot write {out}: {error.strerror}. Mend that or choose another --out."
+                f"Cannot write {out}: {error.strerror}. Fix that or choose another --out."
             ) from error
     return tally
 
@@ -97,11 +97,11 @@ def encode(folder: Path, sources: Sequence[str], out: Path, workspace: Workspace
 
 
 @contextmanager
-def _pool(workspace: Workspace, listing: Listing, *visible: Path) -> Iterator[Pool]:
+def _pool(workspace: Workspace, listing: Listing, *visible: Path) -> Iterator[Executor]:
     present = (item for item, stamp in zip(listing.items, listing.stamps, strict=True) if stamp)
     sample = [Path(item.path) for item in [next(present, None)] if item]
     with ExitStack() as stack:
-        if workspace.where == Where() and len(listing.items) <= HANDFUL:
+        if workspace.where == Target() and len(listing.items) <= HANDFUL:
             scratch = Store(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             workspace = replace(workspace, store=scratch, where=None)
         pool = stack.enter_context(workspace.pool(*visible, *sample))

@@ -14,7 +14,7 @@ from softbow.planning.runner import score
 from softbow.report import Tables, check_out, write_outputs
 from softbow.report.outcome import Outcome
 from softbow.report.tables import tabulate
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 from softbow.storage.store import default_store
 
 PathLike = str | os.PathLike[str]
@@ -56,7 +56,7 @@ def run(
         arm and split. An arm that failed has the `status` "failed", and does not raise.
     """
     sweep = load_config(config, data=data, overrides=overrides)
-    where = Where(workers=workers, client=client)
+    where = Target(workers=workers, client=client)
     workspace = Workspace(default_store(as_path(store)), where, console(stderr=True))
     return run_sweep(sweep, workspace, as_path(out))[1]
 

@@ -16,7 +16,7 @@ from softbow.model.files import GROUP, check_model_out, staged_model
 from softbow.planning.runner import fit, score
 from softbow.report import Tables, check_out, write_outputs
 from softbow.report.outcome import Outcome
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
 TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
@@ -65,7 +65,7 @@ def train(
         return outcome, write_outputs(outcome, out)
 
 
-def _scored(sweep: Sweep, store: Store, pool: Pool) -> tuple[Sweep, Outcome]:
+def _scored(sweep: Sweep, store: Store, pool: Executor) -> tuple[Sweep, Outcome]:
     """Where the splits ask for fewer folds, take that advice.
 
     How many a class or its groups can fill is known only once the unreadable items are.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softbow.runtime.cluster import Where
-from softbow.runtime.executor import Pool
+from softbow.runtime.cluster import Target
+from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Workspace:
     store: Store
-    where: Where | None
+    where: Target | None
     """None computes in this process."""
     console: "Console | None"
     """For progress and notes. None is silent."""
@@ -24,9 +24,9 @@ class Workspace:
         if self.where is not None:
             self.where.validate()
 
-    def pool(self, *visible: Path) -> Pool:
+    def pool(self, *visible: Path) -> Executor:
         """Workers that can read `visible`. They are started by the first task."""
         root = self.store.root
-        return Pool(
+        return Executor(
             self.where, store=root, logs=root / "logs", visible=visible, console=self.console
         )

@@ -49,7 +49,7 @@ class Labels:
     def training(self) -> BoolArray:
         return self.truth[: len(self.folds)]
 
-    def rehearsals(self) -> list[tuple[IntArray, IntArray]]:
+    def inner_folds(self) -> list[tuple[IntArray, IntArray]]:
         """Rows to fit and rows to score while tuning: the validation items, or else each fold."""
         rows = np.arange(len(self.truth))
         if len(rows) > len(self.folds):

@@ -22,20 +22,20 @@ class Kda(KernelMachine):
         description="Added to the kernel's diagonal. `auto` tunes it without the test items.",
     )
 
-    strength_name: ClassVar[str] = "ridge"
+    regularization_key: ClassVar[str] = "ridge"
 
     def candidates(self, spread: float) -> list[float]:
         return [ridge * spread for ridge in (1, 0.3, 0.1, 0.03, 0.01)]
 
     def solve(
-        self, kernel: FloatArray, truth: BoolArray, strengths: Sequence[float]
+        self, kernel: FloatArray, truth: BoolArray, regularizations: Sequence[float]
     ) -> Iterator[Solution]:
         from scipy.linalg import cho_factor, cho_solve
 
         targets = np.column_stack([np.where(truth, 1.0, -1.0), np.ones(len(truth))])
         # A float32 kernel is positive definite only to within its rounding.
         rounding = 1e-6 * np.sqrt(len(kernel)) * float(kernel.diagonal().max())
-        for ridge in strengths:
+        for ridge in regularizations:
             system = kernel.astype(np.float64)
             system.flat[:: len(system) + 1] += np.maximum(
                 ridge / self.item_weights(truth), rounding

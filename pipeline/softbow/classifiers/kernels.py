@@ -12,7 +12,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import FloatArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
 
 KernelName = Literal["linear", "chi2", "intersection"]
@@ -61,7 +61,7 @@ def _pairwise(left: FloatArray, right: FloatArray, *, chi2: bool) -> FloatArray:
     return np.tril(sums) + np.tril(sums, -1).T if symmetric else sums
 
 
-@kernel
+@jit
 def _pairwise_sums(left: FloatArray, right: FloatArray, chi2: bool, lower: bool) -> FloatArray:
     # A span of a few rows of `right` stays in the cache while all of `left` passes by.
     use_widest_vectors()

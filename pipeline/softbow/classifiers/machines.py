@@ -10,14 +10,14 @@ from pydantic import Field
 
 from softbow.classifiers.base import Labels, Supervised, decade
 from softbow.classifiers.kernels import KernelName
-from softbow.classifiers.metrics import merit
+from softbow.classifiers.metrics import tuning_score
 from softbow.core.arrays import BoolArray, FloatArray
 
 MKL_ROUNDS = 40
 MKL_TOLERANCE = 2e-3
 TRIED_FACTORS = (0.0, 0.25, 0.5, 2.0, 4.0)
 LEAST_GAIN = 0.004
-"""Of merit. A weight that gains less is likely fitted to the folds' noise."""
+"""Of tuning_score. A weight that gains less is likely fitted to the folds' noise."""
 
 
 class Solution(NamedTuple):
@@ -32,7 +32,7 @@ class FittedMachine:
     solution: Solution
     weights: FloatArray
     """What each base kernel is multiplied by."""
-    strength: float
+    regularization: float
 
 
 class KernelMachine(Supervised):
@@ -48,7 +48,7 @@ class KernelMachine(Supervised):
         2.0, ge=1, description="The p of MKL's norm on the weights. Near 1, few kernels are kept."
     )
 
-    strength_name: ClassVar[str]
+    regularization_key: ClassVar[str]
     """The key that sets the regularization."""
 
     @abstractmethod
@@ -57,43 +57,49 @@ class KernelMachine(Supervised):
 
     @abstractmethod
     def solve(
-        self, kernel: FloatArray, truth: BoolArray, strengths: Sequence[float]
+        self, kernel: FloatArray, truth: BoolArray, regularizations: Sequence[float]
     ) -> Iterator[Solution]:
-        """Fit all classes at each strength in turn."""
+        """Fit all classes at each regularization in turn."""
 
     def fit(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
         """`kernels` are (training and validation items, training items)."""
         weights: FloatArray = np.ones(len(kernels))
-        strength = getattr(self, self.strength_name)
-        if strength == "auto":
-            strength = self._tune_strength(combined(kernels, weights), labels)
+        regularization = getattr(self, self.regularization_key)
+        if regularization == "auto":
+            regularization = self._tune_regularization(combined(kernels, weights), labels)
         square = [kernel[: len(labels.folds)] for kernel in kernels]
         if len(kernels) > 1 and self.combine == "mkl":
-            weights = self._learn_weights(square, labels.training, strength)
+            weights = self._learn_weights(square, labels.training, regularization)
         elif len(kernels) > 1 and self.combine == "tuned":
-            weights = self._tune_weights(kernels, labels, strength)
-        [solution] = self.solve(combined(square, weights), labels.training, [strength])
-        return FittedMachine(solution, weights, strength)
+            weights = self._tune_weights(kernels, labels, regularization)
+        [solution] = self.solve(combined(square, weights), labels.training, [regularization])
+        return FittedMachine(solution, weights, regularization)
 
-    def _merits(self, kernel: FloatArray, labels: Labels, strengths: Sequence[float]) -> FloatArray:
-        merits = np.zeros(len(strengths))
-        for fit, held in labels.rehearsals():
+    def _tuning_scores(
+        self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]
+    ) -> FloatArray:
+        scores = np.zeros(len(regularizations))
+        for fit, held in labels.inner_folds():
             inner, outer = (kernel[rows].take(fit, axis=1) for rows in (fit, held))
-            for index, (dual, bias) in enumerate(self.solve(inner, labels.truth[fit], strengths)):
+            for index, (dual, bias) in enumerate(
+                self.solve(inner, labels.truth[fit], regularizations)
+            ):
                 decisions = outer @ dual.astype(np.float32) + bias
-                merits[index] += merit(labels.truth[held], decisions, multilabel=labels.multilabel)
-        return merits
+                scores[index] += tuning_score(
+                    labels.truth[held], decisions, multilabel=labels.multilabel
+                )
+        return scores
 
-    def _tune_strength(self, kernel: FloatArray, labels: Labels) -> float:
+    def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
         square = kernel[: len(labels.folds)]
         spread = square.diagonal().mean(dtype=float) - square.mean(dtype=float)
-        strengths = self.candidates(decade(spread))
-        merits = self._merits(kernel, labels, strengths)
-        best = np.flatnonzero(merits == merits.max())
-        return strengths[best[len(best) // 2]]
+        regularizations = self.candidates(decade(spread))
+        scores = self._tuning_scores(kernel, labels, regularizations)
+        best = np.flatnonzero(scores == scores.max())
+        return regularizations[best[len(best) // 2]]
 
     def _learn_weights(
-        self, kernels: Sequence[FloatArray], truth: BoolArray, strength: float
+        self, kernels: Sequence[FloatArray], truth: BoolArray, regularization: float
     ) -> FloatArray:
         """lp-norm MKL (Kloft et al., 2011), with one set of weights for all classes.
 
@@ -102,7 +108,7 @@ class KernelMachine(Supervised):
         """
         weights, p = np.ones(len(kernels)), self.mkl_norm
         for _ in range(MKL_ROUNDS):
-            [(dual, _bias)] = self.solve(combined(kernels, weights), truth, [strength])
+            [(dual, _bias)] = self.solve(combined(kernels, weights), truth, [regularization])
             dual = dual.astype(np.float32)
             margins = np.array([max(float(np.vdot(dual, k @ dual)), 0.0) for k in kernels])
             if not margins.any():
@@ -114,16 +120,18 @@ class KernelMachine(Supervised):
         return weights
 
     def _tune_weights(
-        self, kernels: Sequence[FloatArray], labels: Labels, strength: float
+        self, kernels: Sequence[FloatArray], labels: Labels, regularization: float
     ) -> FloatArray:
         """Try a few weights for each kernel after the first, one kernel at a time."""
         weights = np.ones(len(kernels))
-        best = self._merits(combined(kernels, weights), labels, [strength])[0]
-        margin = LEAST_GAIN * len(labels.rehearsals())
+        best = self._tuning_scores(combined(kernels, weights), labels, [regularization])[0]
+        margin = LEAST_GAIN * len(labels.inner_folds())
         for index in range(1, len(kernels)):
             for factor in TRIED_FACTORS:
                 tried = np.where(np.arange(len(kernels)) == index, factor, weights)
-                found = self._merits(combined(kernels, tried / tried.mean()), labels, [strength])[0]
+                found = self._tuning_scores(
+                    combined(kernels, tried / tried.mean()), labels, [regularization]
+                )[0]
                 if found > best + margin:
                     best, weights = found, tried
         return weights / weights.mean()

@@ -38,7 +38,7 @@ def scores(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> dict
     return found
 
 
-def merit(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> float:
+def tuning_score(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> float:
     """What tuning maximizes. Adding mAP to accuracy steadies it when items are few."""
     found = scores(truth, decisions, multilabel=multilabel)
     return found.get("map", 0.0) + found.get("balanced_accuracy", 0.0)

@@ -13,7 +13,7 @@ from pydantic import Field, PositiveFloat
 
 from softbow.classifiers.machines import KernelMachine, Solution
 from softbow.core.arrays import BoolArray, FloatArray
-from softbow.core.jit import inline, kernel
+from softbow.core.jit import inline, jit
 from softbow.core.vector_math import larger, rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-3
@@ -28,20 +28,20 @@ class Svm(KernelMachine):
         "auto", description="The cost of a margin error. `auto` tunes it without the test items."
     )
 
-    strength_name: ClassVar[str] = "C"
+    regularization_key: ClassVar[str] = "C"
 
     def candidates(self, spread: float) -> list[float]:
         return [cost / spread for cost in (1, 3, 10, 30, 100)]
 
     def solve(
-        self, kernel: FloatArray, truth: BoolArray, strengths: Sequence[float]
+        self, kernel: FloatArray, truth: BoolArray, regularizations: Sequence[float]
     ) -> Iterator[Solution]:
         kernel = np.require(kernel, float32, ["C", "W"])
         weights, members = self.item_weights(truth), np.ascontiguousarray(truth.T)
         dual, errors = np.zeros(members.shape), np.where(members, 1.0, -1.0)
         diagonal = kernel.diagonal().copy()
         matrix = kernel, diagonal, float32(1e-7 * diagonal.max() + 1e-30)
-        for cost in strengths:
+        for cost in regularizations:
             upper, lower = cost * weights * members, -cost * weights * ~members
             bias = [
                 _optimize(*matrix, upper[row], lower[row], dual[row], errors[row], TOLERANCE)
@@ -56,7 +56,7 @@ def _tagged(value: float, index: int) -> np.int64:
     return (np.int64(rank_of(float32(value))) << 32) + index
 
 
-@kernel
+@jit
 def _optimize(
     matrix: FloatArray,
     diagonal: FloatArray,

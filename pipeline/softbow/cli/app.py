@@ -326,10 +326,10 @@ def _workspace(
 ) -> "Workspace":
     from softbow.api.workspace import Workspace
     from softbow.core.text import console
-    from softbow.runtime.cluster import Where
+    from softbow.runtime.cluster import Target
     from softbow.storage.store import default_store
 
-    where = Where(workers=workers, cluster=cluster, scheduler=scheduler)
+    where = Target(workers=workers, cluster=cluster, scheduler=scheduler)
     return Workspace(default_store(store), where, console(stderr=True))
 
 

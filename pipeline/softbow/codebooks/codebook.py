@@ -9,7 +9,7 @@ from numpy import float32
 
 from softbow.codebooks.mixture import Mixture
 from softbow.core.arrays import FloatArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.learning import State
 from softbow.core.vector_math import larger, smaller
 from softbow.neighbors import nearest
@@ -120,7 +120,7 @@ class Query(Memo):
         return np.maximum(energies[:, None] - self.closeness, 0)
 
 
-@kernel
+@jit
 def _framed(values: FloatArray, center: FloatArray, gain: float32) -> FloatArray:
     # The limit keeps squares finite.
     out, limit = np.empty(values.shape, float32), float32(FARTHEST)

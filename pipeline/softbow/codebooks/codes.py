@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import inline, kernel
+from softbow.core.jit import inline, jit
 from softbow.core.vector_math import use_widest_vectors
 
 MANY_WORDS = 8
@@ -82,7 +82,7 @@ class Moments:
         return type(self)(members @ self.mass, np.tensordot(members, self.first, 1), second)
 
 
-@kernel
+@jit
 def _weighted_words(
     starts: IntArray, indices: IntArray, weights: FloatArray, words: FloatArray
 ) -> FloatArray:
@@ -95,7 +95,7 @@ def _weighted_words(
     return out
 
 
-@kernel
+@jit
 def _add_moments(
     starts: IntArray,
     indices: IntArray | None,
@@ -121,7 +121,7 @@ def _add_moments(
                     second[cell, word, i] += weight * residual * residual
 
 
-@kernel
+@jit
 def _by_cell_and_word(
     starts: IntArray,
     indices: IntArray | None,
@@ -148,7 +148,7 @@ def _by_cell_and_word(
     return rows, ordered
 
 
-@kernel
+@jit
 def _add_sorted_moments(
     ends: IntArray,
     rows: IntArray,

@@ -10,7 +10,7 @@ from numpy import float32
 from softbow.codebooks.codebook import Query
 from softbow.codebooks.codes import Codes
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import rank_of, use_widest_vectors, value_of
 
 TOLERANCE = 1e-5
@@ -31,7 +31,7 @@ def sparse_codes(query: Query, penalty: float, *, local: bool = False) -> Codes:
     return Codes(*_solve(products, gram, words, halves))
 
 
-@kernel
+@jit
 def cholesky_rows(matrix: FloatArray, factor: FloatArray, first: int, size: int) -> None:
     """Fill in rows `first` to `size` of a Cholesky factor, from the lower triangle of `matrix`."""
     for i in range(first, size):
@@ -43,7 +43,7 @@ def cholesky_rows(matrix: FloatArray, factor: FloatArray, first: int, size: int)
             factor[i, j] = np.sqrt(max(rest, floor)) if i == j else rest / factor[j, j]
 
 
-@kernel
+@jit
 def cholesky_solve(factor: FloatArray, target: FloatArray, size: int) -> None:
     """Replace the first `size` entries of `target` by the solution."""
     for i in range(size):
@@ -56,7 +56,7 @@ def cholesky_solve(factor: FloatArray, target: FloatArray, size: int) -> None:
             target[k] -= factor[i, k] * target[i]
 
 
-@kernel
+@jit
 def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[np.int64, float32]:
     # The index rides in the low half of an integer, which lets the search vectorize.
     use_widest_vectors()
@@ -66,7 +66,7 @@ def _worst_breach(slopes: FloatArray, halves: FloatArray) -> tuple[np.int64, flo
     return best & 0xFFFFFFFF, value_of(np.int32(best >> 32))
 
 
-@kernel
+@jit
 def _solve(
     products: FloatArray, gram: FloatArray, words: FloatArray, halves: FloatArray
 ) -> tuple[IntArray, IntArray, FloatArray]:

@@ -5,7 +5,7 @@ from numpy import float32
 
 from softbow.codebooks.codes import Codes
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import exp, row_maximum
 
 NEGLIGIBLE = np.log(1e-6)
@@ -33,7 +33,7 @@ class Mixture:
         return Codes(*_likely(self.log_joint(values)))
 
 
-@kernel
+@jit
 def _powers(values: FloatArray, width: int) -> FloatArray:
     count, dimensions = values.shape
     out = np.empty((count, width), float32)
@@ -50,7 +50,7 @@ def _powers(values: FloatArray, width: int) -> FloatArray:
     return out
 
 
-@kernel
+@jit
 def _likely(scores: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
     # Few components matter to a descriptor. They are listed first, without a branch, so that
     # only they need an exponential.

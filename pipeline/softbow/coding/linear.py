@@ -11,7 +11,7 @@ from softbow.codebooks.codes import Codes
 from softbow.codebooks.lasso import sparse_codes
 from softbow.coding.base import Coding, Neighbors, Searching
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 
 
 class LocalityConstrained(Searching):
@@ -59,7 +59,7 @@ def _every_word(value: FloatArray, words: FloatArray, sigma: float, penalty: flo
     return code / code.sum()
 
 
-@kernel
+@jit
 def _nearest_words(
     values: FloatArray, words: FloatArray, nearest: IntArray, ridge: float
 ) -> FloatArray:

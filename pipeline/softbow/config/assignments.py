@@ -128,18 +128,18 @@ class _Walk:
             known += SWEEP_KEYS
         homes = [n for n in ARM_KEYS if n in FAMILIES and key in FAMILIES[n].keys]
         homes += ["dataset.splits"] * (key in FAMILIES["splits"].keys)
-        mend = suggestion(key, known)
+        fix = suggestion(key, known)
         if family and key in family.keys:
-            mend = takers(family, key)
+            fix = takers(family, key)
         elif len(homes) == 1:
-            mend = f'Did you mean "{homes[0]}.{key}"?'
+            fix = f'Did you mean "{homes[0]}.{key}"?'
         elif key.isdigit():
-            mend = "Inside braces a comma ends a value, so write numbers as 1000 or 0.5."
+            fix = "Inside braces a comma ends a value, so write numbers as 1000 or 0.5."
         elif "\xa0" in key:
-            mend = "Replace the non-breaking spaces with plain ones."
+            fix = "Replace the non-breaking spaces with plain ones."
         elif ":" in key or "=" in key:
-            mend = "Write a key and its value as `key: value`, with a space after the colon."
-        raise self.refuse((*parent, key), f"unknown key. {mend}")
+            fix = "Write a key and its value as `key: value`, with a space after the colon."
+        raise self.refuse((*parent, key), f"unknown key. {fix}")
 
     def kind(self, section: Address, given: Any) -> type[Section]:
         family = family_at(section)

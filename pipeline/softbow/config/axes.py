@@ -59,8 +59,8 @@ def choose_labels(axes: dict[str, Axis], overrides: dict[str, Any], place: str) 
         elif "." in name:
             axes[name] = Axis(axis.labels, listed=True)
         else:
-            mend = suggestion(unknown[0], axis.labels)
-            raise InputError(f'{place}: {name}: the axis has no label "{unknown[0]}". {mend}')
+            fix = suggestion(unknown[0], axis.labels)
+            raise InputError(f'{place}: {name}: the axis has no label "{unknown[0]}". {fix}')
 
 
 def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assignment]) -> None:

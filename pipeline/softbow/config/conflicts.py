@@ -35,12 +35,12 @@ def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> s
         )
     mapped = f"pooling.feature_map is {pooling.feature_map}" * (pooling.feature_map != "none")
     if coding.signed and (histograms or mapped):
-        mendable = not isinstance(coding, Aggregating)
-        if not (mendable and pooling.signed in ("magnitude", "positive")):
+        fixable = not isinstance(coding, Aggregating)
+        if not (fixable and pooling.signed in ("magnitude", "positive")):
             return (
                 f"{coded}, whose values may be negative, but {mapped or kernel}, which needs "
                 f"histograms. Use {'no feature map' if mapped else 'a linear kernel'}"
-                + (", or pooling.signed: magnitude." if mendable else ".")
+                + (", or pooling.signed: magnitude." if fixable else ".")
             )
     if mapped and histograms:
         return (

@@ -162,8 +162,8 @@ def _name_as_written(labels: Mapping[str, str], written: Mapping[str, Axis]) -> 
 def _check_report(report: Report, axes: Mapping[str, Axis], place: str) -> None:
     for key, axis in (("rows", report.rows), ("columns", report.columns)):
         if axis is not None and axis not in axes:
-            mend = suggestion(axis, axes) if axes else "Add it under sweep."
-            raise InputError(f'{place}: report.{key}: sweep has no axis "{axis}". {mend}')
+            fix = suggestion(axis, axes) if axes else "Add it under sweep."
+            raise InputError(f'{place}: report.{key}: sweep has no axis "{axis}". {fix}')
     if report.rows is not None and report.rows == report.columns:
         raise InputError(f"{place}: report.rows and report.columns are the same axis. Change one.")
 

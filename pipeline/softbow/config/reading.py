@@ -17,7 +17,7 @@ LIMITS = {
     "SOFTBOW_MAX_YAML_VALUES": (500_000, "values, with every alias written out"),
 }
 # Marks on or just before a line that YAML stumbles over, and what to do about each.
-MENDS = {
+FIXES = {
     "\xa0": "Replace the non-breaking spaces with plain ones.",
     "```": "Remove the Markdown fence.",
     "\t": "Indent with spaces, not tabs.",
@@ -162,9 +162,9 @@ def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:
     # Without its null bytes, UTF-16 shows the marks as well.
     lines = content.replace(b"\0", b"").splitlines()
     near = b"".join(lines[max(number - 1, 0) : number + 1]).decode(errors="replace")
-    mends = [mend for mark, mend in MENDS.items() if mark in near]
+    fixes = [fix for mark, fix in FIXES.items() if mark in near]
     cause = error.problem
     if error.context and error.context_mark:
         cause = f"{cause} ({error.context}, from line {error.context_mark.line + 1})"
-    mend = mends[0] if mends else "Check the indentation, brackets and quotes."
-    return f"line {number + 1}: not valid YAML: {cause}. {mend}"
+    fix = fixes[0] if fixes else "Check the indentation, brackets and quotes."
+    return f"line {number + 1}: not valid YAML: {cause}. {fix}"

@@ -60,8 +60,8 @@ class Resolver:
 
         for address, group in groups.items():
             if address[:1] == ("channels",) and address[1] not in names:
-                mend = suggestion(address[1], names) if names else "List it under channels."
-                self.passed_over |= dict.fromkeys(group, f"no channel has this name. {mend}")
+                fix = suggestion(address[1], names) if names else "List it under channels."
+                self.passed_over |= dict.fromkeys(group, f"no channel has this name. {fix}")
 
         splits = under("dataset", "splits")
         given = any(not one.resets for one in splits)

@@ -65,7 +65,7 @@ def replacing(path: Path) -> Iterator[Path]:
             shutil.rmtree(old, ignore_errors=True)
     except OSError as error:
         raise RunError(
-            f"Cannot write {path}: {error.strerror or error}. Mend that or choose another --out."
+            f"Cannot write {path}: {error.strerror or error}. Fix that or choose another --out."
         ) from error
     finally:
         shutil.rmtree(new, ignore_errors=True)

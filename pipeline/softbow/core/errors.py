@@ -11,12 +11,12 @@ class InputError(ValueError):
 class TooManyFolds(InputError):
     """The items can be split, but into no more than `folds` folds."""
 
-    def __init__(self, asked: int, cause: str, mend: str, folds: int) -> None:
-        super().__init__(asked, cause, mend, folds)
-        self.asked, self.cause, self.mend, self.folds = asked, cause, mend, folds
+    def __init__(self, asked: int, cause: str, fix: str, folds: int) -> None:
+        super().__init__(asked, cause, fix, folds)
+        self.asked, self.cause, self.fix, self.folds = asked, cause, fix, folds
 
     def __str__(self) -> str:
-        return f"dataset.splits.folds is {self.asked}, but {self.cause}. {self.mend}"
+        return f"dataset.splits.folds is {self.asked}, but {self.cause}. {self.fix}"
 
 
 def refuse_url(flag: str, path: str | os.PathLike[str]) -> None:

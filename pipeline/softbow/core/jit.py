@@ -63,7 +63,7 @@ def _imported_code(function: Callable[..., Any]) -> str:
     return xxh3_64_hexdigest(b"".join(Path(str(file)).read_bytes() for file in files))
 
 
-def kernel(function: Function) -> Function:
+def jit(function: Function) -> Function:
     """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
     folder = cache_folder() / _imported_code(function)
     users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)

@@ -9,7 +9,7 @@ from numba import types
 from numpy import float32, int32
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.jit import cpu_features, inline, intrinsic, kernel
+from softbow.core.jit import cpu_features, inline, intrinsic, jit
 
 LANES = 16 if "avx512bw" in cpu_features() else 8
 """How many 32-bit values the loops that are written out take at a time."""
@@ -96,7 +96,7 @@ def exp(exponent: float32) -> float32:
     return series * scale if exponent > float32(EXP_CUTOFF) else float32(0)
 
 
-@kernel
+@jit
 def softmax(scores: FloatArray, beta: float32) -> FloatArray:
     """exp(beta * scores), scaled so that rows sum to 1.
 

@@ -89,14 +89,14 @@ class Dataset(Reading):
         found = f'one class, "{listing.classes[0]}"' if listing.classes else "no labels"
         if self.classes:
             return InputError(f"dataset.classes leaves {found}. Name two or more.")
-        return InputError(f"{self.path} gives {found}. {self._mend(listing)}")
+        return InputError(f"{self.path} gives {found}. {self._advice(listing)}")
 
-    def _mend(self, listing: Listing) -> str:
+    def _advice(self, listing: Listing) -> str:
         """Point to what in the folder looks like the dataset that was meant."""
         root = Path(self.path)
         if not root.is_dir():
             return 'It needs a "label" column with two classes or more.'
-        mends = [
+        fixes = [
             f"It holds the {kind} layout: give {found.parents[1]} with dataset.kind={kind}."
             for marker, kind in LAYOUTS.items()
             for depth in range(3)
@@ -106,8 +106,8 @@ class Dataset(Reading):
             str(path) for pattern in ("[!.]*.*", "[!.]*/[!.]*.*") for path in root.glob(pattern)
         )
         if tables := sorted(path for path in near if suffix(path) in TABLES):
-            mends.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
-        if not mends and listing.classes and listing.items[-1].name.count("/") > 1:
+            fixes.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
+        if not fixes and listing.classes and listing.items[-1].name.count("/") > 1:
             inner = root / listing.items[-1].name.partition("/")[0]
-            mends.append(f"If the class folders are in {inner}, give that folder.")
-        return " ".join(mends) or "Put the items of each class, two or more, in its own folder."
+            fixes.append(f"If the class folders are in {inner}, give that folder.")
+        return " ".join(fixes) or "Put the items of each class, two or more, in its own folder."

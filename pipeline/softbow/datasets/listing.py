@@ -91,8 +91,8 @@ class Listing:
         classes = [spellings.get(normalize("NFC", label), label) for label in classes]
         for label in classes:
             if label not in self.classes:
-                mend = suggestion(label, self.classes) if self.classes else "It has no labels."
-                raise InputError(f'dataset.classes: {self.name} has no class "{label}". {mend}')
+                fix = suggestion(label, self.classes) if self.classes else "It has no labels."
+                raise InputError(f'dataset.classes: {self.name} has no class "{label}". {fix}')
         wanted = set(classes)
         if self.multilabel:
             items = [

@@ -13,7 +13,7 @@ from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import Folders
 from softbow.datasets.layouts.precomputed import Arrays
-from softbow.datasets.layouts.rows import Rows, read_rows
+from softbow.datasets.layouts.rows import TableRows, read_rows
 from softbow.datasets.layouts.table import files_of, read_entries
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing, no_result_files
@@ -84,12 +84,14 @@ def _listed(source: str, path: str) -> tuple[list[Item], list[File]]:
     """Read a table, or bare paths. They start from its folder or, if none does, from this one."""
     rows = read_rows(source)
     if rows is None:
-        rows = Rows(((number, {"path": line.strip('"')}) for number, line in read_lines(path)), [])
+        rows = TableRows(
+            ((number, {"path": line.strip('"')}) for number, line in read_lines(path)), []
+        )
     cells = list(rows.cells)
     start = os.path.dirname(source)
-    entries = read_entries(source, Rows(iter(cells), []), start)
+    entries = read_entries(source, TableRows(iter(cells), []), start)
     if not any(os.path.exists(entry.item.path) for entry in entries):
-        here = read_entries(source, Rows(iter(cells), []), "")
+        here = read_entries(source, TableRows(iter(cells), []), "")
         if any(os.path.exists(entry.item.path) for entry in here):
             start, entries = "", here
     items = [entry.item._replace(name=os.path.join(start, entry.item.name)) for entry in entries]

@@ -84,17 +84,17 @@ class KFold(Protocol):
     def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
         label, count = _smallest_class(listing, usable)
         if count < self.folds:
-            mend = f"Set dataset.splits.folds={count}" if count > 1 else "Add more"
+            fix = f"Set dataset.splits.folds={count}" if count > 1 else "Add more"
             cause = f'class "{label}" has {_count(listing, count)}'
-            mend += ", or leave the class out with dataset.classes."
-            raise TooManyFolds(self.folds, cause, mend, count)
+            fix += ", or leave the class out with dataset.classes."
+            raise TooManyFolds(self.folds, cause, fix, count)
         indices = np.flatnonzero(usable)
         items = [listing.items[index] for index in indices.tolist()]
         fold = fold_numbers(items, listing.truth[indices], self.folds, seed)
         if (groups := len(np.unique(fold))) < self.folds:
-            mend = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."
+            fix = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."
             cause = f"the groups of {listing.name} fill only {groups}"
-            raise TooManyFolds(self.folds, cause, mend, groups)
+            raise TooManyFolds(self.folds, cause, fix, groups)
         return [Split(indices[fold != k], NOTHING, indices[fold == k]) for k in range(self.folds)]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import DescriptorSet
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.descriptors.grid_sift import origins
 from softbow.descriptors.sift import Grid
 
@@ -53,7 +53,7 @@ def _patches(lab: FloatArray, patch: int, step: int) -> IntArray:
     return cells.reshape(-1, 6).take(chosen, axis=0).reshape(-1, 96)
 
 
-@kernel
+@jit
 def _cell_moments(lines: FloatArray, tops: IntArray, lefts: IntArray, side: int) -> IntArray:
     """The scaled moments of square cells of an image given as (h, 3w)."""
     cells = np.empty((len(tops), len(lefts), 6), np.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import LANES, aligned_zeros, larger, smaller, use_widest_vectors
 from softbow.descriptors.votes import sum_columns, sum_votes, votes
 
@@ -68,7 +68,7 @@ def histograms(plane: FloatArray, patch: int, step: int, *, central: bool = True
     return out
 
 
-@kernel
+@jit
 def _sum_cells(
     plane: FloatArray,
     top: IntArray,
@@ -104,7 +104,7 @@ def _sum_cells(
         sum_columns(sums, left, column_weights, cells[row])
 
 
-@kernel
+@jit
 def _gather(cells: IntArray, rows: IntArray, columns: IntArray, out: IntArray) -> None:
     # A cell's 8 floats move as 4 words of 64 bits.
     for y in range(len(rows)):
@@ -117,7 +117,7 @@ def _gather(cells: IntArray, rows: IntArray, columns: IntArray, out: IntArray) -
                         out[patch, 4 * at + k] = cells[row, column, k]
 
 
-@kernel
+@jit
 def normalize(values: FloatArray, contrast: float) -> FloatArray:
     """Scale rows to unit norm, clamp and rescale them (Lowe, 2004), in place.
 
@@ -152,7 +152,7 @@ def to_bytes(values: FloatArray) -> IntArray:
     return out
 
 
-@kernel
+@jit
 def _round(values: FloatArray, out: IntArray) -> None:
     use_widest_vectors()
     for i in range(len(values)):

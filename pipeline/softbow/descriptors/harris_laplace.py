@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.jit import inline, kernel
+from softbow.core.jit import inline, jit
 
 LEVELS = 3
 """Scales searched in each octave."""
@@ -100,7 +100,7 @@ def _laplacian(stack: FloatArray, level: int, x: float, y: float) -> float:
     return total * SCALES[level] ** 2
 
 
-@kernel
+@jit
 def _select(response: FloatArray, stack: FloatArray, level: int) -> FloatArray:
     """The x, y, side and response of each point at one level, in the octave's pixels."""
     height, width = response.shape

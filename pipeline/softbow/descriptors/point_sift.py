@@ -4,7 +4,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import Array, FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 
 
 def histograms(plane: FloatArray, frames: FloatArray) -> FloatArray:
@@ -33,7 +33,7 @@ def histograms(plane: FloatArray, frames: FloatArray) -> FloatArray:
     return out
 
 
-@kernel
+@jit
 def _accumulate(
     magnitudes: FloatArray, angles: FloatArray, frames: FloatArray, rows: IntArray, out: FloatArray
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import DescriptorSet
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.descriptors.base import Descriptor
 
 AREAS = (32_000, 16_000, 8_000, 4_000)
@@ -133,7 +133,7 @@ def _histograms(rows: IntArray, angles: FloatArray, count: int) -> FloatArray:
     return sums.reshape(count, DIRECTIONS).astype(float)
 
 
-@kernel
+@jit
 def _region_sums(
     lab: FloatArray, magnitude: FloatArray, angle: FloatArray, labels: IntArray
 ) -> tuple[FloatArray, FloatArray, FloatArray]:

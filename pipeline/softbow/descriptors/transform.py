@@ -8,7 +8,7 @@ from numpy import float32
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.learning import State, summed
 from softbow.core.section import Section, refuse
 
@@ -57,7 +57,7 @@ class Transform(Section):
         return out
 
 
-@kernel
+@jit
 def _take_roots(values: FloatArray) -> None:
     # sqrt(x / |x|_1) has norm 1. Multiplying by |x|_2 keeps faint patches faint.
     for row in range(len(values)):

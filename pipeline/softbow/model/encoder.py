@@ -11,7 +11,7 @@ from softbow.coding.base import Aggregating, Coding
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.pooling.normalization import CHI2_MAP_FACTOR, chi2_map, normalize_rows, raise_to
 from softbow.pooling.operators import Pooling
-from softbow.pooling.pyramid import cell_count, patchwork
+from softbow.pooling.pyramid import cell_count, regions
 
 
 @dataclass(frozen=True)
@@ -45,29 +45,29 @@ class Encoder:
 class _PooledCodes:
     def __init__(self, encoder: Encoder, codebook: Codebook) -> None:
         self.pooling, self.signed = encoder.pooling, encoder.coding.signed
-        self.cells = patchwork(self.pooling.pyramid).cells
+        self.cells = regions(self.pooling.pyramid).cells
         self.totals = self.pooling.start(len(self.cells), len(codebook))
 
-    def add(self, query: Query, codes: Codes, pieces: IntArray) -> None:
+    def add(self, query: Query, codes: Codes, by_region: IntArray) -> None:
         codes = self.pooling.unsigned(codes) if self.signed else codes
-        self.pooling.add(self.totals, codes, pieces)
+        self.pooling.add(self.totals, codes, by_region)
 
-    def finish(self, pieces: IntArray) -> FloatArray:
+    def finish(self, by_region: IntArray) -> FloatArray:
         totals = self.pooling.start(cell_count(self.pooling.pyramid), self.totals.shape[-1])
         self.pooling.merge(totals, self.totals, self.cells)
-        return self.pooling.finish(totals, self.cells[pieces[:, 0]])
+        return self.pooling.finish(totals, self.cells[by_region[:, 0]])
 
 
 class _PooledMoments:
     def __init__(self, coding: Aggregating, pooling: Pooling, codebook: Codebook) -> None:
         self.coding, self.codebook = coding, codebook
-        self.cells = patchwork(pooling.pyramid).cells
+        self.cells = regions(pooling.pyramid).cells
         self.moments = Moments.zeros(len(self.cells), codebook.words, second=coding.second_moments)
 
-    def add(self, query: Query, codes: Codes, pieces: IntArray) -> None:
-        self.moments.add(codes, query.framed, self.codebook.framed, pieces)
+    def add(self, query: Query, codes: Codes, by_region: IntArray) -> None:
+        self.moments.add(codes, query.framed, self.codebook.framed, by_region)
 
-    def finish(self, pieces: IntArray) -> FloatArray:
+    def finish(self, by_region: IntArray) -> FloatArray:
         return self.coding.aggregate(self.moments.merged(self.cells), self.codebook)[None]
 
 
@@ -83,7 +83,7 @@ def signatures(
     """
     positions = np.zeros((len(values), 2), np.float32) if positions is None else positions
     pyramids = {encoder.pooling.pyramid for encoder in encoders}
-    pieces = {pyramid: patchwork(pyramid).pieces_of(positions) for pyramid in pyramids}
+    by_region = {pyramid: regions(pyramid).region_of(positions) for pyramid in pyramids}
     pools: list[_PooledCodes | _PooledMoments] = [
         _PooledMoments(encoder.coding, encoder.pooling, codebook)
         if isinstance(encoder.coding, Aggregating)
@@ -95,8 +95,8 @@ def signatures(
         for encoder, pool in zip(encoders, pools, strict=True):
             if encoder.coding != coding:
                 coding, codes = encoder.coding, encoder.coding.encode(query)
-            pool.add(query, codes, pieces[encoder.pooling.pyramid][rows])
+            pool.add(query, codes, by_region[encoder.pooling.pyramid][rows])
     return [
-        encoder.normalized(pool.finish(pieces[encoder.pooling.pyramid]))
+        encoder.normalized(pool.finish(by_region[encoder.pooling.pyramid]))
         for encoder, pool in zip(encoders, pools, strict=True)
     ]

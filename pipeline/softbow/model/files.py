@@ -20,7 +20,7 @@ from softbow.datasets import Reader
 from softbow.descriptors import DESCRIPTORS
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder
-from softbow.model.pipeline import Extractor, Fitted, FittedChannel, Support, Vocabulary
+from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline, Support, Vocabulary
 from softbow.pooling import POOLINGS
 from softbow.storage.store import (
     FORMAT_VERSION,
@@ -39,7 +39,7 @@ def check_model_out(folder: Path) -> None:
 
 
 @contextmanager
-def staged_model(folder: Path, fitted: Fitted) -> Iterator[None]:
+def staged_model(folder: Path, fitted: FittedPipeline) -> Iterator[None]:
     """Write the model on entry, and put it in place of an earlier one if the block succeeds."""
     check_model_out(folder)
     with replacing(folder / GROUP) as path:
@@ -47,7 +47,7 @@ def staged_model(folder: Path, fitted: Fitted) -> Iterator[None]:
         yield
 
 
-def read_model(folder: Path) -> Fitted:
+def read_model(folder: Path) -> FittedPipeline:
     with _opened(folder) as path:
         attrs, arrays = read_attrs(path), read_arrays(path)
     try:
@@ -71,8 +71,8 @@ def read_vocabulary(folder: Path, channel: str | None) -> Vocabulary:
             f"codebook.channel: {folder} has several channels. Choose from: {', '.join(channels)}."
         )
     if channel is not None and channel not in channels:
-        mend = suggestion(channel, channels) if len(channels) > 1 else "Leave the key out."
-        raise InputError(f'codebook.channel: {folder} has no channel "{channel}". {mend}')
+        fix = suggestion(channel, channels) if len(channels) > 1 else "Leave the key out."
+        raise InputError(f'codebook.channel: {folder} has no channel "{channel}". {fix}')
     return channels[next(iter(channels)) if channel is None else channel].vocabulary
 
 
@@ -99,8 +99,10 @@ def _header(folder: Path) -> Attrs:
     return {}
 
 
-def _arrays(fitted: Fitted) -> dict[str, Array]:
-    parts: dict[str, State] = {"linear": {} if fitted.plane is None else {"plane": fitted.plane}}
+def _arrays(fitted: FittedPipeline) -> dict[str, Array]:
+    parts: dict[str, State] = {
+        "linear": {} if fitted.coefficients is None else {"plane": fitted.coefficients}
+    }
     for number, channel in enumerate(fitted.channels):
         parts[f"codebook{number}"] = channel.vocabulary.state
         parts[f"projection{number}"] = channel.vocabulary.projection or {}
@@ -109,7 +111,7 @@ def _arrays(fitted: Fitted) -> dict[str, Array]:
     return {f"{part}-{name}": array for part in parts for name, array in parts[part].items()}
 
 
-def _attrs(fitted: Fitted) -> Attrs:
+def _attrs(fitted: FittedPipeline) -> Attrs:
     return {
         "classes": fitted.classes,
         "multilabel": fitted.multilabel,
@@ -134,7 +136,7 @@ def _attrs(fitted: Fitted) -> Attrs:
     }
 
 
-def _fitted(attrs: Attrs, arrays: dict[str, Array]) -> Fitted:
+def _fitted(attrs: Attrs, arrays: dict[str, Array]) -> FittedPipeline:
     def part(prefix: str) -> State:
         names = (name for name in arrays if name.startswith(f"{prefix}-"))
         return {name.partition("-")[2]: arrays[name] for name in names}
@@ -156,13 +158,13 @@ def _fitted(attrs: Attrs, arrays: dict[str, Array]) -> Fitted:
         )
         for number, channel in enumerate(attrs["channels"])
     ]
-    return Fitted(
+    return FittedPipeline(
         settings=attrs["config"],
         reader=Reader(**attrs["reader"]),
         channels=channels,
         classes=attrs["classes"],
         multilabel=attrs["multilabel"],
-        plane=part("linear").get("plane"),
+        coefficients=part("linear").get("plane"),
         supports=[
             Support(**(support | part(f"support{number}")))
             for number, support in enumerate(attrs["supports"])

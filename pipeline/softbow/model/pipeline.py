@@ -97,7 +97,7 @@ class Support:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FittedPipeline:
     """All that is needed to go from a new item to its signature and decisions."""
 
     settings: dict[str, Any]
@@ -106,7 +106,7 @@ class Fitted:
     channels: list[FittedChannel]
     classes: list[str]
     multilabel: bool
-    plane: FloatArray | None
+    coefficients: FloatArray | None
     """(dimensions + 1, classes): every linear kernel at once, and the biases in the last row.
     None under `classifier: none`."""
     supports: list[Support]
@@ -130,9 +130,9 @@ class Fitted:
 
     def decisions(self, signatures: FloatArray) -> FloatArray:
         """From (items, dimensions) signatures to (items, classes) decision values."""
-        if self.plane is None:
+        if self.coefficients is None:
             raise InputError("This model has no classifier: it was trained with classifier: none.")
-        total = decisions(signatures, self.plane)
+        total = decisions(signatures, self.coefficients)
         for support in self.supports:
             total += support.decisions(signatures)
         return total

@@ -12,7 +12,7 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item
 from softbow.model.files import read_model
-from softbow.model.pipeline import Fitted
+from softbow.model.pipeline import FittedPipeline
 from softbow.runtime.cluster import one_thread
 from softbow.stages.predict import BLOCK_BYTES, is_blank, reason
 
@@ -37,7 +37,7 @@ class Model:
         The classes, in the order of the columns of `decision_function`.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: FittedPipeline) -> None:
         self._fitted = fitted
         self.classes_: Array = np.array(fitted.classes, str)
 

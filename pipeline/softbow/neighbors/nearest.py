@@ -11,7 +11,7 @@ import numpy as np
 from numpy import float32, int32
 
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import use_widest_vectors
 from softbow.neighbors import packing, scan
 from softbow.neighbors.scan import TILE_ROWS
@@ -91,7 +91,7 @@ def _by_partition(values: FloatArray, words: FloatArray, k: int) -> Neighbors:
     return Neighbors(found.astype(int32), distances.clip(0).astype(float32))
 
 
-@kernel
+@jit
 def _rank(
     values: FloatArray,
     words: FloatArray,

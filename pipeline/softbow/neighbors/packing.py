@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32
 
 from softbow.core.arrays import Array, FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.vector_math import aligned_zeros, use_widest_vectors
 from softbow.neighbors.scan import INFINITE_KEY, TILE_ROWS, TILE_WORDS, scan
 
@@ -101,7 +101,7 @@ class PackedWords:
         return Shortlists(keys, self.mask, margins)
 
 
-@kernel
+@jit
 def _tile_floats(values: FloatArray, tiles: FloatArray, terms: FloatArray) -> FloatArray:
     margins = np.empty(len(values), float32)
     for row in range(len(values)):
@@ -115,7 +115,7 @@ def _tile_floats(values: FloatArray, tiles: FloatArray, terms: FloatArray) -> Fl
     return margins
 
 
-@kernel
+@jit
 def _tile_bytes(
     values: FloatArray,
     gains: FloatArray,

@@ -19,7 +19,7 @@ from numba import types
 from numba.core import cgutils
 
 from softbow.core.arrays import Array, FloatArray, IntArray
-from softbow.core.jit import cpu_features, intrinsic, kernel
+from softbow.core.jit import cpu_features, intrinsic, jit
 from softbow.core.vector_math import LANES, splat
 
 TILE_ROWS = 2 * LANES
@@ -172,7 +172,7 @@ def _scan_tile(typing_context: Any, *given: Any) -> Any:
     return types.void(types.StarArgTuple.from_types(given)), generate
 
 
-@kernel
+@jit
 def scan(
     tiles: Array,
     terms: FloatArray,

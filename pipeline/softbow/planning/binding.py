@@ -16,7 +16,7 @@ from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.datasets import Listing
 from softbow.model.pipeline import Extractor
-from softbow.planning.probing import Corpus, survey
+from softbow.planning.probing import ProbedDataset, survey
 from softbow.report.outcome import DatasetOutcome
 from softbow.runtime.session import NotStored, Session
 from softbow.stages.extract import Extraction, extract
@@ -29,9 +29,9 @@ NAMED = 10
 
 
 @dataclass(eq=False)
-class Study:
+class BoundArm:
     arm: Arm
-    corpus: Corpus
+    corpus: ProbedDataset
     channels: list[Channel]
     extractions: list[Extraction]
     """One for each channel."""
@@ -58,7 +58,7 @@ class Study:
         items = self.corpus.listing.items
         return np.array([numbers.setdefault(item.group, len(numbers)) for item in items])
 
-    def teaching(self, split: Split, fit_on: str) -> IntArray:
+    def fit_indices(self, split: Split, fit_on: str) -> IntArray:
         """The items whose descriptors a vocabulary is learned from."""
         if fit_on == "all":
             return np.flatnonzero(self.readable)
@@ -70,10 +70,10 @@ class Study:
 
 def open_studies(
     session: Session, arms: Sequence[Arm], listing: Listing | None = None
-) -> list[Study]:
+) -> list[BoundArm]:
     """List each dataset once. A `listing` stands in for that of the arms' dataset."""
-    corpora: dict[str, Corpus] = {}
-    extractions: dict[tuple[Corpus, Extractor], Extraction] = {}
+    corpora: dict[str, ProbedDataset] = {}
+    extractions: dict[tuple[ProbedDataset, Extractor], Extraction] = {}
     studies, apart = [], session.pool is None or session.pool.where is not None
     for arm in arms:
         key = digest(arm.dataset.model_copy(update={"splits": None, "on_error": "skip"}))
@@ -86,7 +86,7 @@ def open_studies(
                     Path(corpora[key].listing.items[i].path) for i in corpora[key].probes
                 ]
         corpus = corpora[key]
-        study = Study(arm, corpus, corpus.suited(arm, session), [])
+        study = BoundArm(arm, corpus, corpus.suited(arm, session), [])
         for channel in study.channels:
             extractor = corpus.extractor(channel.descriptor)
             if (corpus, extractor) not in extractions:
@@ -98,7 +98,7 @@ def open_studies(
     return studies
 
 
-def read_items(session: Session, studies: Sequence[Study]) -> None:
+def read_items(session: Session, studies: Sequence[BoundArm]) -> None:
     """Extract all descriptors, and stop if too many items are unreadable."""
     extractions = dict.fromkeys(e for study in studies for e in study.extractions)
     extract(session, extractions)
@@ -116,14 +116,14 @@ def read_items(session: Session, studies: Sequence[Study]) -> None:
             _check_skipped(study)
 
 
-def _check_skipped(study: Study) -> None:
+def _check_skipped(study: BoundArm) -> None:
     listing, skipped = study.corpus.listing, study.skipped
     if not skipped:
         return
     index, reason = min(skipped.items())
     first = f"{listing.items[index].path}: {reason}."
     if study.arm.dataset.on_error == "fail":
-        raise InputError(f"{first} Mend it, or set dataset.on_error=skip.")
+        raise InputError(f"{first} Fix it, or set dataset.on_error=skip.")
     if len(skipped) > MOST_UNREADABLE * len(listing.items):
         raise InputError(
             f"{len(skipped):,} of the {len(listing.items):,} items of {listing.name} cannot be "
@@ -131,7 +131,7 @@ def _check_skipped(study: Study) -> None:
         )
 
 
-def divide(studies: Sequence[Study]) -> list[DatasetOutcome]:
+def divide(studies: Sequence[BoundArm]) -> list[DatasetOutcome]:
     """Split each study's readable items. Studies with the same splits share an outcome."""
     outcomes: dict[str, DatasetOutcome] = {}
     keys = [digest(s.arm.dataset, s.arm.seed, s.supervised, sorted(s.skipped)) for s in studies]
@@ -145,7 +145,7 @@ def divide(studies: Sequence[Study]) -> list[DatasetOutcome]:
     return [outcomes[key] for key in keys]
 
 
-def dataset_outcome(study: Study, splits: list[Split]) -> DatasetOutcome:
+def dataset_outcome(study: BoundArm, splits: list[Split]) -> DatasetOutcome:
     listing, extraction, skipped = study.corpus.listing, study.extractions[0], study.skipped
     alike = defaultdict(list)
     for index, content in enumerate(extraction.digests):
@@ -159,7 +159,9 @@ def dataset_outcome(study: Study, splits: list[Split]) -> DatasetOutcome:
         multilabel=listing.multilabel,
         splits=splits,
         skipped=dict(sorted(skipped.items())),
-        blank=[i for i in np.flatnonzero(extraction.lively == 0).tolist() if i not in skipped],
+        blank=[
+            i for i in np.flatnonzero(extraction.nonflat_counts == 0).tolist() if i not in skipped
+        ],
         duplicates=[indices for indices in alike.values() if len(indices) > 1],
         result_files=listing.result_files,
     )

@@ -7,7 +7,7 @@ from softbow.config.arm import Sweep
 from softbow.planning.binding import divide, open_studies, read_items
 from softbow.planning.estimate import needs_of, refuse_large_kernels
 from softbow.planning.jobs import Job, Plan, jobs_of
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 from softbow.runtime.session import Session
 from softbow.storage.store import Store
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 
-def print_plan(sweep: Sweep, store: Store, where: Where, console: "Console") -> None:
+def print_plan(sweep: Sweep, store: Store, where: Target, console: "Console") -> None:
     from rich import box
     from rich.filesize import decimal
     from rich.table import Column, Table

@@ -11,7 +11,7 @@ from softbow.codebooks.base import CodebookLearner
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.model.encoder import Encoder
-from softbow.planning.binding import Study
+from softbow.planning.binding import BoundArm
 from softbow.stages.encode import PIECE_BYTES, piece_bounds
 from softbow.stages.kernel import panels
 from softbow.stages.learn import WAVE_BYTES, given_codebook, shard_count
@@ -33,7 +33,7 @@ class Needs:
     """This and `tasks` are for one split from an empty store."""
 
 
-def machine_bytes(study: Study, splits: Sequence[Split]) -> int:
+def machine_bytes(study: BoundArm, splits: Sequence[Split]) -> int:
     """What the task that fits a kernel machine holds: every kernel, their sum, and its copies."""
     classifier = study.arm.classifier
     if not isinstance(classifier, KernelMachine):
@@ -44,7 +44,7 @@ def machine_bytes(study: Study, splits: Sequence[Split]) -> int:
     return max(4 * train * ((kernels + 1) * rows + 3 * train) for train, rows in sizes)
 
 
-def refuse_large_kernels(study: Study, splits: Sequence[Split], memory: int) -> None:
+def refuse_large_kernels(study: BoundArm, splits: Sequence[Split], memory: int) -> None:
     if (needed := machine_bytes(study, splits)) > memory:
         raise InputError(
             f"{study.arm.name}: a kernel matrix for {len(splits[0].train):,} training items needs "
@@ -53,7 +53,9 @@ def refuse_large_kernels(study: Study, splits: Sequence[Split], memory: int) -> 
         )
 
 
-def needs_of(study: Study, splits: Sequence[Split], disk: dict[tuple[object, ...], float]) -> Needs:
+def needs_of(
+    study: BoundArm, splits: Sequence[Split], disk: dict[tuple[object, ...], float]
+) -> Needs:
     """`disk` gets the most bytes of each thing stored, under a name that sharing arms agree on."""
     arm, split, count = study.arm, splits[0], len(study.corpus.names)
     needs, peaks = Needs(), [machine_bytes(study, splits)]

@@ -1,38 +1,44 @@
-"""From a finished job in the store to a `Fitted` that needs no store."""
+"""From a finished job in the store to a `FittedPipeline` that needs no store."""
 
 import numpy as np
 
 from softbow.core.arrays import FloatArray
-from softbow.model.pipeline import Fitted, FittedChannel, Support
+from softbow.model.pipeline import FittedChannel, FittedPipeline, Support
 from softbow.planning.jobs import Job
 from softbow.stages.learn import load
 
 
-def export(job: Job) -> Fitted:
+def export(job: Job) -> FittedPipeline:
     study, listing = job.study, job.study.corpus.listing
     channels = [
         FittedChannel(channel.name, s.extraction.extractor, load(s.learned), s.encoder)
         for channel, s in zip(study.channels, job.signatures, strict=True)
     ]
-    plane, supports = None, []
+    coefficients, supports = None, []
     if job.result is not None:
         arrays = job.result.arrays()
-        plane, supports = (
+        coefficients, supports = (
             _collapse(job, arrays["dual"]) if "dual" in arrays else (arrays["plane"], [])
         )
     classes = listing.classes if job.result else []
-    return Fitted(
-        study.arm.settings, listing.reader, channels, classes, listing.multilabel, plane, supports
+    return FittedPipeline(
+        study.arm.settings,
+        listing.reader,
+        channels,
+        classes,
+        listing.multilabel,
+        coefficients,
+        supports,
     )
 
 
 def _collapse(job: Job, dual: FloatArray) -> tuple[FloatArray, list[Support]]:
-    """Fold all linear kernels into one plane. Each other kernel keeps its support signatures."""
+    """Fold all linear kernels into one coefficients. Each other kernel keeps its support signatures."""
     assert job.result is not None
     attrs = job.result.attrs()
     starts = np.cumsum([0, *(s.parts * s.width for s in job.signatures)]).tolist()
-    plane = np.zeros((starts[-1] + 1, dual.shape[1]), np.float32)
-    plane[-1] = attrs["bias"]
+    coefficients = np.zeros((starts[-1] + 1, dual.shape[1]), np.float32)
+    coefficients[-1] = attrs["bias"]
     used = dual.any(axis=1)
     indices, dual, supports = job.split.train[used], dual[used], []
     for base, weight, width in zip(job.bases(), attrs["weights"], attrs["widths"], strict=True):
@@ -43,8 +49,8 @@ def _collapse(job: Job, dual: FloatArray) -> tuple[FloatArray, list[Support]]:
             kept = np.hstack([rows.read(part) for part in base.parts])
             supports.append(Support(base.kernel, width, first, kept, weighted))
         elif weight:
-            columns = plane[first : first + len(base.parts) * signatures.width]
+            columns = coefficients[first : first + len(base.parts) * signatures.width]
             for _, held in signatures.by_piece(indices):
                 piece = np.hstack([signatures.rows(held).read(part) for part in base.parts])
                 columns += piece.T @ weighted[np.searchsorted(indices, held)]
-    return plane, supports
+    return coefficients, supports

@@ -15,13 +15,13 @@ from softbow.core.arrays import IntArray
 from softbow.core.items import Split
 from softbow.datasets import fold_numbers
 from softbow.model.encoder import Encoder
-from softbow.planning.binding import Study
+from softbow.planning.binding import BoundArm
 from softbow.runtime.session import NotStored, Replan, Session
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import BaseKernel, fit_machine
 from softbow.stages.encode import Signatures, plan_encoding
 from softbow.stages.kernel import Tiling
-from softbow.stages.learn import Lesson, learn_codebooks
+from softbow.stages.learn import CodebookFit, learn_codebooks
 from softbow.stages.out_of_core import Trainer
 from softbow.stages.smooth import Smoothing, plan_draws
 from softbow.storage.about import brief
@@ -32,14 +32,14 @@ TUNING_FOLDS = 4
 
 @dataclass(eq=False)
 class Job:
-    study: Study
+    study: BoundArm
     split: Split
-    teaching: list[IntArray]
+    fit_indices: list[IntArray]
     """For each channel, the items that its vocabulary is learned from."""
     siblings: list[Split]
     """All splits of the arm, which share a kernel matrix wherever they share signatures."""
     error: Exception | None = None
-    lessons: list[Lesson] = field(default_factory=list)
+    lessons: list[CodebookFit] = field(default_factory=list)
     smoothings: list[Smoothing] = field(default_factory=list)
     signatures: list[Signatures] = field(default_factory=list)
     tilings: list[Tiling] = field(default_factory=list)
@@ -61,11 +61,11 @@ class Job:
         return bases
 
 
-def jobs_of(study: Study, splits: list[Split]) -> list[Job]:
-    def teaching(split: Split) -> list[IntArray]:
-        return [study.teaching(split, channel.codebook.fit_on) for channel in study.channels]
+def jobs_of(study: BoundArm, splits: list[Split]) -> list[Job]:
+    def fit_indices(split: Split) -> list[IntArray]:
+        return [study.fit_indices(split, channel.codebook.fit_on) for channel in study.channels]
 
-    return [Job(study, split, teaching(split), splits, study.error) for split in splits]
+    return [Job(study, split, fit_indices(split), splits, study.error) for split in splits]
 
 
 class Plan(Memo):
@@ -109,12 +109,14 @@ class Plan(Memo):
     def _open(self, job: Job) -> None:
         job.lessons = [self._lesson(job, n) for n in range(len(job.study.channels))]
 
-    def _lesson(self, job: Job, number: int) -> Lesson:
+    def _lesson(self, job: Job, number: int) -> CodebookFit:
         session, seed, channel = self.session, job.study.arm.seed, job.study.channels[number]
-        extraction, indices = job.study.extractions[number], job.teaching[number]
+        extraction, indices = job.study.extractions[number], job.fit_indices[number]
         return self.once(
             (extraction, digest(indices), seed, channel.transform, channel.codebook),
-            lambda: Lesson(session, extraction, indices, channel.transform, channel.codebook, seed),
+            lambda: CodebookFit(
+                session, extraction, indices, channel.transform, channel.codebook, seed
+            ),
         )
 
     def _plan_curves(self, job: Job) -> None:
@@ -123,7 +125,7 @@ class Plan(Memo):
         for smoothing in job.smoothings:
             _ = smoothing.curves
 
-    def _smoothing(self, lesson: Lesson, coding: Coding) -> Smoothing:
+    def _smoothing(self, lesson: CodebookFit, coding: Coding) -> Smoothing:
         extraction, indices, seed = lesson.extraction, lesson.indices, lesson.seed
         draws = self.once(
             (extraction, digest(indices), seed),

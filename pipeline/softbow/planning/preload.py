@@ -3,4 +3,4 @@
 import cv2  # noqa: F401
 import zarr  # noqa: F401
 
-from softbow.stages import runner  # noqa: F401
+from softbow.planning import runner  # noqa: F401

@@ -31,7 +31,7 @@ LEAST_BLOCKS = 16
 
 
 @dataclass(eq=False)
-class Corpus:
+class ProbedDataset:
     listing: Listing
     probes: dict[int, Probe]
 
@@ -107,9 +107,9 @@ class Corpus:
         return replace(channel, transform=transform, codebook=codebook, pooling=pooling)
 
 
-def survey(listing: Listing, *, apart: bool) -> Corpus:
+def survey(listing: Listing, *, apart: bool) -> ProbedDataset:
     """Read a few items, drawn by their names. `apart` keeps a crash out of this process."""
-    corpus = Corpus(listing, {})
+    corpus = ProbedDataset(listing, {})
     drawn = ranking(corpus.names, "probe")[: 20 * PROBES].tolist()
     items, stamps = (tuple(column[i] for i in drawn) for column in (listing.items, listing.stamps))
     probes = _probes(listing.name, listing.reader, items, stamps, apart)

@@ -13,9 +13,9 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import Split
 from softbow.datasets import Given, Listing
 from softbow.datasets.splits import NOTHING
-from softbow.model.pipeline import Fitted
+from softbow.model.pipeline import FittedPipeline
 from softbow.planning.binding import (
-    Study,
+    BoundArm,
     dataset_outcome,
     divide,
     open_studies,
@@ -26,7 +26,7 @@ from softbow.planning.estimate import refuse_large_kernels
 from softbow.planning.fitting import export
 from softbow.planning.jobs import Job, Plan, jobs_of
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome
-from softbow.runtime.executor import Pool
+from softbow.runtime.executor import Executor
 from softbow.runtime.session import Session
 from softbow.stages.explain import explain
 from softbow.storage.store import Entry, Store
@@ -35,7 +35,7 @@ HELD_BYTES = 2**20
 """Smaller arrays of decisions are kept once read. Larger ones are read again when needed."""
 
 
-def score(sweep: Sweep, store: Store, pool: Pool) -> Outcome:
+def score(sweep: Sweep, store: Store, pool: Executor) -> Outcome:
     """Run every arm on every split. Bad input is refused before any work where it can be seen."""
     started, session = time.perf_counter(), Session(store, pool)
     studies = open_studies(session, sweep.arms)
@@ -87,11 +87,11 @@ def score(sweep: Sweep, store: Store, pool: Pool) -> Outcome:
 def fit(
     arm: Arm,
     store: Store,
-    pool: Pool,
+    pool: Executor,
     *,
     include_test: bool = False,
     listing: Listing | None = None,
-) -> Fitted:
+) -> FittedPipeline:
     """Fit on all labelled items but the test part of a given split.
 
     A `listing` stands in for that of the arm's dataset.
@@ -101,7 +101,7 @@ def fit(
     whole = include_test or listing is not None
     refuse_large_kernels(study, [_last_job(study, whole).split], pool.memory())
 
-    def attempt() -> Fitted:
+    def attempt() -> FittedPipeline:
         read_items(session, [study])
         job = _last_job(study, whole)
         for line in warnings(dataset_outcome(study, [job.split])):
@@ -122,14 +122,14 @@ def reason(error: Exception | None) -> str:
     )
 
 
-def _last_job(study: Study, whole: bool) -> Job:
+def _last_job(study: BoundArm, whole: bool) -> Job:
     arm, listing, readable = study.arm, study.corpus.listing, study.readable
     if not whole and study.supervised and isinstance(arm.dataset.protocol(listing), Given):
         # The vocabulary is the one that was scored, so the signatures are already stored.
         scored = arm.dataset.make_splits(listing, readable, arm.seed)[0]
         split = Split(np.union1d(scored.train, scored.val), NOTHING, NOTHING)
-        teaching = [study.teaching(scored, "train")] * len(study.channels)
-        return Job(study, split, teaching, [split], study.error)
+        fit_indices = [study.fit_indices(scored, "train")] * len(study.channels)
+        return Job(study, split, fit_indices, [split], study.error)
     used = readable & listing.labelled if study.supervised else readable
     if study.supervised and np.count_nonzero(listing.truth[used].any(axis=0)) < 2:
         raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import FloatArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 
 Norm = Literal["l2", "l1", "none"]
 CHI2_MAP_FACTOR = 3
@@ -23,7 +23,7 @@ def normalize_rows(rows: FloatArray, norm: Norm) -> None:
         _normalize_rows(rows, norm == "l2")
 
 
-@kernel
+@jit
 def _normalize_rows(rows: FloatArray, euclidean: bool) -> None:
     # Sums are float64, so that values of any scale can be squared.
     for row in rows:

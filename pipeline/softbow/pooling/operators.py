@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from softbow.codebooks.codes import Codes
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.core.section import Section
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
 from softbow.pooling.normalization import Norm
@@ -53,9 +53,9 @@ class Pooling(Section):
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
         """Count each code in each of its (n, levels) `cells`."""
 
-    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
-        """Count the totals of `pieces` in each of their (pieces, levels) `cells`."""
-        self.add(totals, Codes.of(pieces), cells)
+    def merge(self, totals: FloatArray, by_region: FloatArray, cells: IntArray) -> None:
+        """Count the totals of `by_region` in each of their (by_region, levels) `cells`."""
+        self.add(totals, Codes.of(by_region), cells)
 
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
         """Return (parts, cells, words). `cells` are those of all the item's descriptors."""
@@ -109,8 +109,8 @@ class Presence(Pooling):
             logarithms = np.log1p(-np.minimum(codes.weights, 1))
         _add_up(codes.starts, codes.words, logarithms, cells, totals)
 
-    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
-        _add_up(*Codes.of(pieces), cells, totals)
+    def merge(self, totals: FloatArray, by_region: FloatArray, cells: IntArray) -> None:
+        _add_up(*Codes.of(by_region), cells, totals)
 
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
         return np.abs(np.expm1(totals))[None]
@@ -136,9 +136,9 @@ class MixOrder(Pooling):
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
         _add_in_order(*codes, cells, totals, 0)
 
-    def merge(self, totals: FloatArray, pieces: FloatArray, cells: IntArray) -> None:
-        # A piece's second largest code cannot be a cell's largest, and so on.
-        for order, largest in enumerate(pieces):
+    def merge(self, totals: FloatArray, by_region: FloatArray, cells: IntArray) -> None:
+        # A region's second largest code cannot be a cell's largest, and so on.
+        for order, largest in enumerate(by_region):
             _add_in_order(*Codes.of(largest), cells, totals, order)
 
     def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
@@ -149,7 +149,7 @@ class MixOrder(Pooling):
 # are the inner loop, so that the dense form vectorizes.
 
 
-@kernel
+@jit
 def _add_largest(
     starts: IntArray, words: IntArray | None, weights: FloatArray, cells: IntArray, out: FloatArray
 ) -> None:
@@ -163,7 +163,7 @@ def _add_largest(
                 out[cell, word] = larger(out[cell, word], weights[first + j])
 
 
-@kernel
+@jit
 def _add_up(
     starts: IntArray, words: IntArray | None, weights: FloatArray, cells: IntArray, out: FloatArray
 ) -> None:
@@ -177,7 +177,7 @@ def _add_up(
                 out[cell, word] += weights[first + j]
 
 
-@kernel
+@jit
 def _add_in_order(
     starts: IntArray,
     words: IntArray | None,

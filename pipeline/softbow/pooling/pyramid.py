@@ -34,26 +34,26 @@ def cell_count(pyramid: Pyramid) -> int:
     return int(grids(pyramid).prod(axis=1).sum())
 
 
-class Patchwork(NamedTuple):
-    """The pieces that the borders of all levels together cut an item into.
+class Regions(NamedTuple):
+    """The regions that the borders of all levels together cut an item into.
 
-    Descriptors are pooled once, into pieces, and pieces into cells, however many levels there are.
+    Descriptors are pooled once, into regions, and regions into cells, however many levels there are.
     """
 
     x_borders: FloatArray
     y_borders: FloatArray
     cells: IntArray
-    """(pieces, levels): the cells that hold a piece, numbered by level, then row by row."""
+    """(regions, levels): the cells that hold a region, numbered by level, then row by row."""
 
-    def pieces_of(self, positions: FloatArray) -> IntArray:
-        """(n, 1): the piece of each of (n, 2) positions in [0, 1]."""
+    def region_of(self, positions: FloatArray) -> IntArray:
+        """(n, 1): the region of each of (n, 2) positions in [0, 1]."""
         rows = self.y_borders.searchsorted(positions[:, 1:], "right")
         columns = self.x_borders.searchsorted(positions[:, :1], "right")
         return (rows * (len(self.x_borders) + 1) + columns).astype(np.int32)
 
 
 @cache
-def patchwork(pyramid: Pyramid) -> Patchwork:
+def regions(pyramid: Pyramid) -> Regions:
     def cut(counts: IntArray) -> tuple[FloatArray, IntArray]:
         starts = np.unique(np.concatenate([np.arange(count) / count for count in counts]))
         return starts[1:].astype(np.float32), np.floor(starts[:, None] * counts + 1e-9)
@@ -61,4 +61,4 @@ def patchwork(pyramid: Pyramid) -> Patchwork:
     rows, columns = grids(pyramid).T
     (y_borders, row), (x_borders, column) = cut(rows), cut(columns)
     cells = np.cumsum(rows * columns) - rows * columns + row[:, None] * columns + column
-    return Patchwork(x_borders, y_borders, cells.reshape(-1, len(pyramid)).astype(np.int32))
+    return Regions(x_borders, y_borders, cells.reshape(-1, len(pyramid)).astype(np.int32))

@@ -77,7 +77,7 @@ def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any
     except OSError as error:
         raise RunError(
             f"Cannot write the results to {out}: {error.strerror or error}. "
-            "Mend that or choose another --out, and run again: finished work is in the store."
+            "Fix that or choose another --out, and run again: finished work is in the store."
         ) from error
 
 

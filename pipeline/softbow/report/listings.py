@@ -12,7 +12,7 @@ from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, DatasetOutcome
 from softbow.report.scores import Ranking, decided
 
-Rows = Iterator[tuple[object, ...]]
+CsvRows = Iterator[tuple[object, ...]]
 
 
 def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Iterator[str]]:
@@ -60,7 +60,7 @@ def truth(item: Item) -> str:
     return ";".join(item.labels or ())
 
 
-def _predictions(arms: list[ArmOutcome]) -> Rows:
+def _predictions(arms: list[ArmOutcome]) -> CsvRows:
     for arm in arms:
         items, classes = arm.dataset.items, arm.dataset.classes
         for number, test, decisions in decided(arm):
@@ -75,7 +75,7 @@ def _predictions(arms: list[ArmOutcome]) -> Rows:
             )
 
 
-def _splits(rankings: list[Ranking]) -> Rows:
+def _splits(rankings: list[Ranking]) -> CsvRows:
     for ranking in rankings:
         for number, split in enumerate(ranking.dataset.splits):
             for part, indices in ("train", split.train), ("val", split.val), ("test", split.test):
@@ -84,13 +84,13 @@ def _splits(rankings: list[Ranking]) -> Rows:
                     yield number, item.name, part, truth(item), ranking.name
 
 
-def _skipped(rankings: list[Ranking]) -> Rows:
+def _skipped(rankings: list[Ranking]) -> CsvRows:
     for ranking in rankings:
         for index, reason in sorted(ranking.dataset.skipped.items()):
             yield ranking.dataset.items[index].name, reason, ranking.name
 
 
-def _duplicates(rankings: list[Ranking]) -> Rows:
+def _duplicates(rankings: list[Ranking]) -> CsvRows:
     for ranking in rankings:
         dataset = ranking.dataset
         for number, leaks in enumerate(leaking_splits(dataset)):

@@ -87,7 +87,7 @@ class Mistake:
 
 
 @dataclass
-class TellingWord:
+class TypicalWord:
     label: str
     word: int
     patches: Array
@@ -100,7 +100,7 @@ class Evidence:
 
     arm: str
     mistakes: list[Mistake]
-    words: list[TellingWord]
+    words: list[TypicalWord]
 
 
 @dataclass

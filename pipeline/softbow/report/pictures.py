@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softbow.core.arrays import Array
-from softbow.report.outcome import Evidence, Mistake, TellingWord
+from softbow.report.outcome import Evidence, Mistake, TypicalWord
 
 
 @dataclass
 class Gallery:
     arm: str
     mistakes: list[tuple[Mistake, str]] = field(default_factory=list)
-    words: dict[str, list[tuple[TellingWord, str]]] = field(default_factory=dict)
+    words: dict[str, list[tuple[TypicalWord, str]]] = field(default_factory=dict)
     """By class. A word's patches are one picture, side by side."""
     omitted: int = 0
 
@@ -22,7 +22,7 @@ class Gallery:
 def gallery(evidence: Evidence, budget: int) -> Gallery:
     """Take the mistakes and then the words, in order, for as long as they fit."""
     shown = Gallery(evidence.arm)
-    entries: list[Mistake | TellingWord] = [*evidence.mistakes]
+    entries: list[Mistake | TypicalWord] = [*evidence.mistakes]
     entries += [word for word in evidence.words if len(word.patches)]
     for number, entry in enumerate(entries):
         uri = _jpeg(entry.picture if isinstance(entry, Mistake) else np.hstack([*entry.patches]))

@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from softbow.runtime.cluster import Connection, Where, connect, resources
-from softbow.runtime.progress import Bars
+from softbow.runtime.cluster import Connection, Target, connect, resources
+from softbow.runtime.progress import ProgressBars
 from softbow.runtime.tasks import Task, call, in_order
 from softbow.storage.store import Store, Unwritable
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Results = dict[Task, Any]
 
 
-class Pool:
+class Executor:
     """Starts its cluster at the first task, so that a run with nothing to compute starts none.
 
     With no `where`, tasks run one by one in this process. With no `console`, nothing is shown.
@@ -26,7 +26,7 @@ class Pool:
 
     def __init__(
         self,
-        where: Where | None,
+        where: Target | None,
         *,
         store: Path,
         logs: Path,
@@ -37,7 +37,7 @@ class Pool:
         self.console = console
         self.seconds: dict[str, float] = {}
         """The time that passed until each task was done, added up by stage."""
-        self.bars = Bars(console)
+        self.bars = ProgressBars(console)
         self._stack = ExitStack()
         self._connection: Connection | None = None
         self._prepared = False

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 LINE_SECONDS = 30
 
 
-class Bars:
+class ProgressBars:
     def __init__(self, console: "Console | None") -> None:
         self.console = console
         self.expected: Counter[str] = Counter()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from softbow.core.errors import RunError
 from softbow.report.outcome import StageTally
-from softbow.runtime.executor import Pool, Results
+from softbow.runtime.executor import Executor, Results
 from softbow.runtime.tasks import Task, WorkerLost, in_order
 from softbow.storage.maintenance import STAGES
 from softbow.storage.store import Damaged, Entry, Store
@@ -33,7 +33,7 @@ class Session:
     With no pool, nothing is computed or changed: this is a dry run.
     """
 
-    def __init__(self, store: Store, pool: Pool | None) -> None:
+    def __init__(self, store: Store, pool: Executor | None) -> None:
         self.store, self.pool = store, pool
         self.notes: list[str] = []
         self.computed: set[Entry] = set()

@@ -46,7 +46,7 @@ def fit_machine(
     fitted = machine.fit([matrix[:known] for matrix in matrices], labels)
     dual, bias = (array.astype(np.float32) for array in fitted.solution)
     decisions = combined([matrix[known:] for matrix in matrices], fitted.weights) @ dual + bias
-    values = {machine.strength_name: fitted.strength}
+    values = {machine.regularization_key: fitted.regularization}
     if len(bases) > 1:
         shares = fitted.weights / fitted.weights.sum()
         values |= {f"weight.{base.name}": share for base, share in zip(bases, shares, strict=True)}

@@ -10,7 +10,7 @@ from softbow.core.items import Item
 from softbow.core.seeds import ranking
 from softbow.datasets import Reader
 from softbow.planning.jobs import Job
-from softbow.report.outcome import ArmOutcome, Evidence, Mistake, Outcome, TellingWord
+from softbow.report.outcome import ArmOutcome, Evidence, Mistake, Outcome, TypicalWord
 from softbow.report.scores import rank
 from softbow.runtime.session import Session
 from softbow.stages.learn import Learned, load
@@ -44,7 +44,7 @@ def explain(session: Session, outcome: Outcome, first_jobs: Mapping[str, Job]) -
             Mistake(*mistake, picture) for mistake, picture in zip(mistakes, pictures, strict=True)
         ]
         telling = [
-            TellingWord(arm.dataset.classes[label], word, patches[first:stop])
+            TypicalWord(arm.dataset.classes[label], word, patches[first:stop])
             for label, word, first, stop in words.attrs()["words"]
         ]
         evidence.append(Evidence(arm.name, found, telling))
@@ -77,11 +77,13 @@ def _plan_words(session: Session, job: Job) -> Entry:
     listing, signatures, seed = job.study.corpus.listing, job.signatures[0], job.study.arm.seed
     extraction, train = signatures.extraction, job.split.train
     train = train[ranking((extraction.corpus.names[i] for i in train.tolist()), seed, "explain")]
-    train = train[extraction.lively[train] > 0]
+    train = train[extraction.nonflat_counts[train] > 0]
     shown = np.unique(np.linspace(0, len(listing.classes) - 1, CLASSES).round().astype(int))
     members = [train[listing.truth[train, label]][:ITEMS_PER_CLASS] for label in shown]
     indices = np.unique(np.concatenate(members))
-    sample = Sample(extraction, indices, extraction.lively[indices].clip(0, DESCRIPTORS_PER_ITEM))
+    sample = Sample(
+        extraction, indices, extraction.nonflat_counts[indices].clip(0, DESCRIPTORS_PER_ITEM)
+    )
     truth = listing.truth[indices] & np.isin(np.arange(len(listing.classes)), shown)
     entry = session.store.entry("explain", sample.key(), signatures.learned[1:], truth, seed)
     if entry not in session.failures:

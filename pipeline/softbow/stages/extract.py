@@ -10,7 +10,7 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Item
 from softbow.datasets import Reader
 from softbow.model.pipeline import Extractor
-from softbow.planning.probing import Corpus
+from softbow.planning.probing import ProbedDataset
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.session import ATTEMPTS, Session
 from softbow.runtime.tasks import Task, WorkerLost
@@ -29,7 +29,7 @@ class Block(NamedTuple):
 class Extraction:
     """A corpus and a descriptor. `collect` gives it what is known of each item."""
 
-    def __init__(self, session: Session, corpus: Corpus, extractor: Extractor) -> None:
+    def __init__(self, session: Session, corpus: ProbedDataset, extractor: Extractor) -> None:
         self.session, self.corpus, self.extractor = session, corpus, extractor
         listing, descriptor = corpus.listing, extractor.descriptor
         method = descriptor.max_count if listing.reader.arrays else descriptor
@@ -45,7 +45,7 @@ class Extraction:
             np.arange(len(self.blocks)), [len(b.indices) for b in self.blocks]
         )
         self.digests: list[str | None] = []
-        self.lively = np.zeros(0, np.int64)
+        self.nonflat_counts = np.zeros(0, np.int64)
         """How many of each item's descriptors are not flat."""
         self.skipped: dict[int, str] = {}
 
@@ -58,15 +58,15 @@ class Extraction:
         return [listing.items[i] if listing.stamps[i] is not None else None for i in block.indices]
 
     def collect(self) -> None:
-        digests, lively = [], []
+        digests, nonflat_counts = [], []
         skipped: dict[int, str] = {}
         for block in self.blocks:
             self.session.check(entry := self.entry(block))
             attrs = entry.attrs()
             digests += attrs["digests"]
-            lively += attrs["lively"]
+            nonflat_counts += attrs["lively"]
             skipped |= {block.indices[row]: reason for row, reason in attrs["skipped"]}
-        self.digests, self.lively = digests, np.array(lively, np.int64)
+        self.digests, self.nonflat_counts = digests, np.array(nonflat_counts, np.int64)
         self.skipped = dict(sorted(skipped.items()))
 
 

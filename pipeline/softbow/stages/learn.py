@@ -55,7 +55,7 @@ def load(learned: Learned) -> Vocabulary:
 
 
 @dataclass(eq=False)
-class Lesson:
+class CodebookFit:
     """The learning of one vocabulary from the items at `indices`."""
 
     session: Session
@@ -120,7 +120,7 @@ class Lesson:
         return sample
 
     def _sized(self, learner: CodebookLearner) -> CodebookLearner:
-        available = int(self.extraction.lively[self.indices].sum())
+        available = int(self.extraction.nonflat_counts[self.indices].sum())
         name = self.extraction.corpus.listing.name
         if learner.shrink and available < LEAST_PER_WORD * learner.size:
             # A power of two, so that splits of about the same size agree.
@@ -150,7 +150,7 @@ class Lesson:
         return state
 
 
-def learn_codebooks(session: Session, lessons: Sequence[Lesson]) -> None:
+def learn_codebooks(session: Session, lessons: Sequence[CodebookFit]) -> None:
     """Compute what is planned, in waves of as many codebooks as the workers' memory allows."""
     sizes = {
         lesson.codebook: 4 * lesson.source.sample_count() * lesson.dimensions

@@ -9,7 +9,7 @@ import numpy as np
 
 from softbow.classifiers.base import Labels
 from softbow.classifiers.linear import Linear, Spread, decisions, squared_hinge
-from softbow.classifiers.metrics import merit
+from softbow.classifiers.metrics import tuning_score
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.items import Split
 from softbow.runtime.session import ATTEMPTS, Session
@@ -53,29 +53,38 @@ class Trainer:
         mean = sums[1] / count
         spread = Spread(count, mean, max(sums[0] / count - float(mean @ mean), 0.0))
         cost = self.linear.C
-        plane: FloatArray = np.zeros((len(mean) + 1, labels.truth.shape[1]))
+        coefficients: FloatArray = np.zeros((len(mean) + 1, labels.truth.shape[1]))
         if cost == "auto":
-            cost, plane = self._tune(
-                np.concatenate([split.train, split.val]), labels, spread, plane
+            cost, coefficients = self._tune(
+                np.concatenate([split.train, split.val]), labels, spread, coefficients
             )
-        plane = self._minimize(groups, labels.training, spread, cost, plane, self.linear.steps)
-        arrays = {"decisions": self._decide(split.test, plane), "plane": plane.astype(np.float32)}
+        coefficients = self._minimize(
+            groups, labels.training, spread, cost, coefficients, self.linear.steps
+        )
+        arrays = {
+            "decisions": self._decide(split.test, coefficients),
+            "plane": coefficients.astype(np.float32),
+        }
         entry.write(arrays, about=about, values={"C": cost})
         self.session.computed.add(entry)
 
     def _tune(
-        self, indices: IntArray, labels: Labels, spread: Spread, plane: FloatArray
+        self, indices: IntArray, labels: Labels, spread: Spread, coefficients: FloatArray
     ) -> tuple[float, FloatArray]:
         """Try rising costs, each from the last solution. Passes are dear: one rehearsal must do."""
         costs = self.linear.candidates(spread)
-        best, chosen = -np.inf, (costs[len(costs) // 2], plane)
-        for fit, held in labels.rehearsals()[:1]:
+        best, chosen = -np.inf, (costs[len(costs) // 2], coefficients)
+        for fit, held in labels.inner_folds()[:1]:
             groups, steps = self._groups(indices[fit]), -(-self.linear.steps // 2)
             for cost in costs:
-                plane = self._minimize(groups, labels.truth[fit], spread, cost, plane, steps)
-                found = self._decide(indices[held], plane)
-                if (score := merit(labels.truth[held], found, multilabel=labels.multilabel)) > best:
-                    best, chosen = score, (cost, plane)
+                coefficients = self._minimize(
+                    groups, labels.truth[fit], spread, cost, coefficients, steps
+                )
+                found = self._decide(indices[held], coefficients)
+                if (
+                    score := tuning_score(labels.truth[held], found, multilabel=labels.multilabel)
+                ) > best:
+                    best, chosen = score, (cost, coefficients)
         return chosen
 
     def _minimize(
@@ -84,21 +93,23 @@ class Trainer:
         truth: BoolArray,
         spread: Spread,
         cost: float,
-        plane: FloatArray,
+        coefficients: FloatArray,
         steps: int,
     ) -> FloatArray:
         weights = self.linear.item_weights(truth).astype(np.float32)
 
-        def loss(plane: FloatArray) -> tuple[float, FloatArray]:
-            sent = Task("classify", np.asarray, plane)  # Once for a worker, not once for a task.
+        def loss(coefficients: FloatArray) -> tuple[float, FloatArray]:
+            sent = Task(
+                "classify", np.asarray, coefficients
+            )  # Once for a worker, not once for a task.
             return self._sum(hinge, groups, lambda rows: (truth[rows], weights[rows], sent))
 
-        return self.linear.minimize(loss, spread, cost, plane, steps)
+        return self.linear.minimize(loss, spread, cost, coefficients, steps)
 
-    def _decide(self, indices: IntArray, plane: FloatArray) -> FloatArray:
+    def _decide(self, indices: IntArray, coefficients: FloatArray) -> FloatArray:
         if not len(indices):
-            return np.zeros((0, plane.shape[1]), np.float32)
-        sent = Task("classify", np.asarray, plane.astype(np.float32))
+            return np.zeros((0, coefficients.shape[1]), np.float32)
+        sent = Task("classify", np.asarray, coefficients.astype(np.float32))
         parts = [
             Task("classify", decide, group.chunks, sent, roaming=True)
             for group in self._groups(indices)
@@ -152,14 +163,14 @@ def moments(chunks: list[list[Rows]]) -> tuple[float, FloatArray]:
 
 
 def hinge(
-    chunks: list[list[Rows]], truth: BoolArray, weights: FloatArray, plane: FloatArray
+    chunks: list[list[Rows]], truth: BoolArray, weights: FloatArray, coefficients: FloatArray
 ) -> tuple[float, FloatArray]:
-    total, first = (0.0, np.zeros_like(plane)), 0
+    total, first = (0.0, np.zeros_like(coefficients)), 0
     for signatures in map(read_whole, chunks):
         rows, first = slice(first, first + len(signatures)), first + len(signatures)
-        total = added([total, squared_hinge(signatures, truth[rows], weights[rows], plane)])
+        total = added([total, squared_hinge(signatures, truth[rows], weights[rows], coefficients)])
     return total
 
 
-def decide(chunks: list[list[Rows]], plane: FloatArray) -> FloatArray:
-    return np.concatenate([decisions(read_whole(chunk), plane) for chunk in chunks])
+def decide(chunks: list[list[Rows]], coefficients: FloatArray) -> FloatArray:
+    return np.concatenate([decisions(read_whole(chunk), coefficients) for chunk in chunks])

@@ -12,8 +12,8 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Item
 from softbow.datasets import Listing
 from softbow.model.files import fingerprint, read_model
-from softbow.model.pipeline import Fitted
-from softbow.runtime.executor import Pool
+from softbow.model.pipeline import FittedPipeline
+from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.tasks import Task, WorkerLost
 from softbow.storage.export import write_chunk
@@ -71,7 +71,7 @@ def block_length(listing: Listing, dimensions: int) -> int:
 
 
 def answers(
-    pool: Pool,
+    pool: Executor,
     stage: str,
     work: Callable[..., Answer],
     model: Saved,
@@ -98,7 +98,7 @@ def answers(
             yield result
 
 
-def _with_crashers(pool: Pool, model: Saved, blocks: Sequence[Block]) -> list[Block]:
+def _with_crashers(pool: Executor, model: Saved, blocks: Sequence[Block]) -> list[Block]:
     trial = partial(_try_item, model)
     tasks = [Task("isolate", find_crashers, trial, block.items) for block in blocks]
     found = pool.run(tasks)
@@ -113,14 +113,14 @@ def _try_item(model: Saved, item: Item) -> None:
 
 
 @lru_cache(maxsize=1)
-def _load(model: Saved) -> Fitted:
+def _load(model: Saved) -> FittedPipeline:
     fitted = read_model(model.folder)
     if fingerprint(model.folder) != model.fingerprint:
         raise RunError(f"{model.folder} was replaced while it was in use. Run the command again.")
     return fitted
 
 
-def _encode(fitted: Fitted, block: Block) -> tuple[FloatArray, Answer]:
+def _encode(fitted: FittedPipeline, block: Block) -> tuple[FloatArray, Answer]:
     signatures = np.zeros((len(block.items), fitted.dimensions), np.float32)
     answer = Answer(block.first, dict(block.crashers), [])
     for place, item in enumerate(block.items):
@@ -144,7 +144,7 @@ def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def is_blank(fitted: Fitted, content: FloatArray | DescriptorSet) -> bool:
+def is_blank(fitted: FittedPipeline, content: FloatArray | DescriptorSet) -> bool:
     """Whether an item is flat, or too small to give any descriptor."""
     if isinstance(content, DescriptorSet):
         return not content.values.any()

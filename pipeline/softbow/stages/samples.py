@@ -34,7 +34,7 @@ class Sample:
     @classmethod
     def even(cls, extraction: Extraction, indices: IntArray, count: int, seed: int) -> Self:
         """Up to `count` descriptors, with as many from each item as its own number allows."""
-        available = extraction.lively[indices]
+        available = extraction.nonflat_counts[indices]
         low, high = 0, int(available.max(initial=0))
         while low < high:
             level = (low + high + 1) // 2
@@ -77,8 +77,8 @@ def picked(picks: Sequence[Pick], seed: int) -> Iterator[DescriptorSet]:
         for row, name, quota in zip(pick.rows, pick.names, pick.quotas, strict=True):
             found = block[row]
             assert found is not None
-            lively = np.flatnonzero(found.values.any(axis=1))
-            chosen = stream(seed, "sample", name).choice(lively, quota, replace=False)
+            nonflat_counts = np.flatnonzero(found.values.any(axis=1))
+            chosen = stream(seed, "sample", name).choice(nonflat_counts, quota, replace=False)
             frames = None if found.frames is None else found.frames[chosen]
             yield DescriptorSet(found.values[chosen], frames, found.extent, found.unit)
 

@@ -14,7 +14,7 @@ from softbow.core.seeds import ranking
 from softbow.report.outcome import SigmaCurve
 from softbow.runtime.session import Session
 from softbow.stages.extract import Extraction
-from softbow.stages.learn import Learned, Lesson, load
+from softbow.stages.learn import CodebookFit, Learned, load
 from softbow.stages.samples import Pick, Sample, gather
 from softbow.storage.about import brief
 from softbow.storage.descriptor_blocks import read_block, write_block
@@ -30,12 +30,14 @@ def plan_draws(
     session: Session, extraction: Extraction, indices: IntArray, seed: int
 ) -> list[Entry]:
     """Draws are stored, since every codebook and coding is measured on the same ones."""
-    indices = indices[extraction.lively[indices] > 0]
+    indices = indices[extraction.nonflat_counts[indices] > 0]
     order = indices[ranking((extraction.corpus.names[i] for i in indices.tolist()), seed, "draw")]
     entries = []
     for draw in np.resize(order, (DRAWS, ITEMS_PER_DRAW)) if len(order) else ():
         chosen = np.unique(draw)
-        sample = Sample(extraction, chosen, extraction.lively[chosen].clip(0, DESCRIPTORS_PER_ITEM))
+        sample = Sample(
+            extraction, chosen, extraction.nonflat_counts[chosen].clip(0, DESCRIPTORS_PER_ITEM)
+        )
         entries.append(session.store.entry("smooth", sample.key(), seed))
         session.want(entries[-1], store_draw, sample.picks(), seed, f"{extraction.about}, a draw")
     return entries
@@ -45,7 +47,7 @@ def plan_draws(
 class Smoothing:
     """What one coding takes from the draws, and how well it then reconstructs them."""
 
-    lesson: Lesson
+    lesson: CodebookFit
     draws: list[Entry]
     unresolved: Coding
 

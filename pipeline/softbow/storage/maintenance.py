@@ -47,8 +47,8 @@ def verify(store: Store, console: "Console") -> int:
         except Damaged as error:
             console.print(str(error), markup=False, highlight=False, soft_wrap=True)
             damaged += 1
-    mend = " A run that needs one computes it again." if damaged else ""
-    console.print(f"{len(entries):,} entries checked, {damaged:,} damaged.{mend}", highlight=False)
+    fix = " A run that needs one computes it again." if damaged else ""
+    console.print(f"{len(entries):,} entries checked, {damaged:,} damaged.{fix}", highlight=False)
     return damaged
 
 

@@ -7,7 +7,7 @@ and `values<p>`, the others in order. This loses nothing and unpacks at the spee
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
-from softbow.core.jit import kernel
+from softbow.core.jit import jit
 from softbow.storage.store import Entry
 
 
@@ -42,7 +42,7 @@ def read_rows(entry: Entry, part: int, rows: IntArray, out: FloatArray) -> None:
             _spread(masks[row], kept, target)
 
 
-@kernel
+@jit
 def _nonzeros(values: FloatArray) -> FloatArray:
     # Every value is written, and only the count depends on it, so there is no branch to miss.
     kept, count = np.empty(len(values) + 1, np.float32), np.uint64(0)
@@ -52,7 +52,7 @@ def _nonzeros(values: FloatArray) -> FloatArray:
     return kept[:count].copy()
 
 
-@kernel
+@jit
 def _spread(mask: Array, kept: FloatArray, out: FloatArray) -> None:
     # As above: list the places of the set bits without a branch, then fill them.
     places, count = np.empty(len(kept) + 1, np.uint32), np.uint64(0)

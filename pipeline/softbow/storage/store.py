@@ -213,5 +213,5 @@ def default_store(given: str | os.PathLike[str] | None) -> Store:
 def _unwritable(root: Path, error: OSError) -> Unwritable:
     return Unwritable(
         f"Cannot write to the store {root}: {error.strerror or error}. "
-        "Mend that or choose another --store, and run again: finished work is kept."
+        "Fix that or choose another --store, and run again: finished work is kept."
     )

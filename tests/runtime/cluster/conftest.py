@@ -5,7 +5,7 @@ import time
 import pytest
 import yaml
 
-from softbow.runtime.cluster import Where, connect
+from softbow.runtime.cluster import Target, connect
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def connected(tmp_path):
 
     def open_connection(visible=(), **where):
         return connect(
-            Where(**where), visible=visible, store=tmp_path / "store", logs=tmp_path / "logs"
+            Target(**where), visible=visible, store=tmp_path / "store", logs=tmp_path / "logs"
         )
 
     return open_connection

@@ -4,7 +4,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster import Where, existing
+from softbow.runtime.cluster import Target, existing
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def test_a_client_is_used_and_left_open(cluster, connected):
             assert connection.client is client
             assert connection.status() == "1 worker"
         assert client.submit(abs, -1).result() == 1
-        assert Where(client=client).memory_per_worker() == 4 * 10**9
+        assert Target(client=client).memory_per_worker() == 4 * 10**9
 
 
 def test_a_scheduler_is_left_running(cluster, connected):

@@ -16,9 +16,9 @@ from softbow.core.errors import RunError
 UNGUARDED_SCRIPT = """
 import sys, time
 from pathlib import Path
-from softbow.runtime.cluster import Where, connect
+from softbow.runtime.cluster import Target, connect
 
-with connect(Where(workers=1), visible=[], store=Path("store"), logs=Path("logs")) as connection:
+with connect(Target(workers=1), visible=[], store=Path("store"), logs=Path("logs")) as connection:
     print(connection.client.submit(abs, -3).result(), flush=True)
     busy = connection.client.submit(time.sleep, 1000)
     sys.stdin.readline()

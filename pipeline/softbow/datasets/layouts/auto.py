@@ -31,8 +31,8 @@ class Auto(Dataset):
     def protocol(self, listing: Listing) -> Protocol:
         return layout.protocol(listing) if (layout := self._layout()) else super().protocol(listing)
 
-    def _mend(self, listing: Listing) -> str:
-        return layout._mend(listing) if (layout := self._layout()) else super()._mend(listing)
+    def _advice(self, listing: Listing) -> str:
+        return layout._advice(listing) if (layout := self._layout()) else super()._advice(listing)
 
     def _layout(self) -> Dataset | None:
         """The same settings as a dataset of the kind that is there. None for plain folders."""

@@ -14,7 +14,7 @@ from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up
 from softbow.datasets.folds import places
 from softbow.datasets.listing import Listing
-from softbow.datasets.readers.images import blaming_content
+from softbow.datasets.readers.images import as_input_error
 from softbow.datasets.splits import Given, Protocol
 
 CLASSES = (
@@ -81,7 +81,7 @@ def _official_splits(path: str) -> list[Split]:
     from scipy.io import loadmat
 
     reason = f"{path} must hold trn1 to tst3, with images from 1 to {COUNT}. Download it again."
-    with blaming_content(reason):
+    with as_input_error(reason):
         stored = loadmat(path)
         splits = [
             [np.unique(stored[f"{part}{n}"]).astype(np.intp) - 1 for part in ("trn", "val", "tst")]

@@ -50,7 +50,7 @@ class Arrays(Dataset):
         given = [PARTS.get(part.lower()) for part in parts]
         return Listing.of(self.title, items, files, self.reader(arrays=True), parts=given)
 
-    def _mend(self, listing: Listing) -> str:
+    def _advice(self, listing: Listing) -> str:
         if is_zarr(self.path):
             return 'It needs "labels", as an array or an attribute, with two classes or more.'
-        return super()._mend(listing)
+        return super()._advice(listing)

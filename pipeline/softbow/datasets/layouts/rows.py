@@ -28,14 +28,14 @@ DELIMITERS = ",;\t|"
 TITLE_ROWS = 50
 
 
-class Rows(NamedTuple):
+class TableRows(NamedTuple):
     cells: Iterator[tuple[int, dict[str, str]]]
     """Each row's line number, and its text in each of the `COLUMNS` that the table has."""
     unused: list[str]
     """The headings of the other columns."""
 
 
-def read_rows(path: str) -> Rows | None:
+def read_rows(path: str) -> TableRows | None:
     """Read the rows below the header, or give None if no row names a path column."""
     text = read_text(path)
     if (header := _find_header(text)) is None:
@@ -65,7 +65,7 @@ def read_rows(path: str) -> Rows | None:
                 yield number, {column: row[index] for column, index in columns.items()}
 
     unused = [name for at, name in enumerate(headings) if name and at not in columns.values()]
-    return Rows(cells(), unused)
+    return TableRows(cells(), unused)
 
 
 def _find_header(text: str) -> tuple[int, str] | None:

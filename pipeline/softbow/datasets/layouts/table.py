@@ -11,7 +11,7 @@ from softbow.core.errors import InputError
 from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import ARRAYS, File, look_up, suffix
-from softbow.datasets.layouts.rows import EDGES, Rows, read_rows
+from softbow.datasets.layouts.rows import EDGES, TableRows, read_rows
 from softbow.datasets.listing import PARTS, Listing
 
 
@@ -32,7 +32,7 @@ class Table(Dataset):
         return list_table(self, root=self.root, multilabel=self.multilabel)
 
 
-class Entry(NamedTuple):
+class ListedItem(NamedTuple):
     line: int
     item: Item
     part: str
@@ -70,12 +70,12 @@ def list_table(
     return Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
 
 
-def read_entries(path: str, rows: Rows, root: str) -> list[Entry]:
+def read_entries(path: str, rows: TableRows, root: str) -> list[ListedItem]:
     """Make an item of every row, in order."""
     entries = []
     for line, cells in rows.cells:
         try:
-            entries.append(Entry(line, _item(cells, root), cells.get("split", "").lower()))
+            entries.append(ListedItem(line, _item(cells, root), cells.get("split", "").lower()))
         except InputError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     if not entries:
@@ -83,7 +83,7 @@ def read_entries(path: str, rows: Rows, root: str) -> list[Entry]:
     return entries
 
 
-def files_of(path: str, entries: list[Entry]) -> list[File]:
+def files_of(path: str, entries: list[ListedItem]) -> list[File]:
     """Stamp each entry's file. A few may be missing, but not all, nor what is no file's name."""
     files = look_up(entry.item.path for entry in entries)
     missing = [entry for entry, file in zip(entries, files, strict=True) if file.stamp is None]
@@ -94,7 +94,7 @@ def files_of(path: str, entries: list[Entry]) -> list[File]:
         )
     for line, item, _ in missing:
         if not re.search(r"\.[A-Za-z]\w{1,4}$", item.path):
-            raise InputError(f'{path}, line {line}: "{item.name}" is not a file. Mend or drop it.')
+            raise InputError(f'{path}, line {line}: "{item.name}" is not a file. Fix or drop it.')
     shares = Counter(entry.item.path for entry in entries if entry.item.row is not None)
     return [
         file._replace(size=file.size // shares[file.path]) if file.path in shares else file
@@ -140,7 +140,7 @@ def _box(cells: dict[str, str]) -> tuple[int, int, int, int] | None:
     return left, top, right, bottom
 
 
-def _part(path: str, entry: Entry) -> Part | None:
+def _part(path: str, entry: ListedItem) -> Part | None:
     if entry.part not in PARTS and entry.item.labels:
         raise InputError(
             f'{path}, line {entry.line}: the split is "{entry.part}". Use train, val or test.'
@@ -148,9 +148,9 @@ def _part(path: str, entry: Entry) -> Part | None:
     return PARTS.get(entry.part)
 
 
-def _merge(path: str, entries: list[Entry], *, multilabel: bool) -> list[Entry]:
+def _merge(path: str, entries: list[ListedItem], *, multilabel: bool) -> list[ListedItem]:
     """Join the rows of each item, which must agree. Sort, so the rows' order changes nothing."""
-    merged: dict[object, Entry] = {}
+    merged: dict[object, ListedItem] = {}
     for entry in entries:
         item = entry.item
         key = (item.path, item.box, item.row)

@@ -122,7 +122,7 @@ class VocAction(Dataset):
         if max(xmin, 1) > min(xmax, width) or max(ymin, 1) > min(ymax, height):
             raise InputError(
                 f"{path}: object[{index}]/bndbox, ({xmin}, {ymin}) to ({xmax}, {ymax}), "
-                f"is empty or outside the {width}x{height} image. Mend the box."
+                f"is empty or outside the {width}x{height} image. Fix the box."
             )
         dx, dy = (round(self.context * side) for side in (xmax - xmin + 1, ymax - ymin + 1))
         left, top = max(xmin - 1 - dx, 0), max(ymin - 1 - dy, 0)
@@ -133,7 +133,7 @@ def _annotation(path: Path) -> ElementTree.Element:
     try:
         return ElementTree.parse(path).getroot()
     except ElementTree.ParseError as error:
-        raise InputError(f"{path}: malformed XML, {error}. Mend or restore it.") from None
+        raise InputError(f"{path}: malformed XML, {error}. Fix or restore it.") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}, but the action lists name it.") from None
 
@@ -142,7 +142,7 @@ def _number(path: Path, annotation: ElementTree.Element, element: str) -> int:
     try:
         return round(float(annotation.findtext(element, "")))
     except (ValueError, OverflowError):
-        raise InputError(f"{path}: {element} is missing or not a number. Mend it.") from None
+        raise InputError(f"{path}: {element} is missing or not a number. Fix it.") from None
 
 
 def _result_files(

@@ -9,7 +9,7 @@ import numpy as np
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, Item
-from softbow.datasets.readers.images import blaming_content
+from softbow.datasets.readers.images import as_input_error
 
 EXTRAS = ("positions", "extent")
 
@@ -17,9 +17,9 @@ EXTRAS = ("positions", "extent")
 def load(item: Item, max_values: int) -> dict[str, Array]:
     """Read an item's `values` and, if it has them, its `positions` and `extent`."""
     if os.path.isdir(item.path):
-        with blaming_content("a damaged Zarr array"):
+        with as_input_error("a damaged Zarr array"):
             return _external().read_item(item.path, item.row, max_values)
-    with blaming_content("not a whole .npy or .npz file of numbers"):
+    with as_input_error("not a whole .npy or .npz file of numbers"):
         stored = np.load(item.path, mmap_mode="r", allow_pickle=False)
         if isinstance(stored, np.ndarray):
             _check_size(stored.size, max_values)
@@ -33,7 +33,7 @@ def load(item: Item, max_values: int) -> dict[str, Array]:
 def zarr_columns(path: str) -> tuple[int, dict[str, list[str]]]:
     """Count the items of a Zarr array or group, and read its labels, groups, splits and names."""
     try:
-        with blaming_content("not a Zarr array or group that can be read"):
+        with as_input_error("not a Zarr array or group that can be read"):
             return _external().read_columns(path)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {error}.") from None

@@ -37,7 +37,7 @@ class Decoded(NamedTuple):
 
 
 @contextmanager
-def blaming_content(reason: str) -> Iterator[None]:
+def as_input_error(reason: str) -> Iterator[None]:
     """Turn whatever a parser raises into InputError, unless the machine is at fault."""
     try:
         yield
@@ -52,7 +52,7 @@ def blaming_content(reason: str) -> Iterator[None]:
 
 def decode(path: str, *, max_pixels: int, max_side: int | None) -> Decoded:
     """Read an image. With `max_side`, a large JPEG may come back at just twice that size."""
-    with open(path, "rb") as file, blaming_content("truncated or damaged"):
+    with open(path, "rb") as file, as_input_error("truncated or damaged"):
         magic = file.read(8)
         file.seek(0)
         if magic.startswith(TIFF):

@@ -5,6 +5,6 @@ Importing this package does not import Dask, so a run with nothing to compute st
 
 from softbow.core.threads import one_thread
 from softbow.runtime.cluster.connection import Connection
-from softbow.runtime.cluster.target import Where, connect
+from softbow.runtime.cluster.target import Target, connect
 
-__all__ = ["Connection", "Where", "connect", "one_thread"]
+__all__ = ["Connection", "Target", "connect", "one_thread"]

@@ -49,7 +49,7 @@ class Connection(ABC):
 
     @abstractmethod
     def supervise(self) -> None:
-        """Look at the workers once, mend what can be mended, and raise RunError for the rest."""
+        """Look at the workers once, fix what can be fixed, and raise RunError for the rest."""
 
     @abstractmethod
     def explain_absence(self) -> str:

@@ -8,7 +8,7 @@ from distributed import Client
 
 from softbow.core.errors import RunError
 from softbow.runtime.cluster.connection import Connection, last_line, wait_from_environment
-from softbow.runtime.cluster.preflight import Needs, complaint
+from softbow.runtime.cluster.preflight import Needs, problem
 from softbow.runtime.cluster.scheduler import silenced_logs
 
 CONNECT_SECONDS = 10
@@ -39,9 +39,7 @@ class ExistingConnection(Connection):
             present = set(self.client.nthreads())
             new = sorted(present - self.admitted)
             answers = (
-                self.client.run(complaint, self.needs, workers=new, on_error="return")
-                if new
-                else {}
+                self.client.run(problem, self.needs, workers=new, on_error="return") if new else {}
             )
         except Exception as error:
             raise RunError(f"The Dask scheduler does not answer: {error}") from error

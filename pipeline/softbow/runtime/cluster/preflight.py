@@ -44,7 +44,7 @@ def needs_of_run(visible: Sequence[Path], store: Path) -> Iterator[Needs]:
             os.unlink(token)
 
 
-def complaint(needs: Needs) -> str | None:
+def problem(needs: Needs) -> str | None:
     """Say what this process lacks, if anything. It runs on the worker."""
     worker, store = f"A worker on {socket.gethostname()}", needs["store"]
     share = "Put it on a file system that every node mounts at the same path."

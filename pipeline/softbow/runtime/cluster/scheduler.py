@@ -27,7 +27,7 @@ class Roster(SchedulerPlugin):
 
     def __init__(self, needs: Needs) -> None:
         self.needs = needs
-        self.complaint: str | None = None
+        self.problem: str | None = None
         self.workers: Counter[str] = Counter()
         self.arrived: set[str] = set()
         self.retiring: set[str] = set()
@@ -36,7 +36,7 @@ class Roster(SchedulerPlugin):
     async def start(self, scheduler: Scheduler) -> None:
         scheduler.handlers.update(
             softbow_needs=lambda: self.needs,
-            softbow_complain=lambda text: setattr(self, "complaint", text),
+            softbow_complain=lambda text: setattr(self, "problem", text),
             softbow_retire=lambda crew: self.retiring.add(crew),
         )
 
@@ -53,8 +53,8 @@ class Roster(SchedulerPlugin):
         return len(self._crew_of)
 
     def check(self) -> None:
-        if self.complaint:
-            raise RunError(self.complaint)
+        if self.problem:
+            raise RunError(self.problem)
 
 
 class PagelessScheduler(Scheduler):

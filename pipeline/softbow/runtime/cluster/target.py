@@ -19,7 +19,7 @@ UNKNOWN_WORKER_MEMORY = 4 * 2**30
 
 
 @dataclass(frozen=True)
-class Where:
+class Target:
     """At most one of: a number of local workers, a cluster file, a scheduler, a Dask client."""
 
     workers: int | None = None
@@ -76,7 +76,7 @@ class Where:
 
 @contextmanager
 def connect(
-    where: Where, *, visible: Sequence[Path], store: Path, logs: Path
+    where: Target, *, visible: Sequence[Path], store: Path, logs: Path
 ) -> Iterator[Connection]:
     """Start or join a cluster. Tasks may be submitted at once; they wait for the workers.
 

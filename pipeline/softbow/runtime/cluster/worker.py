@@ -16,7 +16,7 @@ import dask
 from distributed import Security, Worker
 from distributed.core import Status, rpc
 
-from softbow.runtime.cluster.preflight import complaint
+from softbow.runtime.cluster.preflight import problem
 from softbow.runtime.cluster.tuning import BATCH_SECONDS, DASK_SETTINGS
 
 HANDOVER_SECONDS = 20
@@ -48,7 +48,7 @@ async def _serve(
     }
     security = Security(require_encryption=address.startswith("tls://"), **files)
     async with rpc(address, connection_args=security.get_connection_args("worker")) as scheduler:
-        if text := complaint(await scheduler.softbow_needs()):
+        if text := problem(await scheduler.softbow_needs()):
             print(text, file=sys.stderr)
             await scheduler.softbow_complain(text=text)
             _exit()

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 from softbow.runtime.cluster.batch.cluster_file import Supervision, read_cluster_file
 from softbow.runtime.cluster.batch.systems import SYSTEMS
 
@@ -21,7 +21,7 @@ DIRECTIVES = {
 
 @pytest.mark.parametrize("kind", SYSTEMS)
 def test_each_shipped_file_gives_a_job_of_four_workers_with_tls(kind):
-    where = Where(cluster=ROOT / "deploy" / f"{kind}.yaml")
+    where = Target(cluster=ROOT / "deploy" / f"{kind}.yaml")
     script = where.describe()
     assert set(DIRECTIVES[kind]) <= set(script.splitlines())
     for part in (
@@ -42,13 +42,13 @@ def test_options_pass_through_as_they_are_written(tmp_path):
         "security: false\njob-extra-directives: [--qos=long]\n"
         "job_script_prologue: ['cd ${TMPDIR}']\nworker_extra_args: [--worker-port, 9000]\n"
     )
-    script = Where(cluster=path).describe()
+    script = Target(cluster=path).describe()
     for line in ("-t 1:30:00", "-A 0123", "-p no", "--qos=long"):
         assert f"#SBATCH {line}\n" in script
     assert "\ncd ${TMPDIR}\n" in script
     assert "--worker-port 9000" in script
     assert "tls" not in script
-    assert Where(cluster=path).memory_per_worker() == 8 * 10**9
+    assert Target(cluster=path).memory_per_worker() == 8 * 10**9
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_options_pass_through_as_they_are_written(tmp_path):
 def test_a_wrong_file_is_refused_in_one_line_that_names_it(cluster_file, keys, message):
     path = cluster_file(**keys)
     with pytest.raises(InputError, match=message) as refusal:
-        Where(cluster=path).validate()
+        Target(cluster=path).validate()
     assert str(refusal.value).startswith(f"{path}: ")
     assert "\n" not in str(refusal.value)
 
@@ -86,9 +86,9 @@ def test_reading_a_file_works_in_any_thread_and_leaves_ctrl_c_alone(cluster_file
     script = f"""
 import signal, sys
 from concurrent.futures import ThreadPoolExecutor
-from softbow.runtime.cluster import Where
+from softbow.runtime.cluster import Target
 
-validate = Where(cluster=sys.argv[1]).validate
+validate = Target(cluster=sys.argv[1]).validate
 before = signal.getsignal(signal.SIGINT)
 {call}
 assert signal.getsignal(signal.SIGINT) is before

@@ -14,9 +14,9 @@ pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("no_job_left")]
 
 WAITING_SCRIPT = """
 import sys, time
-from softbow.runtime.cluster import Where, connect
+from softbow.runtime.cluster import Target, connect
 
-with connect(Where(cluster=sys.argv[1]), visible=[], store="store", logs="logs"):
+with connect(Target(cluster=sys.argv[1]), visible=[], store="store", logs="logs"):
     time.sleep(1000)
 """
 

@@ -173,8 +173,8 @@ def _check_keys(file: ClusterFile) -> None:
         )
     for key in file.supervision.scheduler_options:
         if key not in SCHEDULER_OPTIONS:
-            mend = suggestion(key, SCHEDULER_OPTIONS)
-            raise ValueError(f"scheduler_options.{key}: unknown key. {mend}")
+            fix = suggestion(key, SCHEDULER_OPTIONS)
+            raise ValueError(f"scheduler_options.{key}: unknown key. {fix}")
 
 
 def _check_resources(file: ClusterFile) -> None:

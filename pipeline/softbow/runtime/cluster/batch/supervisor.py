@@ -86,14 +86,14 @@ class JobConnection(Connection):
         self._fill_queue()
 
     def explain_absence(self) -> str:
-        mend = f"Raise wait in {self.file.path}, or ask for less."
+        fix = f"Raise wait in {self.file.path}, or ask for less."
         if not self.jobs:
-            return f"{self._last_trouble} {mend}"
+            return f"{self._last_trouble} {fix}"
         name, job = min(self.jobs.items(), key=lambda entry: entry[1].listed.phase != "running")
         if job.listed.phase == "running":
-            mend = f"Can the nodes reach this machine? Set interface in {self.file.path}."
-            return f"Job {job.id} runs, but has not connected. {self._log_of(name)} {mend}"
-        return f"Job {job.id} is still in the queue ({job.listed.words}). {mend}"
+            fix = f"Can the nodes reach this machine? Set interface in {self.file.path}."
+            return f"Job {job.id} runs, but has not connected. {self._log_of(name)} {fix}"
+        return f"Job {job.id} is still in the queue ({job.listed.words}). {fix}"
 
     def release(self) -> None:
         jobs, self.jobs = list(self.jobs.values()), {}
