@@ -18,14 +18,14 @@ from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Fisher, Hard, LocalityConstrained, Soft, Sparse, Vlad
 from softbow.core.learning import learn
 from softbow.descriptors.sift import DenseSift
-from softbow.model.encoder import Encoder, signatures
+from softbow.model.encoder import CodebookEncoder
 from softbow.pooling import Average, Max
 
 
 def encoding(items, state, codings, pooling):
     """A routine that gives every item's first signature, as the encode stage computes it."""
-    codebook, encoders = Codebook(state), [Encoder(coding, pooling) for coding in codings]
-    return lambda: [signatures(*item, codebook, encoders)[0][0] for item in items]
+    codebook, encoders = Codebook(state), [CodebookEncoder(coding, pooling) for coding in codings]
+    return lambda: [CodebookEncoder.signatures(encoders, *item, codebook)[0][0] for item in items]
 
 
 def sift(work):

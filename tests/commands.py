@@ -4,14 +4,14 @@ import csv
 import io
 import signal
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest import mock
 
 from softbow import cli
 from softbow.config.loading import load_config
 from softbow.model.files import staged_model
-from softbow.planning.runner import fit
+from softbow.planning.fitting import fit
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
@@ -29,14 +29,23 @@ class Ended(NamedTuple):
     err: str
 
 
+def no_workers():
+    """Have every executor that is made run its tasks in this process."""
+
+    def start(executor, *args, start=Executor.__init__):
+        start(executor, *args)
+        executor.target = None
+
+    return mock.patch.object(Executor, "__init__", start)
+
+
 def softbow(*args, typed="", workers=False):
     """Unless `workers` is set, tasks run in this process too, which saves starting a cluster."""
-    pool = Executor if workers else lambda where, **options: Executor(None, **options)
     out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
     handler = signal.getsignal(signal.SIGTERM)
     try:
         with (
-            mock.patch("softbow.api.workspace.Executor", pool),
+            nullcontext() if workers else no_workers(),
             mock.patch.object(sys, "argv", ["softbow", *map(str, args)]),
             mock.patch.object(sys, "stdin", io.StringIO(typed)),
             redirect_stdout(out),
@@ -61,9 +70,8 @@ def refusal(*args, **options):
 
 
 def fitted_on(data, scratch, config=TINY):
-    store = Store(scratch / "store")
-    with Executor(None, store=store.root, logs=scratch) as pool:
-        return fit(load_config(config, data=data).arm(None), store, pool)
+    with Executor(Store(scratch / "store"), None) as executor:
+        return fit(load_config(config, data=data).arm(None), executor)
 
 
 def saved(fitted, folder):

@@ -5,10 +5,10 @@ import io
 from rich.console import Console
 
 from softbow.config.loading import load_config
-from softbow.planning.runner import score
+from softbow.planning.scoring import score
 from softbow.runtime.executor import Executor
-from softbow.storage.maintenance import STAGES
-from softbow.storage.store import Entry, Store, digest
+from softbow.storage.keys import digest
+from softbow.storage.store import STAGES, Entry, Store
 
 BASE = {
     "dataset": {"splits": {"kind": "per_class", "train": 4, "repeats": 1}},
@@ -19,11 +19,11 @@ BASE = {
 }
 
 
-def run(data, store, overrides=None, *, config=BASE, where=None):
+def run(data, store, overrides=None, *, config=BASE, target=None):
     """The outcome also gets `said`, all that the terminal was told."""
     sweep, terminal = load_config(config, data=data, overrides=overrides), io.StringIO()
-    with Executor(where, store=store, logs=store / "logs", console=Console(file=terminal)) as pool:
-        outcome = score(sweep, Store(store), pool)
+    with Executor(Store(store), target, Console(file=terminal, markup=False)) as executor:
+        outcome = score(sweep, executor)
     outcome.said = terminal.getvalue()
     return outcome
 

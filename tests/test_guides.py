@@ -3,15 +3,13 @@
 import re
 import shlex
 from pathlib import Path
-from unittest import mock
 
 from PIL import Image
 from sklearn.metrics.pairwise import cosine_similarity
 
 from softbow import load
 from softbow.datasets.demo import PICTURES, crops
-from softbow.runtime.executor import Executor
-from tests.commands import read_rows, softbow
+from tests.commands import no_workers, read_rows, softbow
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -26,9 +24,7 @@ def follow(guide):
                 ended = softbow(*args)
                 assert (program, ended.status) == ("softbow", 0), (line, ended)
         elif language == "python":
-            with mock.patch(
-                "softbow.api.workspace.Executor", lambda where, **rest: Executor(None, **rest)
-            ):
+            with no_workers():
                 exec(block, names)
         elif language == "yaml":
             Path(re.search("`(.*)`", lead)[1]).write_text(block)

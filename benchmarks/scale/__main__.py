@@ -20,10 +20,10 @@ import yaml
 
 from benchmarks.scale.data import CROP, write_crops, write_links
 from benchmarks.scale.watch import ROLES, Cost, watched
-from softbow.runtime.cluster import Target
+from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
-from softbow.storage.maintenance import STAGES
+from softbow.storage.store import STAGES
 
 TIMES = 10
 TRAINING_SHARE = 0.8

@@ -1,29 +1,45 @@
 """Soft-assignment bag-of-visual-words image classification."""
 
+import sys
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from softbow import model
 from softbow.core.errors import InputError as InputError
 from softbow.core.errors import RunError as RunError
 from softbow.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from softbow.api.estimator import BagOfWords
-    from softbow.api.functions import dense_sift, optimal_sigma, soft_assign
-    from softbow.api.running import run
-    from softbow.model.trained import load
-
-__all__ = ["BagOfWords", "dense_sift", "load", "optimal_sigma", "run", "soft_assign"]
+    from softbow.api.estimator import BagOfWords as BagOfWords
+    from softbow.api.functions import dense_sift as dense_sift
+    from softbow.api.functions import optimal_sigma as optimal_sigma
+    from softbow.api.functions import soft_assign as soft_assign
+    from softbow.api.model import Model as Model
+    from softbow.api.model import load as load
+    from softbow.api.running import run as run
+    from softbow.classifiers.base import Classifier as Classifier
+    from softbow.coding.base import Coding as Coding
+    from softbow.core.plugins import register as register
+    from softbow.descriptors.base import Descriptor as Descriptor
+    from softbow.pooling.base import Pooling as Pooling
 
 # Each name is imported when it is first used, so that `softbow --help` does not wait for NumPy.
 _MODULES = {
     "BagOfWords": "api.estimator",
+    "Classifier": "classifiers.base",
+    "Coding": "coding.base",
+    "Descriptor": "descriptors.base",
+    "Model": "api.model",
+    "Pooling": "pooling.base",
     "dense_sift": "api.functions",
-    "load": "model.trained",
+    "load": "api.model",
     "optimal_sigma": "api.functions",
+    "register": "core.plugins",
     "run": "api.running",
     "soft_assign": "api.functions",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
@@ -34,3 +50,17 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "InputError", "RunError", "__version__"]
+
+
+# The pickles of release 0.1.0 name classes in modules that are gone. The public classes are found
+# above. The others become plain objects, whose attributes `model/migration.py` reads.
+for _module, _names in {
+    "fitted": "Extractor Fitted FittedChannel Support Vocabulary",
+    "codebooks.packing": "PackedWords Shortlists",
+    "datasets.reader": "Reader",
+    "pooling.encoder": "Encoder",
+    "estimator": "",
+}.items():
+    _old = sys.modules[f"softbow.{_module}"] = ModuleType(f"softbow.{_module}")
+    vars(_old).update({n: type(n, (), {"__init__": lambda *_: None}) for n in _names.split()})
+vars(_old)["__getattr__"] = vars(model)["__getattr__"] = __getattr__

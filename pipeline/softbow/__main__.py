@@ -1,3 +1,3 @@
-from softbow.cli.app import main
+from softbow.cli import main
 
 main()

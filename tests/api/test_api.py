@@ -36,7 +36,8 @@ def model(paths, tmp_path_factory):
 
 def test_the_public_names_are_these_and_all_exist():
     names = ["BagOfWords", "dense_sift", "load", "optimal_sigma", "run", "soft_assign"]
-    assert softbow.__all__ == names
+    names += ["Classifier", "Coding", "Descriptor", "Model", "Pooling", "register"]
+    assert softbow.__all__ == sorted(names)
     assert all(callable(getattr(softbow, name)) for name in names)
     assert not hasattr(softbow, "absent")
 
@@ -73,7 +74,7 @@ def test_no_items_give_no_rows(model):
 
 def test_decisions_do_not_depend_on_how_items_are_cut_into_blocks(model, paths, monkeypatch):
     expected = model.decision_function(paths)
-    monkeypatch.setattr("softbow.model.trained.BLOCK_BYTES", 5 * 4 * 12)
+    monkeypatch.setattr("softbow.api.model.BLOCK_BYTES", 5 * 4 * 12)
     assert_allclose(model.decision_function(paths), expected, atol=1e-5)
 
 

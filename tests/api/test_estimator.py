@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from softbow import BagOfWords, InputError
-from softbow.model.trained import as_inputs
+from softbow.api.inputs import as_inputs
 from tests.commands import TINY
 from tests.drawing import write_dataset
 
@@ -66,7 +66,7 @@ def test_scikit_learns_checks(check, monkeypatch):
         return as_inputs(list(np.asarray(table)[:, None]))
 
     monkeypatch.setattr("softbow.api.estimator.as_inputs", rows)
-    monkeypatch.setattr("softbow.model.trained.as_inputs", rows)
+    monkeypatch.setattr("softbow.api.model.as_inputs", rows)
     check(on_tables())
 
 

@@ -12,10 +12,12 @@ from PIL import Image
 from softbow import load
 from softbow.core.errors import RunError
 from softbow.core.items import Item
-from softbow.model.files import fingerprint
+from softbow.model.files import model_checksum
 from softbow.runtime.executor import Executor
+from softbow.runtime.retries import results_of
 from softbow.runtime.tasks import WorkerLost
 from softbow.stages import predict
+from softbow.storage.store import Store
 from tests.commands import TINY, contents, fitted_on, read_rows, refusal, saved, softbow
 from tests.drawing import write_dataset
 
@@ -35,7 +37,7 @@ def paths(tmp_path, monkeypatch):
 
 
 def test_predictions_follow_the_order_given_and_equal_those_in_python(model, paths, monkeypatch):
-    monkeypatch.setattr(predict, "WAVE_BLOCKS", 2)
+    monkeypatch.setattr("softbow.api.predict.WAVE_BLOCKS", 2)
     Path("list.txt").write_text(f"{paths[9]}\n{paths[2]}\n")
     ended = softbow("predict", model, paths[-1], "list.txt", "new", "--all-scores")
     assert ended.out == "Predictions: predictions.csv (24 items)\n"
@@ -106,17 +108,17 @@ def test_an_item_that_crashes_its_process_is_skipped_alone(model, paths, tmp_pat
         if item.name == "deadly":
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def work(saved_model, block):
-        names = [item.name for n, item in enumerate(block.items) if n not in block.crashers]
-        if "deadly" in names:
+    def work(model, first, items, export, crashers={}, apply=predict.apply_model):  # noqa: B006
+        if "deadly" in [item.name for n, item in enumerate(items) if n not in crashers]:
             raise WorkerLost
-        return predict.decide(saved_model, block)
+        return apply(model, first, items, export, crashers)
 
     monkeypatch.setattr(predict, "_try_item", deadly)
+    monkeypatch.setattr(predict, "apply_model", work)
     items = [Item("deadly" if n == 5 else path, path) for n, path in enumerate(paths[:8])]
-    with Executor(None, store=tmp_path / "store", logs=tmp_path) as pool:
-        saved_model = predict.Saved(model, fingerprint(model))
-        first, second = predict.answers(pool, "predict", work, saved_model, items, 4)
+    with Executor(Store(tmp_path / "store"), None) as executor:
+        tasks = predict.plan_predict(predict.SavedModel(model, model_checksum(model)), items, 4)
+        first, second = results_of(executor, tasks)
     assert (first.skipped, list(second.skipped)) == ({}, [1])
     assert "crashes" in second.skipped[1]
     expected = load(model).decision_function(paths[4:8])
@@ -125,9 +127,8 @@ def test_an_item_that_crashes_its_process_is_skipped_alone(model, paths, tmp_pat
 
 
 def test_a_model_that_is_replaced_midway_is_not_mixed_with_the_first(model, paths):
-    block = predict.Block(0, [Item("a", paths[0])], {})
     with pytest.raises(RunError, match="was replaced"):
-        predict.decide(predict.Saved(model, "another"), block)
+        predict.apply_model(predict.SavedModel(model, "another"), 0, [Item("a", paths[0])], None)
 
 
 @pytest.mark.parametrize("command", ["predict", "encode"])

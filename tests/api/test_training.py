@@ -24,7 +24,7 @@ def project(tmp_path, monkeypatch):
 def coefficients_after(*args):
     ended = softbow(*TRAIN, *args)
     assert ended.status == 0, ended
-    return read_model(Path("model")).coefficients
+    return read_model(Path("model")).parameters.get("coefficients")
 
 
 def test_train_prints_a_cross_validated_score_and_saves_a_model_with_its_report():

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVC, LinearSVC
 
 from softbow.classifiers import Kda, Linear, Svm
-from softbow.classifiers.base import Labels
+from softbow.classifiers.data import Labels
 from softbow.classifiers.linear import Spread, decisions, squared_hinge
 
 
@@ -29,7 +29,7 @@ def labels_of(truth, training=None):
 
 
 def decide(machine, kernel, truth):
-    dual, bias = machine.fit([kernel], labels_of(truth)).solution
+    dual, bias = machine.fit_kernels([kernel], labels_of(truth)).solution
     return kernel @ dual + bias
 
 
@@ -81,8 +81,8 @@ def test_tuning_suits_signatures_of_any_scale(rows, truth, method):
 def test_validation_items_tune_but_are_not_fitted(rng, rows, truth):
     order = rng.permutation(120)
     kernel, truth = rows[order] @ rows[order[:80]].T, truth[order]
-    tuned = Kda().fit([kernel], labels_of(truth, training=80))
-    alone = Kda(ridge=tuned.regularization).fit([kernel[:80]], labels_of(truth[:80]))
+    tuned = Kda().fit_kernels([kernel], labels_of(truth, training=80))
+    alone = Kda(ridge=tuned.regularization).fit_kernels([kernel[:80]], labels_of(truth[:80]))
     assert_allclose(tuned.solution.dual, alone.solution.dual)
 
 
@@ -97,7 +97,7 @@ def test_mkl_gives_a_noise_kernel_almost_no_weight_and_more_as_p_grows(rng, trut
     kernels, shares = signal_and_noise(rng, truth), []
     for p in (1, 1.25, 2, 8):
         machine = method(combine="mkl", mkl_norm=p, **{method.regularization_key: 1})
-        weights = machine.fit(kernels, labels_of(truth)).weights
+        weights = machine.fit_kernels(kernels, labels_of(truth)).weights
         assert_allclose(np.mean(weights**p), 1)
         shares.append(weights[1] / weights.sum())
     assert shares[0] < 0.02
@@ -118,14 +118,16 @@ def test_mkl_weights_minimize_the_dual_objective_on_the_lp_sphere(rows, truth, m
         return np.vdot(dual, 2.0 * truth - 1 - (kernel + ridge) @ dual / 2)
 
     sphere = [2**0.5 * np.array([np.cos(a), np.sin(a)]) for a in np.linspace(0, np.pi / 2, 100)]
-    weights = machine.fit(kernels, labels_of(truth)).weights
+    weights = machine.fit_kernels(kernels, labels_of(truth)).weights
     assert_allclose(weights, min(sphere, key=objective), atol=0.02)
 
 
 def test_tuned_weights_turn_down_a_kernel_that_hurts(rng, rows, truth):
     noise = rng.normal(size=(120, 60)).astype(np.float32)
     machine = Kda(ridge=1, combine="tuned")
-    assert_allclose(machine.fit([rows @ rows.T, noise @ noise.T], labels_of(truth)).weights, [2, 0])
+    assert_allclose(
+        machine.fit_kernels([rows @ rows.T, noise @ noise.T], labels_of(truth)).weights, [2, 0]
+    )
 
 
 @pytest.mark.parametrize("cost", [0.1, 10])

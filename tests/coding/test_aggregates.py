@@ -7,7 +7,7 @@ from softbow.codebooks import GaussianMixture
 from softbow.codebooks.codebook import Codebook
 from softbow.coding import Fisher, SuperVector, Vlad
 from softbow.core.learning import learn
-from softbow.model.encoder import Encoder, signatures
+from softbow.model.encoder import CodebookEncoder
 from softbow.pooling import Average
 from tests import reference
 
@@ -30,7 +30,7 @@ def peer():
 
 
 def encode(coding, values, state, positions=None, **pooling):
-    encoder = Encoder(coding, Average(**{"pyramid": 1} | pooling))
+    encoder = CodebookEncoder(coding, Average(**{"pyramid": 1} | pooling))
     [signature] = signatures(values, positions, Codebook(state), [encoder])
     assert signature.shape == encoder.shape(*state["words"].shape)
     assert signature.dtype == np.float32

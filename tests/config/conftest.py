@@ -1,6 +1,7 @@
 import pytest
 import yaml
 
+from softbow.config.document import document_of
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 
@@ -36,7 +37,7 @@ def run_again(tmp_path):
     def run_again(sweep, *overrides):
         (folder := tmp_path / "results").mkdir(exist_ok=True)
         dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-        text = yaml.dump(sweep.document, Dumper=dumper, sort_keys=False, allow_unicode=True)
+        text = yaml.dump(document_of(sweep), Dumper=dumper, sort_keys=False, allow_unicode=True)
         (folder / "config.yaml").write_text(text, encoding="utf-8")
         return load_config(folder / "config.yaml", overrides=overrides)
 

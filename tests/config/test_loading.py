@@ -5,7 +5,7 @@ import pytest
 
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
-from softbow.datasets import Given, PerClass
+from softbow.datasets.splits import Given, PerClass
 
 
 def channel(sweep):
@@ -15,7 +15,11 @@ def channel(sweep):
 
 def test_a_path_is_the_only_key_without_a_default(refusal):
     sweep = load_config({"dataset": {"path": "/data"}})
-    assert (sweep.arm(None).name, sweep.axes, sweep.signature_disk) == ("default", [], 20e9)
+    assert (sweep.arm(None).name, list(sweep.axes), sweep.limits.signature_disk) == (
+        "default",
+        [],
+        20e9,
+    )
     assert (channel(sweep).name, channel(sweep).coding.sigma) == ("", "auto")
     assert "dataset.path: is missing" in refusal("seed: 1", data=None)
 
@@ -121,7 +125,7 @@ def test_an_aggregating_coding_averages_and_keeps_the_poolings_keys(load):
 
 def test_sizes_take_units_and_a_bare_kind_is_a_section(load):
     sweep = load("signature_disk: 5 GB\nclassifier: none")
-    assert (sweep.signature_disk, sweep.arms[0].classifier.kind) == (5 * 10**9, "none")
+    assert (sweep.limits.signature_disk, sweep.arms[0].classifier.kind) == (5 * 10**9, "none")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pytest
 
+from softbow.config.document import document_of
 from softbow.core.errors import InputError
 
 SWEEP = """
@@ -33,7 +34,7 @@ def values(sweep, section, key):
 
 def test_a_sweep_is_the_product_of_its_axes_in_order(load):
     sweep = load(SWEEP)
-    assert sweep.axes == ["codebook.size", "method"]
+    assert list(sweep.axes) == ["codebook.size", "method"]
     assert sweep.arms[4].axes == {"codebook.size": "16", "method": "Soft"}
     assert sweep.arms[4].name == "codebook.size=16, Soft"
     assert values(sweep, "codebook", "size") == [8, 8, 8, 16, 16, 16]
@@ -84,9 +85,13 @@ def test_set_pins_a_listed_axis(load, text):
 
 
 def test_set_drops_an_axis_that_it_leaves_without_effect(load):
-    assert load("sweep: {coding.beta: [1, 2]}", "coding.sigma=auto").axes == []
+    assert list(load("sweep: {coding.beta: [1, 2]}", "coding.sigma=auto").axes) == []
     sweep = load(SWEEP, "codebook=random")
-    assert (sweep.axes, sweep.rows, sweep.columns) == (["method"], "method", None)
+    assert (list(sweep.axes), sweep.report.rows, sweep.report.columns) == (
+        ["method"],
+        "method",
+        None,
+    )
 
 
 def test_set_keeps_chosen_labels_and_adds_axes(load):
@@ -145,7 +150,7 @@ def test_an_arms_own_overrides_survive_changes_to_the_axes(load):
 
 
 def test_a_document_keeps_listed_and_named_axes_apart(load):
-    sweep = load(SWEEP, "sweep.classifier.C=[1e-3, 0.5, 10, auto]").document["sweep"]
+    sweep = document_of(load(SWEEP, "sweep.classifier.C=[1e-3, 0.5, 10, auto]"))["sweep"]
     assert sweep["codebook.size"] == [8, 16]
     assert sweep["classifier.C"] == ["1e-3", 0.5, 10, "auto"]
     assert list(sweep["method"]) == ["Hard", "Soft", "Mix-order"]

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from softbow.config.document import document_of
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 
@@ -70,7 +71,7 @@ def test_the_document_gives_the_same_arms_and_the_same_document(seed, run_again)
     for _, _, sweep in random_sweeps(seed):
         again = run_again(sweep)
         assert again.arms == sweep.arms
-        assert again.document == sweep.document
+        assert document_of(again) == document_of(sweep)
 
 
 @pytest.mark.parametrize("seed", range(4, 6))
@@ -80,7 +81,7 @@ def test_each_arm_runs_alone_from_its_settings_or_its_document(seed):
             alone = load_config(json.loads(json.dumps(arm.settings))).arm(None)
             for part in ("dataset", "channels", "classifier", "seed", "settings"):
                 assert getattr(alone, part) == getattr(arm, part)
-            assert load_config(sweep.only(arm.name).document).arms == [arm]
+            assert load_config(document_of(sweep.only(arm.name))).arms == [arm]
 
 
 @pytest.mark.parametrize("seed", range(6, 8))

@@ -5,20 +5,21 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import pytest
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, create_model
 
 from softbow.coding import CODINGS
 from softbow.coding.base import Coding
 from softbow.config.reading import LIMITS, as_text, read_value
-from softbow.config.schema import FAMILIES, ArmKeys, ChannelKeys, Family, Report, SweepKeys, flow
+from softbow.config.schema import FAMILIES, ArmKeys, ChannelKeys, Report, SweepKeys
 from softbow.config.shipped import shipped_configs
-from softbow.core.section import kind_of
+from softbow.core.registry import Registry, kind_of
+from softbow.core.section import flow
 
 PAGE = (Path(__file__).parents[2] / "docs/configuration.md").read_text(encoding="utf-8")
 HEADINGS = {name.replace("splits", "dataset.splits"): f for name, f in FAMILIES.items()} | {
-    "channels": Family((ChannelKeys,)),
-    "report": Family((Report,)),
-    "The top level": Family((ArmKeys, SweepKeys)),
+    "channels": Registry(ChannelKeys),
+    "report": Registry(Report),
+    "The top level": Registry(create_model("TopLevel", __base__=(ArmKeys, SweepKeys))),
 }
 
 
@@ -49,7 +50,7 @@ def test_the_reference_has_every_kind_key_default_and_choice(heading):
         assert quoted(re.search(r"Kinds: [^.]*", text)[0]) == list(family.kinds)
     fields = {
         (kind_of(method) if family.kinds else "", field.alias or name): field
-        for method in family.methods
+        for method in family
         for name, field in method.model_fields.items()
         if name != "kind"
     }

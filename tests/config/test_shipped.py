@@ -17,7 +17,11 @@ def data_folder(monkeypatch):
 def test_a_shipped_config_loads_and_its_document_runs_again(name, run_again):
     sweep = load_config(name, data=None if "2011/" in name else "/mine")
     again = run_again(sweep)
-    assert (again.arms, again.title, again.rows) == (sweep.arms, name, sweep.rows)
+    assert (again.arms, again.report.title, again.report.rows) == (
+        sweep.arms,
+        name,
+        sweep.report.rows,
+    )
     fit_on = {"demo": "train", "presets": "auto"}.get(name.partition("/")[0], "all")
     assert {c.codebook.fit_on for arm in sweep.arms for c in arm.channels} == {fit_on}
     assert len({(arm.dataset, arm.channels, arm.classifier) for arm in sweep.arms}) == len(

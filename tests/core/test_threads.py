@@ -4,7 +4,7 @@ import cv2
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from softbow.runtime.cluster import one_thread
+from softbow.core.threads import one_thread
 
 
 def thread_counts():

@@ -3,9 +3,12 @@ import pytest
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets import Given, KFold, Listing, PerClass, Reader, fold_numbers
 from softbow.datasets.files import File
+from softbow.datasets.folds import fold_numbers
 from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.reader import Reader
+from softbow.datasets.splits import Given, KFold, PerClass
 
 
 def listing_of(counts, group=lambda label, n: None):

@@ -22,7 +22,7 @@ def test_values_are_the_scaled_moments_of_each_cell(rng, patch, step):
     descriptor = ColorMoments(patch=patch, step=step)
     found = descriptor.describe(image)
     assert found.values.dtype == np.uint8
-    assert found.values.shape == (descriptor.count(50, 39), descriptor.dimensions)
+    assert found.values.shape == (descriptor.expected_count(50, 39), descriptor.dimensions)
     lab = rgb2lab(image)
     # Half a byte is rounding, and OpenCV interpolates L*a*b* from a table.
     assert_allclose(found.values, [list(naive(lab, *frame)) for frame in found.frames], atol=1.5)

@@ -110,4 +110,4 @@ def test_tiny_and_thin_images_give_only_valid_descriptors(rng, shape):
 def test_the_estimated_count_is_near_that_of_a_photograph(data):
     image = cv2.imread(str(data / "flowers17/jpg/image_0002.jpg"))[..., ::-1] / np.float32(255)
     found = Segments().describe(image)
-    assert len(found.values) == pytest.approx(Segments().count(*found.extent), rel=0.3)
+    assert len(found.values) == pytest.approx(Segments().expected_count(*found.extent), rel=0.3)

@@ -24,7 +24,7 @@ def test_any_patch_and_step_equal_the_naive_sift(image, patch, step):
     expected, centers = reference.dense_sift(image, patch, step)
     assert_allclose(values, expected, atol=1e-4)
     assert_array_equal(xy, centers)
-    assert len(values) == DenseSift(patch=patch, step=step).count(64, 48)
+    assert len(values) == DenseSift(patch=patch, step=step).expected_count(64, 48)
 
 
 @pytest.mark.parametrize("shape", [(4, 4), (5, 33), (31, 17), (20, 97)])

@@ -2,7 +2,7 @@
 
 from softbow.classifiers.kernels import KERNELS
 from softbow.config.schema import FAMILIES
-from softbow.datasets import Reader
+from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.transform import Transform
 
 
@@ -11,4 +11,4 @@ def versions():
     found |= {f"kernel {name}": kernel for name, kernel in KERNELS.items()}
     for family in ("descriptor", "codebook", "coding", "pooling", "classifier"):
         found |= {f"{family} {kind}": method for kind, method in FAMILIES[family].kinds.items()}
-    return {name: getattr(method, "version", 1) for name, method in found.items()}
+    return {name: method.version for name, method in found.items()}

@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import softbow
+from softbow.api.model import Model
 from softbow.coding import CODINGS
 from softbow.core.errors import InputError
 from softbow.descriptors.sift import DenseSift
 from softbow.model.files import read_model, read_vocabulary, staged_model
-from softbow.model.trained import Model
-from softbow.storage.store import FORMAT_VERSION
+from softbow.model.format import MODEL_FORMAT
 from tests.commands import TINY, contents, fitted_on, saved
 from tests.drawing import write_dataset
 
@@ -76,8 +76,8 @@ def test_damage_to_any_file_is_refused(fitted, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(fitted, tmp_path):
     file = saved(fitted, tmp_path) / "model.zarr" / "zarr.json"
-    file.write_text(json.dumps({"attributes": {"format_version": FORMAT_VERSION + 1}}))
-    with pytest.raises(InputError, match=f"model of format {FORMAT_VERSION + 1}.*Upgrade"):
+    file.write_text(json.dumps({"attributes": {"format_version": MODEL_FORMAT + 1}}))
+    with pytest.raises(InputError, match=f"model of format {MODEL_FORMAT + 1}.*Upgrade"):
         read_model(tmp_path)
 
 
@@ -121,9 +121,8 @@ def test_borrowed_words_keep_the_axes_that_they_were_learned_in(images, tmp_path
     assert_array_equal(*axes)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_model_of_each_format_decides_as_it_did_when_written(version, tmp_path):
-    folder = FIXTURES / f"model-format-{version}"
+def test_a_model_of_the_first_format_decides_as_it_did_when_written(tmp_path):
+    folder = FIXTURES / "model-format-1"
     paths = sorted(write_dataset(tmp_path, per_class=2, color=True, seed=1).glob("*/*"))
     expected = np.loadtxt(folder / "decisions.csv", delimiter=",")
     model = softbow.load(folder)

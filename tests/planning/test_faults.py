@@ -11,6 +11,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from time import monotonic, sleep
 
 import psutil
@@ -19,13 +20,13 @@ import yaml
 
 from softbow.core.errors import RunError
 from softbow.core.seeds import ranking
-from softbow.datasets import Reader
+from softbow.datasets.readers.reader import Reader
 from softbow.planning.probing import PROBES
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.tasks import WorkerLost
 from softbow.storage import store as storage
-from softbow.storage.maintenance import STAGES
+from softbow.storage.store import STAGES
 from tests.commands import read_rows, softbow
 from tests.runs import BASE, computed, entries, numbers, run, stored
 from tests.storage.damage import DAMAGES
@@ -207,8 +208,8 @@ def test_entries_that_are_pruned_during_a_run_are_computed_again(images, store, 
 @pytest.mark.parametrize("pattern", ["*/c.*", "zarr.json"], ids=["chunks", "attributes"])
 def test_damage_to_every_entry_is_noticed_and_repaired(images, warm, clean, damage, pattern):
     for entry in entries(warm):
-        if not (files := [file for file in entry.path.glob(pattern) if file.stat().st_size]):
-            shutil.rmtree(entry.path)
+        if not (files := [file for file in Path(entry).glob(pattern) if file.stat().st_size]):
+            shutil.rmtree(entry)
         for file in files:
             damage(file)
     outcome = run(images, warm)
@@ -221,14 +222,14 @@ def test_damaged_signatures_are_repaired_under_the_linear_classifier(images, war
     overrides = {"classifier": {"kind": "linear", "C": 1, "steps": 2}}
     expected = numbers(run(images, warm, overrides))
     shutil.rmtree(warm / "classify")
-    next(entries(warm, "encode")[0].path.glob("values0/c.*")).unlink()
+    next(Path(entries(warm, "encode")[0]).glob("values0/c.*")).unlink()
     outcome = run(images, warm, overrides)
     assert (numbers(outcome), computed(outcome)) == (expected, {"encode": 1, "classify": 1})
 
 
 def test_a_disk_that_spoils_every_write_ends_the_run(images, store, monkeypatch):
-    def spoiling(path, arrays, attrs, write=storage.write_group):
-        write(path, arrays, attrs)
+    def spoiling(path, *content, write=storage.write_group):
+        write(path, *content)
         if path.parent.name == "learn":
             next(path.glob("*/c.*")).unlink()
 
@@ -266,9 +267,7 @@ def test_a_passing_read_error_is_not_remembered(images, store, clean, monkeypatc
 
 
 def test_an_unforeseen_error_names_the_item(images, store, monkeypatch):
-    monkeypatch.setattr(
-        "softbow.model.pipeline.Extractor.extract", lambda extractor, content: 1 / 0
-    )
+    monkeypatch.setattr("softbow.descriptors.sift.DenseSift.describe", lambda self, image: 1 / 0)
     error = run(images, store).arms[0].splits[0].error
     assert error == f"{images}/class0/00.png: ZeroDivisionError: division by zero"
 

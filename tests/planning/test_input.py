@@ -8,7 +8,7 @@ import yaml
 from PIL import Image
 
 from softbow.core.errors import InputError
-from softbow.model.encoder import signatures
+from softbow.model.encoder import CodebookEncoder
 from softbow.runtime.executor import Executor
 from tests.commands import read_rows, refusal, softbow
 from tests.runs import BASE, computed, entries, numbers, run, stored
@@ -68,7 +68,7 @@ def test_a_codebook_may_shrink_instead(images, warm):
 
 
 def test_a_kernel_that_would_not_fit_is_refused_with_a_way_out(command, images, store, monkeypatch):
-    monkeypatch.setattr(Executor, "memory", lambda pool: 1000)
+    monkeypatch.setattr(Executor, "memory_per_worker", lambda executor: 1000)
     assert "classifier.kind=linear" in refusal(*command, images)
     assert not store.exists()
     assert softbow(*command, images, "--set", "classifier={kind: linear, steps: 2}").status == 0
@@ -82,12 +82,12 @@ def test_an_arm_that_is_refused_does_not_stop_the_rest(command, images, warm):
 def test_an_arm_that_fails_in_a_shared_pass_does_not_stop_the_rest(
     images, store, clean, monkeypatch
 ):
-    def failing(values, positions, codebook, encoders):
+    def failing(encoders, *item, signatures=CodebookEncoder.signatures):
         if any(encoder.pooling.kind == "sum" for encoder in encoders):
             raise ZeroDivisionError("on purpose")
-        return signatures(values, positions, codebook, encoders)
+        return signatures(encoders, *item)
 
-    monkeypatch.setattr("softbow.model.pipeline.signatures", failing)
+    monkeypatch.setattr(CodebookEncoder, "signatures", staticmethod(failing))
     outcome = run(images, store, {"sweep": {"pooling.kind": ["sum", "max"]}})
     assert outcome.arms.pop(0).splits[0].error == "ZeroDivisionError: on purpose"
     assert list(numbers(outcome).values()) == list(clean.numbers.values())

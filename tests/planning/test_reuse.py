@@ -1,15 +1,17 @@
 """What is computed again, what is not, and what a dry run says of it."""
 
 import os
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 from PIL import Image
 
-from softbow.runtime.cluster import Target
-from softbow.stages.blocks import cut
+from softbow.runtime.cluster.target import Target
+from softbow.stages.extract import cut
 from tests.commands import contents, softbow
 from tests.drawing import draw
 from tests.runs import BASE, computed, entries, numbers, run, stored
@@ -24,7 +26,7 @@ def redraw(item):
 def test_a_warm_run_computes_nothing_and_starts_no_cluster(images, warm, clean, monkeypatch):
     monkeypatch.delattr("softbow.runtime.executor.connect")
     before = contents(warm)
-    outcome = run(images, warm, where=Target(workers=2))
+    outcome = run(images, warm, target=Target(workers=2))
     assert numbers(outcome) == clean.numbers
     assert not any(tally.computed for tally in outcome.stages.values())
     assert outcome.stages["extract"].reused == len(entries(warm, "extract"))
@@ -133,5 +135,44 @@ def test_a_dry_run_tells_what_is_stored_and_changes_nothing(images, warm, tmp_pa
         return [line.split()[:5] for line in ended.out.splitlines()[2:4]]
 
     assert rows() == [["old", "18", "1", "1", "40"], ["new", "18", "1", "0", "45"]]
-    (entries(warm, "learn")[0].path / "zarr.json").write_text("{")
+    Path(entries(warm, "learn")[0], "zarr.json").write_text("{")
     assert rows()[0] == ["old", "18", "1", "0", "40"]
+
+
+SWEEP = {
+    "transform": {"pca": 8},
+    "dataset": {"splits": {"kind": "kfold", "folds": 2}},
+    "sweep": {
+        "codebook.fit_on": ["train", "all"],
+        "method": {
+            "auto": {"coding.sigma": "auto"},
+            "orders": {"pooling.kind": "mix_order", "pooling.orders": 2},
+            "fisher": {"coding": "fisher", "codebook": {"kind": "gmm", "size": 2, "steps": 2}},
+            "channels": {"channels": [{"name": "a"}, {"name": "b", "descriptor.patch": 24}]},
+        },
+    },
+}
+
+
+@pytest.mark.parametrize("start", ["empty", "warm"])
+def test_a_dry_run_counts_the_entries_tasks_and_files_of_the_real_run(
+    images, store, tmp_path, start, request
+):
+    if start == "warm":
+        request.getfixturevalue("warm")
+    (config := tmp_path / "c.yaml").write_text(yaml.safe_dump(BASE | SWEEP))
+    command = ("run", config, "--data", images, "--store", store, "--out", tmp_path / "out")
+    rows = [
+        line.replace(",", "").split() for line in softbow(*command, "--dry-run").out.split("\n")
+    ]
+    planned = {row[0]: [int(n) for n in row[2:5]] for row in rows if row and row[0] in ORDER}
+
+    def files(stage):
+        return sum(path.is_file() for path in store.glob(f"{stage}/**/*"))
+
+    before = {stage: (len(entries(store, stage)), files(stage)) for stage in ORDER}
+    tasks = dict(re.findall(r"(\w+): (\d+) of \2 tasks", softbow(*command).err))
+    assert planned == {
+        stage: [len(entries(store, stage)) - count, int(tasks[stage]), files(stage) - old]
+        for stage, (count, old) in before.items()
+    }

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Hard, LocalityConstrained, Soft, Sparse
-from softbow.model.encoder import Encoder, signatures
+from softbow.model.encoder import CodebookEncoder
 from softbow.pooling import POOLINGS, Average, Max, MixOrder, Presence, Sum
 from softbow.pooling.pyramid import regions
 from tests import reference
@@ -27,10 +27,10 @@ def make_item(rng, count):
 
 
 def pooled(item, coding, pooling):
-    return signatures(*item, [Encoder(coding, pooling)])[0]
+    return CodebookEncoder.signatures([CodebookEncoder(coding, pooling)], *item)[0]
 
 
-@pytest.mark.parametrize("method", POOLINGS)
+@pytest.mark.parametrize("method", list(POOLINGS))
 @pytest.mark.parametrize("neighbors", [1, 5, None])
 @pytest.mark.parametrize("count", [30, 1500])
 def test_every_cell_equals_the_formula(rng, method, neighbors, count):
@@ -86,19 +86,25 @@ def test_chi2_map_approximates_the_additive_kernel(rng):
     assert_allclose(left @ right, (2 * x * y / (x + y)).sum(), rtol=0.11)
 
 
-@pytest.mark.parametrize("method", POOLINGS)
+@pytest.mark.parametrize("method", list(POOLINGS))
 @pytest.mark.parametrize("feature_map", ["none", "chi2"])
 def test_no_descriptors_give_zeros_of_the_declared_shape(rng, method, feature_map):
-    encoder = Encoder(Hard(), method(feature_map=feature_map))
-    assert_array_equal(signatures(*make_item(rng, 0), [encoder])[0], np.zeros(encoder.shape(37, 8)))
+    encoder = CodebookEncoder(Hard(), method(feature_map=feature_map))
+    assert_array_equal(
+        CodebookEncoder.signatures([encoder], *make_item(rng, 0))[0], np.zeros(encoder.shape(37, 8))
+    )
 
 
 def test_encoders_together_give_what_each_gives_alone(rng):
     item = make_item(rng, 1500)
     codings = [Soft(beta=1), Soft(beta=9), Soft(beta=9, neighbors="all"), Hard(), Sparse()]
-    encoders = [Encoder(c, p) for c in codings for p in (Max(), Sum(pyramid="3x1"), MixOrder())]
-    for encoder, together in zip(encoders, signatures(*item, encoders), strict=True):
-        assert_array_equal(together, signatures(*item, [encoder])[0])
+    encoders = [
+        CodebookEncoder(c, p) for c in codings for p in (Max(), Sum(pyramid="3x1"), MixOrder())
+    ]
+    for encoder, together in zip(
+        encoders, CodebookEncoder.signatures(encoders, *item), strict=True
+    ):
+        assert_array_equal(together, CodebookEncoder.signatures([encoder], *item)[0])
 
 
 def test_positions_on_and_beyond_the_edge_fall_in_the_edge_cells():

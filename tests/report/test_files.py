@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.report import write_csv
+from softbow.report.files import write_csv
 
 
 def round_trip(tmp_path, rows):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from softbow.core.errors import InputError, RunError
-from softbow.report import check_out, write_outputs
-from softbow.report.folder import FILES
+from softbow.report.folder import FILES, check_out
+from softbow.report.outputs import write_outputs
 from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep
 
 

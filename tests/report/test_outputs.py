@@ -11,8 +11,9 @@ import yaml
 from rich.console import Console
 
 from softbow.core.items import Split
-from softbow.report import print_summary, write_outputs
 from softbow.report.outcome import SplitOutcome
+from softbow.report.outputs import write_outputs
+from softbow.report.terminal import print_summary
 from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep
 
 

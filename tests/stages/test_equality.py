@@ -9,17 +9,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from softbow.classifiers.kernels import KERNELS
 from softbow.config.loading import load_config
 from softbow.core import learning
-from softbow.planning.binding import divide, open_studies, read_items
-from softbow.planning.fitting import export
-from softbow.planning.jobs import Plan, jobs_of
-from softbow.runtime.cluster import Target, one_thread
+from softbow.core.threads import one_thread
+from softbow.planning.binding import split_items
+from softbow.planning.fitting import fitted_pipeline
+from softbow.planning.jobs import make_job
+from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.session import Session
+from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
-from softbow.runtime.session import Session
-from softbow.stages import encode, learn
-from softbow.stages import kernel as tiles
-from softbow.stages.samples import Sample
-from softbow.storage.maintenance import STAGES
-from softbow.storage.store import Store
+from softbow.stages import encode, kernel, learn
+from softbow.storage.store import STAGES, Store
 from tests.runs import BASE, numbers, run, stored
 
 CHANNELS = [{"name": "fine"}, {"name": "coarse", "descriptor.patch": 24, "kernel": "chi2"}]
@@ -72,27 +71,26 @@ def serial(images, tmp_path_factory):
 
 
 def finished_jobs(images, store, overrides=None, config=SWEEP):
-    sweep = load_config(config, data=images, overrides=overrides)
-    with Executor(None, store=store, logs=store) as pool:
-        session = Session(Store(store), pool)
-        studies = open_studies(session, sweep.arms)
-        read_items(session, studies)
-        pairs = zip(studies, divide(studies), strict=True)
-        jobs = [job for study, dataset in pairs for job in jobs_of(study, dataset.splits)]
-        Plan(session, jobs).carry_out()
-    return jobs
+    """Each arm's job, its plan and its fitted pipeline."""
+    with Executor(Store(store), None) as executor:
+        session = Session(executor)
+        bound = bind_arms(session, load_config(config, data=images, overrides=overrides).arms)
+        arms = list(run_extract(session, bound))
+        pairs = zip(arms, split_items(arms), strict=True)
+        jobs = [make_job(arm, dataset.splits[0], dataset.splits) for arm, dataset in pairs]
+        plans = run_jobs(session, jobs)
+        return [(job, plans[job], fitted_pipeline(session, job.bound, plans[job])) for job in jobs]
 
 
 @pytest.fixture(scope="module")
 def jobs(images, serial):
-    return {job.study.arm.name: job for job in finished_jobs(images, serial[0])}
+    return {found[0].bound.arm.name: found for found in finished_jobs(images, serial[0])}
 
 
-def signatures_by_model(job):
-    fitted = export(job)
+def signatures_by_model(job, fitted):
     with one_thread():
-        contents = (fitted.reader.read(item)[0] for item in job.study.corpus.listing.items)
-        return fitted, np.array([fitted.signature(content) for content in contents])
+        contents = (fitted.reader.read(item)[0] for item in job.bound.listing.items)
+        return np.array([fitted.signature(content) for content in contents])
 
 
 def test_every_method_tells_the_classes_apart(serial):
@@ -101,7 +99,7 @@ def test_every_method_tells_the_classes_apart(serial):
 
 
 def test_one_worker_equals_a_serial_run_bit_for_bit(images, serial, store):
-    assert numbers(run(images, store, config=SWEEP, where=Target(workers=1))) == numbers(serial[1])
+    assert numbers(run(images, store, config=SWEEP, target=Target(workers=1))) == numbers(serial[1])
     assert stored(store) == stored(serial[0])
 
 
@@ -110,7 +108,7 @@ def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_b
 ):
     (deaths := tmp_path / "deaths").mkdir()
     in_new_processes(DYING_WORKERS.format(store=str(store), deaths=str(deaths)))
-    outcome = run(images, store, config=SWEEP, where=Target(workers=2))
+    outcome = run(images, store, config=SWEEP, target=Target(workers=2))
     assert {mark.name for mark in deaths.iterdir()} == {*STAGES, "extract-again", "learn-again"}
     assert numbers(outcome) == numbers(serial[1])
     assert stored(store) == stored(serial[0])
@@ -118,42 +116,42 @@ def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_b
 
 
 @pytest.mark.parametrize("method", ["kmeans, auto", "random, chi2", "pca, gmm", "dictionary"])
-def test_a_codebook_equals_the_loop_in_one_process(jobs, method):
-    [lesson] = jobs[method].lessons
-    sample = Sample.even(lesson.extraction, lesson.indices, lesson.source.sample_count(), 0)
+def test_a_codebook_equals_the_loop_in_one_process(jobs, serial, method):
+    job, _, fitted = jobs[method]
+    [(fit, _)], vocabulary = job.channels, fitted.channels[0].vocabulary
+    axes = learn.plan_projection(Store(serial[0]), fit)
     with one_thread():
         shards = [
-            learn.shard(part.picks(), 0, lesson.transform, lesson.projection)
-            for part in sample.shards(2)
+            learn.read_shard(part.picks(), 0, fit.transform, axes and axes.entry)
+            for part in fit.sample(fit.source.sample_count()).shards(2)
         ]
-        expected = learning.learn(lesson.source, shards, 0)
+        expected = learning.learn(fit.source, shards, 0)
     assert sum(map(len, shards)) == 12 * 25
-    np.testing.assert_equal(learn.load(lesson.learned).state, expected)
+    np.testing.assert_equal(vocabulary.state, expected)
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_an_exported_model_gives_the_runs_signatures_and_decisions(jobs, method):
-    job = jobs[method]
-    fitted, signatures = signatures_by_model(job)
-    everything = np.arange(len(signatures))
-    assert_array_equal(encode.read_whole([s.rows(everything) for s in job.signatures]), signatures)
+    job, plan, fitted = jobs[method]
+    signatures = signatures_by_model(job, fitted)
+    assert_array_equal(plan.data.signatures(np.arange(len(signatures))), signatures)
     if method != "none":
-        decisions = job.result.arrays()["decisions"]
+        decisions = plan.classify.entry.arrays()["decisions"]
         assert_allclose(fitted.decisions(signatures[job.split.test]), decisions, atol=1e-4)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_small_tiles_of_small_pieces_equal_the_whole_kernel(images, warm, monkeypatch, kernel):
-    monkeypatch.setattr(tiles, "PANEL_ROWS", 7)
-    monkeypatch.setattr(encode, "PIECE_BYTES", 800)
-    overrides = {"classifier.kernel": kernel, "dataset.splits.train": 3, "seed": 0}
-    [job] = finished_jobs(images, warm, overrides, BASE)
-    [tiling], (_, signatures) = job.tilings, signatures_by_model(job)
-    assert len(tiling.tiles) == 7
-    assert len(tiling.signatures.pieces) > len(tiling.signatures.extraction.blocks)
+@pytest.mark.parametrize("name", KERNELS)
+def test_small_tiles_of_small_entries_equal_the_whole_kernel(images, warm, monkeypatch, name):
+    monkeypatch.setattr(kernel, "PANEL_ROWS", 7)
+    monkeypatch.setattr(encode, "ENTRY_BYTES", 800)
+    overrides = {"classifier.kernel": name, "dataset.splits.train": 3, "seed": 0}
+    [(job, plan, fitted)] = finished_jobs(images, warm, overrides, BASE)
+    signatures, data = signatures_by_model(job, fitted), plan.data
+    assert len(plan.tiles) == 7
+    assert len(data.channels[0].entries) > len(job.bound.extractions[0].blocks)
     rows, train = np.concatenate([job.split.test, job.split.train]), job.split.train
-    whole = KERNELS[kernel].sums(signatures[rows], signatures[train])
-    assert_allclose(tiles.assemble(tiling.tiles, range(1), rows, train), whole, atol=1e-5)
+    whole = KERNELS[name].sums(signatures[rows], signatures[train])
+    assert_allclose(data.kernel_sums(data.kernels[0], rows), whole, atol=1e-5)
 
 
 def test_results_depend_neither_on_the_blocks_nor_on_where_the_data_lies(

@@ -2,12 +2,14 @@
 
 import os
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from softbow.core.atomic import UNFINISHED
 from softbow.storage.maintenance import DAY
-from softbow.storage.store import MARKER, UNFINISHED, Store
+from softbow.storage.store import MARKER, Store
 from tests.commands import contents, refusal, softbow
 from tests.storage.damage import flipped
 
@@ -22,7 +24,7 @@ def entries(tmp_path, monkeypatch):
         for age, days in (("old", 10), ("new", 0)):
             entry = entries[stage, age] = store.entry(stage, age)
             entry.write({"values": np.ones(100_000, np.uint8)}, about=f"[b]{stage}[/b] size=8")
-            backdate(entry.path, days)
+            backdate(Path(entry), days)
     return entries
 
 
@@ -41,7 +43,7 @@ def test_ls_shows_counts_sizes_and_parameters(entries):
 
 def test_verify_names_the_damaged_entry_and_changes_nothing(entries, tmp_path):
     assert softbow("store", "verify")[:2] == (0, "4 entries checked, 0 damaged.\n")
-    flipped((path := entries["encode", "old"].path) / "values" / "c.0")
+    flipped((path := Path(entries["encode", "old"])) / "values" / "c.0")
     before, ended = contents(tmp_path), softbow("store", "verify")
     assert ended.status == 1
     assert ended.out.startswith(f'{path} is damaged: "values" fails its checksum.\n4 entries')

@@ -10,8 +10,10 @@ from numpy.testing import assert_array_equal, assert_equal
 
 from softbow.core.items import DescriptorSet
 from softbow.storage.descriptor_blocks import read_block, write_block
+from softbow.storage.groups import Damaged
+from softbow.storage.keys import digest
 from softbow.storage.signature_blocks import SignatureWriter, read_rows
-from softbow.storage.store import FORMAT_VERSION, MARKER, Damaged, Store, digest
+from softbow.storage.store import MARKER, STORE_FORMAT, Store
 from tests.commands import softbow
 from tests.storage.damage import DAMAGES, deleted, truncated
 
@@ -34,14 +36,14 @@ def test_arrays_come_back_with_their_types_and_plain_zarr_opens_them(entry, rng)
     assert entry.attrs() == {"about": "é", "number": 0.5}
     for name, array in arrays.items():
         assert_array_equal(entry.arrays()[name], array, strict=True)
-        assert_array_equal(zarr.open_group(entry.path, mode="r")[name][...], array, strict=True)
+        assert_array_equal(zarr.open_group(Path(entry), mode="r")[name][...], array, strict=True)
 
 
 def test_the_first_writer_wins(entry):
     for value in (1, 2):
         entry.write({"words": np.full(3, value)})
     assert entry.arrays()["words"].tolist() == [1, 1, 1]
-    assert list(entry.path.parent.iterdir()) == [entry.path]
+    assert list(Path(entry).parent.iterdir()) == [Path(entry)]
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ def test_the_first_writer_wins(entry):
 )
 def test_damage_is_never_read_as_values(entry, file, damage):
     entry.write({"values": np.arange(1, 50)}, count=49)
-    damage(entry.path / file)
+    damage(Path(entry) / file)
     with pytest.raises(Damaged, match=entry.key):
         entry.arrays()
 
@@ -87,7 +89,7 @@ def test_packed_signatures_lose_nothing(entry, rng):
         assert_array_equal(out, signatures[rows, part])
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, STORE_FORMAT + 1))
 def test_a_store_of_each_format_opens_whole(version):
     store = FIXTURES / f"store-{version}"
     assert json.loads((store / MARKER).read_text()) == {"format_version": version}

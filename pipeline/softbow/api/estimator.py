@@ -13,18 +13,18 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from softbow.api.inputs import held_listing, holds_descriptors, in_callers_terms
-from softbow.api.workspace import Workspace
-from softbow.classifiers.base import NoClassifier
+from softbow.api.inputs import as_inputs, holds_descriptors, in_callers_terms, input_listing
+from softbow.api.model import Model
 from softbow.config.arm import Arm
 from softbow.config.loading import load_config
 from softbow.config.schema import ARM_KEYS, FAMILIES, RIVALS
+from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
-from softbow.model.trained import Model, as_inputs
-from softbow.planning.runner import fit
-from softbow.runtime.cluster import Target
-from softbow.storage.store import Store, default_store
+from softbow.planning.fitting import fit
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.executor import Executor
+from softbow.storage.store import Store, open_store
 
 SECTIONS = tuple(key for key in ARM_KEYS if key != "seed")
 Section = Mapping[str, Any] | str | None
@@ -52,6 +52,8 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
     classes_ : ndarray
         The sorted labels. A fit with no `y`, or with `classifier="none"`, has none.
     """
+
+    __module__ = "softbow"  # Pickles name the class by this, and so outlive any move.
 
     def __init__(
         self,
@@ -97,6 +99,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             if address and name in SECTIONS:
                 section = self.get_params()[name]
                 if address == ["kind"] and name in FAMILIES:
+                    plugins.refresh()
                     section = _inherited(section, FAMILIES[name].kinds.get(value))
                 value = _with_key(section, address, value)
             elif address:
@@ -115,15 +118,16 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_consistent_length(inputs, y, groups)
         with tempfile.TemporaryDirectory(prefix="softbow-") as folder:
             arm = self._arm(scratch := Path(folder), supervised=y is not None)
-            classes, labels = _numbered(None if isinstance(arm.classifier, NoClassifier) else y)
+            classes, labels = _numbered(None if arm.classifier.needs == "nothing" else y)
             reader = arm.dataset.reader(arrays=holds_descriptors(arm.dataset, inputs))
             nothing = [None] * len(inputs)
             units = nothing if groups is None else [str(group) for group in column_or_1d(groups)]
-            listing = held_listing(inputs, labels or nothing, units, reader, scratch)
-            store = Store(scratch / "store") if self.store is None else default_store(self.store)
-            with Workspace(store, self._where(), None).pool(scratch) as pool:
+            listing = input_listing(inputs, labels or nothing, units, reader, scratch)
+            store = Store(scratch / "store") if self.store is None else open_store(self.store)
+            with Executor(store, self._target()) as executor:
+                executor.visible.append(scratch)
                 try:
-                    fitted = fit(arm, store, pool, listing=listing)
+                    fitted = fit(arm, executor, include_test=True, listing=listing)
                 except InputError as error:
                     raise InputError(in_callers_terms(str(error), inputs)) from None
         self._model = Model(replace(fitted, reader=reader))
@@ -134,18 +138,18 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> FloatArray:
-        """The float32 signatures, (items, dimensions)."""
+        """Compute the float32 signatures, (items, dimensions)."""
         check_is_fitted(self)
         return self._model.transform(X)
 
     def decision_function(self, X: Any) -> FloatArray:
-        """(items, classes); or with two classes (items,), positive for the second."""
+        """Compute (items, classes) values; for two classes (items,), positive for the second."""
         check_is_fitted(self)
         decisions = self._model.decision_function(X)
         return (decisions[:, 1] - decisions[:, 0]) / 2 if decisions.shape[1] == 2 else decisions
 
     def predict(self, X: Any) -> Array:
-        """The class with the highest decision value, (items,)."""
+        """Return the class with the highest decision value, (items,)."""
         check_is_fitted(self)
         winners = self._model.decision_function(X).argmax(axis=1)
         return self.classes_[winners]
@@ -182,17 +186,17 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise InputError(f"config has {len(arms)} arms. Give one with no sweep.")
         return arms[0]
 
-    def _where(self) -> Target | None:
+    def _target(self) -> Target | None:
         if self.n_jobs in (None, 1):
             return None
         return Target(workers=None if self.n_jobs == -1 else self.n_jobs)
 
 
 def _inherited(section: Any, method: Any) -> Any:
-    """The keys of a section that a method of another kind has too."""
+    """Keep the keys of a section that a method of another kind has too."""
     if method is None or not isinstance(section, Mapping):
         return section
-    known = method.keys()
+    known = method.key_types()
     return {key: value for key, value in section.items() if key.partition(".")[0] in known}
 
 
@@ -210,7 +214,7 @@ def _with_key(section: Any, address: list[str], value: Any) -> Any:
 
 
 def _numbered(y: Any) -> tuple[Array | None, list[tuple[str]]]:
-    """The sorted classes, and each item's label as a text that sorts in the same order."""
+    """Return the sorted classes, and each item's label as a text that sorts in the same order."""
     if y is None:
         return None, []
     y = column_or_1d(y, warn=True)

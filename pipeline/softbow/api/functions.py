@@ -1,11 +1,10 @@
 """The three steps that are useful on their own, as plain functions on arrays."""
 
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
 from softbow.codebooks.codebook import Codebook
 from softbow.codebooks.codes import Codes
@@ -13,10 +12,8 @@ from softbow.coding.assignment import Soft
 from softbow.coding.sigma import sigma_curve
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
-from softbow.core.section import Section
+from softbow.core.section import validated
 from softbow.descriptors.sift import DenseSift
-
-Method = TypeVar("Method", bound=Section)
 
 DEFAULT_BETA = 10.0
 
@@ -49,7 +46,7 @@ def dense_sift(
     """
     from softbow.datasets.readers.pixels import to_float
 
-    method = _method(DenseSift, patch=patch, step=step)
+    method = validated(DenseSift, {"patch": patch, "step": step}, str)
     try:
         pixels = to_float(np.asarray(image))
     except ValueError as error:
@@ -146,20 +143,10 @@ def optimal_sigma(values: ArrayLike, words: ArrayLike, neighbors: int | None = N
     return float(sigma_curve(rows, codebook, coding.neighbors).best)
 
 
-def _method(method: type[Method], **arguments: Any) -> Method:
-    try:
-        return method.model_validate(arguments)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        name = fault.get("ctx", {}).get("key") or fault["loc"][0]
-        reason = fault["msg"][0].lower() + fault["msg"][1:].rstrip(".")
-        raise InputError(f"{name}: {reason}.") from None
-
-
 def _soft(neighbors: int | None, **arguments: Any) -> Soft:
     if neighbors is not None and not (isinstance(neighbors, Integral) and neighbors >= 1):
         raise InputError(f"neighbors: expected a whole number from 1, or None, not {neighbors!r}.")
-    return _method(Soft, neighbors=neighbors or "all", **arguments)
+    return validated(Soft, {"neighbors": neighbors or "all", **arguments}, str)
 
 
 def _descriptors_and_codebook(values: ArrayLike, words: ArrayLike) -> tuple[FloatArray, Codebook]:

@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from softbow.api.workspace import Workspace
-from softbow.config.loading import Sweep, load_config
+from softbow.config.arm import Sweep
+from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 from softbow.core.text import console
 from softbow.model.files import GROUP
-from softbow.planning.runner import score
-from softbow.report import Tables, check_out, write_outputs
+from softbow.planning.scoring import score
+from softbow.report.folder import check_out
 from softbow.report.outcome import Outcome
-from softbow.report.tables import tabulate
-from softbow.runtime.cluster import Target
-from softbow.storage.store import default_store
+from softbow.report.outputs import write_outputs
+from softbow.report.tables import Tables, tabulate
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.executor import Executor
+from softbow.storage.store import open_store
 
 PathLike = str | os.PathLike[str]
 
@@ -56,20 +58,17 @@ def run(
         arm and split. An arm that failed has the `status` "failed", and does not raise.
     """
     sweep = load_config(config, data=data, overrides=overrides)
-    where = Target(workers=workers, client=client)
-    workspace = Workspace(default_store(as_path(store)), where, console(stderr=True))
-    return run_sweep(sweep, workspace, as_path(out))[1]
+    target = Target(workers=workers, client=client)
+    executor = Executor(open_store(store), target, console(stderr=True))
+    return run_sweep(sweep, executor, None if out is None else Path(out).expanduser())[1]
 
 
-def run_sweep(sweep: Sweep, workspace: Workspace, out: Path | None) -> tuple[Outcome, Tables]:
+def run_sweep(sweep: Sweep, executor: Executor, out: Path | None) -> tuple[Outcome, Tables]:
+    """Score a sweep, and write its files to `out` if that is given."""
     if out is not None:
         check_out(out, sweep.file)
         if (out / GROUP).exists():
             raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
-    with workspace.pool() as pool:
-        outcome = score(sweep, workspace.store, pool)
+    with executor:
+        outcome = score(sweep, executor)
     return outcome, tabulate(outcome) if out is None else write_outputs(outcome, out)
-
-
-def as_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path).expanduser()

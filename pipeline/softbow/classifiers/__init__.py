@@ -1,8 +1,9 @@
 """From signatures and labels to decisions."""
 
-from softbow.classifiers.base import NoClassifier
+from softbow.classifiers.base import Classifier, NoClassifier
 from softbow.classifiers.kda import Kda
 from softbow.classifiers.linear import Linear
 from softbow.classifiers.svm import Svm
+from softbow.core.plugins import extensible
 
-CLASSIFIERS = (Svm, Kda, Linear, NoClassifier)
+CLASSIFIERS = extensible(Classifier, Svm, Kda, Linear, NoClassifier)

@@ -1,19 +1,137 @@
-"""What every classifier provides."""
+"""The base classes of classifiers."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from softbow.core.arrays import BoolArray, FloatArray, IntArray
+from softbow.classifiers.data import TrainingData
+from softbow.classifiers.kernels import KernelName
+from softbow.core import plugins
+from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.errors import InputError, RunError
 from softbow.core.section import Section
+
+Parameters = dict[str, Any]
+"""The fitted form of a classifier: arrays and JSON values, which a model saves."""
+
+
+class Trained(NamedTuple):
+    """What the store keeps of one fit."""
+
+    arrays: dict[str, Array]
+    """They include `decisions`, (test items, classes)."""
+    attrs: dict[str, Any]
+    """JSON values. They include `values`, which become columns of results.csv."""
+
+
+class ProblemSize(NamedTuple):
+    """The counts that the cost of one fit depends on."""
+
+    training_items: int
+    items: int
+    dimensions: int
+    classes: int
+    kernels: int
+
+
+class Cost(NamedTuple):
+    """What one fit takes."""
+
+    memory: int
+    """The bytes of its largest process, which is the driver if it needs blocks."""
+    passes: int = 1
+    """About how many times it goes through its kernel or signatures, which sets its time."""
+    advice: str = "Use classifier.kind=linear, which holds neither signatures nor a kernel matrix."
+    """What to do if there is too little memory."""
 
 
 class Classifier(Section):
+    """A way to learn decision values from signatures, for each class against the rest.
+
+    A plug-in defines `fit` and `decide`. The built-in kinds define `train`, `fitted_form` and
+    `decisions`, and never hold all signatures.
+
+    Attributes
+    ----------
+    needs : str
+        What `train` reads: all "signatures" or the "kernel" matrix, on one worker; "blocks" of
+        signatures, on all workers and steered by the driver; or "nothing".
+    """
+
     kind: str
 
-    version: ClassVar[int] = 1
+    needs: ClassVar[Literal["signatures", "kernel", "blocks", "nothing"]] = "signatures"
+
+    def fit(self, signatures: FloatArray, truth: BoolArray) -> dict[str, Array]:
+        """Learn from the training items.
+
+        Parameters
+        ----------
+        signatures : float32 array of shape (items, dimensions)
+            The channels are concatenated.
+        truth : bool array of shape (items, classes)
+            Whether each item has each class.
+
+        Returns
+        -------
+        dict of str to array
+            Everything that `decide` needs. It is saved with a model.
+        """
+        raise NotImplementedError("define fit(self, signatures, truth)")
+
+    def decide(self, parameters: dict[str, Array], signatures: FloatArray) -> FloatArray:
+        """Compute the decision values of some items.
+
+        Parameters
+        ----------
+        parameters : dict of str to array
+            What `fit` returned.
+        signatures : float32 array of shape (items, dimensions)
+
+        Returns
+        -------
+        array of shape (items, classes)
+            The higher a value, the likelier the class.
+        """
+        raise NotImplementedError("define decide(self, parameters, signatures)")
+
+    def default_kernel(self) -> KernelName:
+        """Return the kernel of the channels that name none."""
+        return "linear"
+
+    def weights_parts(self) -> bool:
+        """Tell whether each part of a channel's signature gets a kernel weight of its own."""
+        return False
+
+    def cost(self, size: ProblemSize) -> Cost:
+        """Estimate the memory and the time of one fit."""
+        return Cost(2 * 4 * size.items * size.dimensions)
+
+    def train(self, data: TrainingData) -> Trained:
+        """Tune and fit on one split, and compute the decision values of its test items."""
+        training, test = data.signatures(data.split.train), data.signatures(data.split.test)
+        with plugins.calling(self):
+            fitted = self.fit(training, data.labels.training.copy())
+            if not isinstance(fitted, dict) or not all(str(key).isidentifier() for key in fitted):
+                raise RunError('fit must return a dict of arrays, with names such as "means"')
+            arrays = {k: plugins.checked(v, f'"{k}"', None, None) for k, v in fitted.items()}
+        decisions = self.decisions(arrays, test, data.labels.truth.shape[1])
+        stored = {f"fitted-{name}": array for name, array in arrays.items()}
+        return Trained({"decisions": decisions, **stored}, {"values": {}})
+
+    def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
+        """Turn what the store keeps into parameters that need no store and no training items."""
+        arrays = trained.arrays.items()
+        return {name.removeprefix("fitted-"): a for name, a in arrays if name != "decisions"}
+
+    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
+        """Compute (items, classes) decision values from (items, dimensions) signatures."""
+        if not len(signatures):
+            return np.zeros((0, classes), np.float32)
+        with plugins.calling(self):
+            found = self.decide(parameters, signatures)
+            return plugins.checked(found, "decision values", (len(signatures), classes))
 
 
 class NoClassifier(Classifier):
@@ -21,14 +139,24 @@ class NoClassifier(Classifier):
 
     kind: Literal["none"] = "none"
 
+    needs: ClassVar = "nothing"
 
-class Supervised(Classifier):
+    def cost(self, size: ProblemSize) -> Cost:
+        return Cost(0)
+
+    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
+        raise InputError("This model has no classifier: it was trained with classifier: none.")
+
+
+class Weighted(Classifier):
+    """A classifier that can weight its training items by their class."""
+
     class_weight: Literal["none", "balanced"] = Field(
         "none", description="`balanced` weights items so that every class counts the same."
     )
 
     def item_weights(self, truth: BoolArray) -> FloatArray:
-        """Weights that average 1. An item with several labels takes that of the rarest."""
+        """Return (items,) weights that average 1. Several labels count as the rarest of them."""
         if self.class_weight == "none":
             return np.ones(len(truth))
         weights = (truth / np.maximum(truth.sum(axis=0), 1)).max(axis=1)
@@ -36,28 +164,6 @@ class Supervised(Classifier):
         return weights / weights.mean()
 
 
-@dataclass(frozen=True)
-class Labels:
-    """What a classifier may know: the truth of the training items, then the validation items."""
-
-    truth: BoolArray
-    folds: IntArray
-    """The inner fold of each training item."""
-    multilabel: bool
-
-    @property
-    def training(self) -> BoolArray:
-        return self.truth[: len(self.folds)]
-
-    def inner_folds(self) -> list[tuple[IntArray, IntArray]]:
-        """Rows to fit and rows to score while tuning: the validation items, or else each fold."""
-        rows = np.arange(len(self.truth))
-        if len(rows) > len(self.folds):
-            return [(rows[: len(self.folds)], rows[len(self.folds) :])]
-        folds = np.unique(self.folds)
-        return [(rows[self.folds != k], rows[self.folds == k]) for k in folds if len(folds) > 1]
-
-
 def decade(value: float) -> float:
-    """The nearest power of ten. Tuning grids are placed by it, to suit signatures of any scale."""
+    """Round to a power of ten. This places tuning grids to suit signatures of any scale."""
     return float(10 ** np.round(np.log10(value))) if value > 1e-30 else 1.0

@@ -12,6 +12,7 @@ import numpy as np
 from numpy import float32
 
 from softbow.core.arrays import FloatArray
+from softbow.core.errors import InputError
 from softbow.core.jit import jit
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
 
@@ -22,9 +23,13 @@ ROWS = 32
 
 @dataclass(frozen=True)
 class Kernel:
+    """A kernel, as a function of `sums`: from (n, d) and (m, d) signatures to (n, m)."""
+
     sums: Callable[[FloatArray, FloatArray], FloatArray]
     needs_histograms: bool = False
     exponential: bool = False
+    version: int = 1
+    """Raise it when a change alters the values, so that stored ones are not reused."""
 
     def width(self, training_sums: FloatArray) -> float:
         """The mean distance between different training items. 1 where it has no use."""
@@ -55,6 +60,8 @@ def intersections(left: FloatArray, right: FloatArray) -> FloatArray:
 
 
 def _pairwise(left: FloatArray, right: FloatArray, *, chi2: bool) -> FloatArray:
+    if min(left.min(initial=0), right.min(initial=0)) < 0:
+        raise InputError("The kernel needs histograms, but signatures are negative. Use linear.")
     symmetric = left is right
     left, right = (np.require(side, float32, ["C", "W"]) for side in (left, right))
     sums = _pairwise_sums(left, right, chi2, symmetric)
@@ -88,3 +95,8 @@ KERNELS: dict[KernelName, Kernel] = {
     "chi2": Kernel(chi2_distances, needs_histograms=True, exponential=True),
     "intersection": Kernel(intersections, needs_histograms=True),
 }
+
+
+def versioned(name: KernelName) -> str:
+    """Name a kernel for the store's keys and for models. The first version has no number."""
+    return name if KERNELS[name].version == 1 else f"{name} {KERNELS[name].version}"

@@ -2,19 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from softbow.classifiers.base import Supervised, decade
-from softbow.core.arrays import BoolArray, FloatArray
+from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
+from softbow.classifiers.data import TrainingData
+from softbow.classifiers.metrics import tuning_score
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
 
+COSTS = (1, 10, 100)
+"""What `C: auto` tries, for signatures of variance 1."""
 MEMORY = 8
 """The number of steps that L-BFGS remembers."""
 
 Loss = Callable[[FloatArray], tuple[float, FloatArray]]
-"""From a (dimensions + 1, classes) coefficients, the last row its biases, to a loss and its gradient."""
+"""From (dimensions + 1, classes) coefficients, biases last, to a loss and its gradient."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Spread:
     variance: float
 
 
-class Linear(Supervised):
+class Linear(Weighted):
     """A linear SVM with squared hinge loss, trained on the workers by full-batch L-BFGS."""
 
     kind: Literal["linear"] = "linear"
@@ -37,8 +42,56 @@ class Linear(Supervised):
         40, description="The most L-BFGS steps of the last fit. Each fit while tuning takes half."
     )
 
-    def candidates(self, spread: Spread) -> list[float]:
-        return [cost / decade(spread.variance) for cost in (1, 10, 100)]
+    needs: ClassVar = "blocks"
+
+    def cost(self, size: ProblemSize) -> Cost:
+        memory = 8 * (2 * MEMORY + 12) * size.dimensions * size.classes
+        tuning = len(COSTS) * self.steps // 2 if self.C == "auto" else 0
+        return Cost(memory, self.steps + tuning, "Lower codebook.size, or use a smaller pyramid.")
+
+    def train(self, data: TrainingData) -> Trained:
+        train, labels = data.split.train, data.labels
+        energy, total = data.sum_blocks(moments, train, [])
+        mean = total / len(train)
+        spread = Spread(len(train), mean, max(energy / len(train) - float(mean @ mean), 0.0))
+        start: FloatArray = np.zeros((len(mean) + 1, labels.truth.shape[1]))
+        cost, start = self._tune(data, spread, start) if self.C == "auto" else (self.C, start)
+        loss = self._loss(data, train, labels.training)
+        found = self.minimize(loss, spread, cost, start, self.steps).astype(np.float32)
+        tested = found[:0]
+        if len(data.split.test):
+            tested = data.map_blocks(decisions, data.split.test, found)
+        return Trained({"decisions": tested, "plane": found}, {"values": {"C": cost}})
+
+    def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
+        return {"coefficients": trained.arrays["plane"]}
+
+    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
+        return decisions(signatures, parameters["coefficients"])
+
+    def _loss(self, data: TrainingData, indices: IntArray, truth: BoolArray) -> Loss:
+        by_item = [truth, self.item_weights(truth).astype(np.float32)]
+        return partial(data.sum_blocks, squared_hinge, indices, by_item)
+
+    def _tune(
+        self, data: TrainingData, spread: Spread, start: FloatArray
+    ) -> tuple[float, FloatArray]:
+        """Choose C, and return it with its solution. Each try starts from the one before.
+
+        Only one inner fold is used, because each try reads every signature many times.
+        """
+        labels, indices = data.labels, np.concatenate([data.split.train, data.split.val])
+        costs = [cost / decade(spread.variance) for cost in COSTS]
+        best, chosen = -np.inf, (costs[len(costs) // 2], start)
+        for fit, held in labels.inner_folds()[:1]:
+            loss = self._loss(data, indices[fit], labels.truth[fit])
+            for cost in costs:
+                start = self.minimize(loss, spread, cost, start, -(-self.steps // 2))
+                found = data.map_blocks(decisions, indices[held], start.astype(np.float32))
+                score = tuning_score(labels.truth[held], found, multilabel=labels.multilabel)
+                if score > best:
+                    best, chosen = score, (cost, start)
+        return chosen
 
     def minimize(
         self, loss: Loss, spread: Spread, cost: float, coefficients: FloatArray, steps: int
@@ -81,7 +134,14 @@ class Linear(Supervised):
         return to_coefficients(found.x)
 
 
+def moments(signatures: FloatArray) -> tuple[float, FloatArray]:
+    """Return the sum of the signatures' squared norms, and the sum of the signatures."""
+    energy = np.einsum("ij,ij->i", signatures, signatures).sum(dtype=np.float64)
+    return float(energy), signatures.sum(axis=0, dtype=np.float64)
+
+
 def decisions(signatures: FloatArray, coefficients: FloatArray) -> FloatArray:
+    """Apply (dimensions + 1, classes) coefficients to (items, dimensions) signatures."""
     return signatures @ coefficients[:-1] + coefficients[-1]
 
 

@@ -3,21 +3,24 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from softbow.classifiers.base import Labels, Supervised, decade
-from softbow.classifiers.kernels import KernelName
+from softbow.classifiers import linear
+from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
+from softbow.classifiers.data import Labels, TrainingData
+from softbow.classifiers.kernels import KERNELS, KernelName, versioned
 from softbow.classifiers.metrics import tuning_score
 from softbow.core.arrays import BoolArray, FloatArray
+from softbow.core.errors import InputError
 
 MKL_ROUNDS = 40
 MKL_TOLERANCE = 2e-3
 TRIED_FACTORS = (0.0, 0.25, 0.5, 2.0, 4.0)
 LEAST_GAIN = 0.004
-"""Of tuning_score. A weight that gains less is likely fitted to the folds' noise."""
+"""In tuning score. A weight that gains less is likely fitted to the folds' noise."""
 
 
 class Solution(NamedTuple):
@@ -29,13 +32,20 @@ class Solution(NamedTuple):
 
 @dataclass(frozen=True)
 class FittedMachine:
+    """A solution, with the kernel weights and the regularization that it was found at."""
+
     solution: Solution
     weights: FloatArray
     """What each base kernel is multiplied by."""
     regularization: float
 
 
-class KernelMachine(Supervised):
+class KernelMachine(Weighted):
+    """A classifier whose decisions are weighted sums of kernel values with the training items.
+
+    A subclass defines `solve` for one kernel matrix. Tuning and kernel weights are done here.
+    """
+
     kernel: KernelName = Field(
         "linear", description="`chi2` is exp(-distance / mean distance between training items)."
     )
@@ -48,21 +58,89 @@ class KernelMachine(Supervised):
         2.0, ge=1, description="The p of MKL's norm on the weights. Near 1, few kernels are kept."
     )
 
+    needs: ClassVar = "kernel"
     regularization_key: ClassVar[str]
     """The key that sets the regularization."""
 
     @abstractmethod
     def candidates(self, spread: float) -> list[float]:
-        """Strengths to try, most regularized first, for items of this variance."""
+        """List the regularizations to try, strongest first, for items of this variance."""
 
     @abstractmethod
     def solve(
         self, kernel: FloatArray, truth: BoolArray, regularizations: Sequence[float]
     ) -> Iterator[Solution]:
-        """Fit all classes at each regularization in turn."""
+        """Fit all classes to an (items, items) kernel, at each regularization in turn."""
 
-    def fit(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
-        """`kernels` are (training and validation items, training items)."""
+    def default_kernel(self) -> KernelName:
+        return self.kernel
+
+    def weights_parts(self) -> bool:
+        return self.combine == "mkl"
+
+    def cost(self, size: ProblemSize) -> Cost:
+        train = size.training_items  # It holds every kernel, their sum, and copies of that.
+        fits = 1 + 3 * len(self.candidates(1)) * (getattr(self, self.regularization_key) == "auto")
+        return Cost(4 * train * ((size.kernels + 1) * size.items + 3 * train), fits)
+
+    def train(self, data: TrainingData) -> Trained:
+        split, known = data.split, len(data.labels.truth)
+        matrices, widths = [], []
+        for base in data.kernels:
+            sums = data.kernel_sums(base, np.concatenate([split.train, split.val, split.test]))
+            if not np.isfinite(sums).all():
+                raise InputError("The kernel is too large for float32. Set pooling.norm to l2.")
+            widths.append(KERNELS[base.kernel].width(sums[: len(split.train)]))
+            matrices.append(KERNELS[base.kernel].finish(sums, widths[-1]))
+        fitted = self.fit_kernels([matrix[:known] for matrix in matrices], data.labels)
+        dual, bias = (array.astype(np.float32) for array in fitted.solution)
+        tested = combined([matrix[known:] for matrix in matrices], fitted.weights) @ dual + bias
+        values = {self.regularization_key: fitted.regularization}
+        if len(matrices) > 1:
+            shares = zip(data.kernels, fitted.weights / fitted.weights.sum(), strict=True)
+            values |= {f"weight.{base.name}": share for base, share in shares}
+        attrs = {"bias": bias.tolist(), "weights": fitted.weights.tolist(), "widths": widths}
+        return Trained({"decisions": tested, "dual": dual}, {"values": values, **attrs})
+
+    def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
+        """Fold all linear kernels into coefficients. Each other one keeps its support vectors."""
+        attrs, used = trained.attrs, trained.arrays["dual"].any(axis=1)
+        indices, dual = data.split.train[used], trained.arrays["dual"][used]
+        coefficients = np.zeros((data.kernels[-1].columns.stop + 1, dual.shape[1]), np.float32)
+        coefficients[-1] = attrs["bias"]
+        supports: list[dict[str, Any]] = []
+        parameters = {"coefficients": coefficients, "supports": supports}
+        for base, weight, width in zip(
+            data.kernels, attrs["weights"], attrs["widths"], strict=True
+        ):
+            weighted = np.float32(weight) * dual
+            if weight and len(indices) and base.kernel != "linear":
+                vectors = np.vstack(list(data.chunks(base, indices)))
+                parameters[f"support{len(supports)}-signatures"] = vectors
+                parameters[f"support{len(supports)}-dual"] = weighted
+                kernel = versioned(base.kernel)
+                supports.append({"kernel": kernel, "width": width, "first": base.columns.start})
+            elif weight:
+                for chunk in data.chunks(base, indices):
+                    coefficients[base.columns] += chunk.T @ weighted[: len(chunk)]
+                    weighted = weighted[len(chunk) :]
+        return parameters
+
+    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
+        total = linear.decisions(signatures, parameters["coefficients"])
+        kernels = {versioned(name): kernel for name, kernel in KERNELS.items()}
+        for number, support in enumerate(parameters["supports"]):
+            if (kernel := kernels.get(support["kernel"])) is None:
+                raise InputError(
+                    f"The model's {support['kernel']} kernel has changed. Train again."
+                )
+            vectors, first = parameters[f"support{number}-signatures"], support["first"]
+            sums = kernel.sums(signatures[:, first : first + vectors.shape[1]], vectors)
+            total += kernel.finish(sums, support["width"]) @ parameters[f"support{number}-dual"]
+        return total
+
+    def fit_kernels(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
+        """Tune and solve. Each kernel is (training and validation items, training items)."""
         weights: FloatArray = np.ones(len(kernels))
         regularization = getattr(self, self.regularization_key)
         if regularization == "auto":
@@ -138,6 +216,7 @@ class KernelMachine(Supervised):
 
 
 def combined(kernels: Sequence[FloatArray], weights: FloatArray) -> FloatArray:
+    """Return the weighted sum of kernel matrices."""
     total = kernels[0] * np.float32(weights[0])
     for kernel, weight in zip(kernels[1:], weights[1:], strict=True):
         total += kernel * np.float32(weight)

@@ -1,5 +1,63 @@
-"""The `softbow` command."""
+"""The `softbow` command. Each subcommand imports what it needs, so `--help` appears at once."""
 
-from softbow.cli.app import main
+import signal
+import sys
+from typing import Annotated
 
-__all__ = ["main"]
+from typer import Exit, Option, Typer
+
+from softbow.cli import demo, encode, predict, run, store, train
+from softbow.core.errors import InputError, RunError
+from softbow.core.version import __version__
+
+app = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        # Typer imports pydantic to check a group's unset flag, which doubles the wait for help.
+        "default_map": {"help": False, "store": {"help": False}},
+    },
+)
+for command in (demo.demo, run.run, train.train, predict.predict, encode.encode):
+    app.command()(command)
+store_app = Typer(no_args_is_help=True, rich_markup_mode=None, callback=store.store_commands)
+for subcommand in (store.ls, store.verify, store.prune):
+    store_app.command()(subcommand)
+app.add_typer(store_app, name="store")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"softbow {__version__}")
+        raise Exit
+
+
+@app.callback()
+def softbow(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Classify images with bags of visual words.
+
+    \b
+    Example:
+      softbow train photos --out model
+      softbow predict model new-photos --out predictions.csv
+    """
+
+
+def main() -> None:
+    """Run the command. A known failure gets one line, and exit status 2 for bad input or else 1."""
+    # A batch system ends a job with SIGTERM. Unwinding as from Ctrl-C cancels our own jobs.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="softbow")
+    except (InputError, RunError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,6 +1,7 @@
-"""What every way of making a codebook provides."""
+"""The base classes of codebooks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -15,6 +16,8 @@ SAMPLE_RANGE = (100_000, 400_000)
 
 
 class CodebookSource(Section):
+    """Where a channel's words come from: the `codebook` section of a config."""
+
     kind: str
     fit_on: Literal["train", "all", "auto"] = Field(
         "train",
@@ -23,22 +26,37 @@ class CodebookSource(Section):
         "`auto` is `all` from 1,000 items up.",
     )
 
-    version: ClassVar[int] = 1
+    has_words: ClassVar[bool] = True
+
+    def learner(self) -> "CodebookLearner | None":
+        """Return the method that learns the words, or None if nothing is to be learned."""
+        return None
+
+    def given(self, dimensions: int, from_model: Callable[[Path, str | None], State]) -> State:
+        """Return the state of a codebook that is not learned, for descriptors of this length.
+
+        `from_model` reads the codebook of a saved model, given its folder and a channel's name.
+        """
+        return {}
 
     def covariance_form(self) -> str | None:
-        """The form of the variances that come with the words, if any do."""
+        """Return the form of the variances that are learned with the words, if any are."""
         return None
 
-    def given(self) -> State | None:
-        """The codebook, if there is nothing to learn."""
-        return None
 
-    def sample_count(self) -> int:
-        return SAMPLE_RANGE[0]
+class NoCodebook(CodebookSource):
+    """No words and no coding: the descriptors themselves are pooled."""
+
+    kind: Literal["none"] = "none"
+
+    has_words: ClassVar[bool] = False
 
 
 class CodebookLearner(CodebookSource):
-    """Words learned from a sample, by the steps of `softbow.core.learning`."""
+    """Words that are learned from a sample of descriptors, by the steps of `core.learning`.
+
+    With no steps, they are descriptors drawn at random.
+    """
 
     size: PositiveInt = Field(1000, description="The number of words.")
     sample: PositiveInt | Literal["auto"] = Field(
@@ -57,7 +75,11 @@ class CodebookLearner(CodebookSource):
             raise refuse("sample", f"{self.sample} descriptors cannot give {self.size} words")
         return self
 
+    def learner(self) -> Self:
+        return self
+
     def sample_count(self) -> int:
+        """Return the most descriptors to learn from."""
         if self.sample != "auto":
             return self.sample
         return max(int(np.clip(SAMPLE_PER_WORD * self.size, *SAMPLE_RANGE)), 16 * self.size)

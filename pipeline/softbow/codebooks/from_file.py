@@ -1,5 +1,6 @@
 """Words that were learned elsewhere."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from softbow.codebooks.base import CodebookSource
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
 from softbow.core.learning import State
 
 
@@ -20,11 +21,21 @@ class WordsFromFile(CodebookSource):
     path: str = Field(description="The `.npy` file or the model's folder.")
     channel: str | None = Field(None, description="Which channel of a model that has several.")
 
-    def given(self) -> State:
+    def given(self, dimensions: int, from_model: Callable[[Path, str | None], State]) -> State:
+        path = Path(self.path)
+        state = from_model(path, self.channel) if path.is_dir() else self._from_npy()
+        if (found := state["words"].shape[1]) != dimensions:
+            raise InputError(
+                f"codebook.path: the words in {path} have {found} values, but the descriptors have "
+                f"{dimensions} after their transform. Use the settings that they were made with."
+            )
+        return state
+
+    def _from_npy(self) -> State:
         try:
             words = np.load(Path(self.path), allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:
-            raise InputError(f"codebook.path: cannot read {self.path}: {error}") from error
+            raise InputError(f"codebook.path: cannot read {self.path}: {reason(error)}") from error
         if not isinstance(words, np.ndarray) or words.ndim != 2 or words.size == 0:
             raise InputError(f"codebook.path: {self.path} must hold one (words, dimensions) array.")
         if words.dtype.kind not in "fiu" or not np.isfinite(words.astype(np.float32)).all():

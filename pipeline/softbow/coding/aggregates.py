@@ -25,14 +25,14 @@ class Fisher(Aggregating):
 
     kind: Literal["fisher"] = "fisher"
 
-    power: ClassVar[float] = 0.5
+    default_power: ClassVar[float] = 0.5
     second_moments: ClassVar[bool] = True
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "gmm", "size": 256}
 
     def covariances(self) -> tuple[str, ...]:
         return ("diagonal", "spherical", "shared")
 
-    def width(self, dimensions: int) -> int:
+    def values_per_word(self, dimensions: int) -> int:
         return 2 * dimensions
 
     def encode(self, query: Query) -> Codes:
@@ -61,7 +61,7 @@ class Vlad(Aggregating, Smoothed):
     thorough: ClassVar[bool] = True
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "kmeans", "size": 256}
 
-    def width(self, dimensions: int) -> int:
+    def values_per_word(self, dimensions: int) -> int:
         return dimensions
 
     def aggregate(self, moments: Moments, codebook: Codebook) -> FloatArray:
@@ -84,7 +84,7 @@ class SuperVector(Aggregating, Smoothed):
     thorough: ClassVar[bool] = True
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "kmeans", "size": 256}
 
-    def width(self, dimensions: int) -> int:
+    def values_per_word(self, dimensions: int) -> int:
         return dimensions + 1
 
     def aggregate(self, moments: Moments, codebook: Codebook) -> FloatArray:

@@ -69,7 +69,7 @@ class Smoothed(Searching):
     def covariances(self) -> tuple[str, ...]:
         return ("shared",) if self.sigma == "codebook" else ()
 
-    def smoothing(self) -> Neighbors | None:
+    def sigma_neighbors(self) -> Neighbors | None:
         return None if self.neighbors == 1 else self.neighbors
 
     def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:
@@ -111,7 +111,7 @@ class MixtureMembership(Coding):
     def covariances(self) -> tuple[str, ...]:
         return ("spherical", "diagonal", "shared")
 
-    def smoothing(self) -> Neighbors | None:
+    def sigma_neighbors(self) -> Neighbors | None:
         return "all" if self.sigma_floor == "auto" else None
 
     def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:

@@ -1,4 +1,4 @@
-"""What every coding provides."""
+"""The base classes of codings."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar, Literal, Self
@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.section import Section
 
@@ -14,39 +15,76 @@ Neighbors = PositiveInt | Literal["all"]
 
 
 class Coding(Section):
-    """Gives each descriptor weights over the words."""
+    """A way to give each descriptor a weight for each word.
+
+    A plug-in defines `codes`. The built-in kinds define `encode`, which can return sparse codes
+    and shares its search for the nearest words with the other arms of a sweep.
+
+    Attributes
+    ----------
+    signed : bool
+        Whether codes may be negative. If so, `pooling.signed` says what is pooled of them.
+    default_power : float
+        What `pooling.power: auto` means.
+    default_codebook : dict
+        The keys of the codebook, if the config names no kind for it.
+    aggregates : bool
+        Whether the coding has its own formula in place of pooling. See `Aggregating`.
+    """
 
     kind: str
 
-    version: ClassVar[int] = 1
     signed: ClassVar[bool] = False
-    """Whether values may be negative. If not, they lie in [0, 1]."""
-    power: ClassVar[float] = 1.0
-    """What `pooling.power: auto` means."""
+    default_power: ClassVar[float] = 1.0
     default_codebook: ClassVar[dict[str, Any]] = {"kind": "kmeans"}
+    aggregates: ClassVar[bool] = False
 
-    @abstractmethod
-    def encode(self, query: Query) -> Codes: ...
+    def codes(self, values: FloatArray, words: FloatArray) -> FloatArray:
+        """Compute the codes of some descriptors.
+
+        Parameters
+        ----------
+        values : float32 array of shape (n, d)
+            Transformed descriptors. They need not be of one image, so code each row by itself.
+        words : float32 array of shape (k, d)
+            The codebook.
+
+        Returns
+        -------
+        array of shape (n, k)
+            The weight of each word for each descriptor.
+        """
+        raise NotImplementedError("define codes(self, values, words)")
+
+    def encode(self, query: Query) -> Codes:
+        """Compute the codes of a query's descriptors."""
+        with plugins.calling(self):
+            codes = self.codes(query.values.copy(), query.codebook.words.copy())
+            return Codes.of(plugins.checked(codes, "codes", (len(query), len(query.codebook))))
+
+    def values_per_word(self, dimensions: int) -> int:
+        """Return how many values a cell has for each word, for descriptors of this length."""
+        return 1
 
     def covariances(self) -> tuple[str, ...]:
-        """The forms of mixture that the codebook may be, if it has to be one."""
+        """List the forms of Gaussian mixture that will do, if the codebook has to be one."""
         return ()
 
-    def smoothing(self) -> Neighbors | None:
-        """The neighbors of the soft assignment whose sigma curve bears on this coding."""
+    def sigma_neighbors(self) -> Neighbors | None:
+        """Return the neighbors at which to trace the sigma curve, or None if it has no use."""
         return None
 
     def resolved(self, *, best_sigma: float | None, codebook_sigma: float | None) -> Self:
-        """A copy with numbers in place of whatever is taken from the data."""
+        """Return a copy in which `sigma: auto` and the like are replaced by these numbers."""
         return self
 
     def sigma_in_use(self) -> float | None:
-        """Of a resolved coding."""
+        """Return the sigma of a coding that has been `resolved`, or None if it has none."""
         return None
 
 
 class Searching(Coding):
-    """A coding that looks up nearest words."""
+    """A coding that looks up each descriptor's nearest words."""
 
     exact: bool = Field(False, description="Never search with 8-bit arithmetic.")
 
@@ -55,11 +93,8 @@ class Aggregating(Coding):
     """A coding whose signature comes from the moments of each word's descriptors in a cell."""
 
     signed: ClassVar[bool] = True
+    aggregates: ClassVar[bool] = True
     second_moments: ClassVar[bool] = False
-
-    @abstractmethod
-    def width(self, dimensions: int) -> int:
-        """The number of values for one word and cell."""
 
     @abstractmethod
     def aggregate(self, moments: Moments, codebook: Codebook) -> FloatArray:

@@ -8,12 +8,14 @@ from softbow.classifiers.base import Classifier
 from softbow.classifiers.kernels import KernelName
 from softbow.codebooks.base import CodebookSource
 from softbow.coding.base import Coding
-from softbow.config.document import narrowed_document
+from softbow.config.axes import Axis
+from softbow.config.schema import Report, SweepKeys
 from softbow.core.errors import InputError
-from softbow.datasets import Dataset
+from softbow.datasets.base import Dataset
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
-from softbow.pooling.operators import Pooling
+from softbow.model.encoder import Encoder, make_encoder
+from softbow.pooling.base import Pooling
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Channel:
     kernel: KernelName
     """The channel's own, else the classifier's, else linear."""
     only: Literal["color"] | None
+
+    @property
+    def encoder(self) -> Encoder:
+        """The encoder as configured: a sigma may still be `auto`."""
+        return make_encoder(self.coding if self.codebook.has_words else None, self.pooling)
 
 
 @dataclass(frozen=True)
@@ -53,28 +60,28 @@ class Arm:
 
 @dataclass(frozen=True)
 class Sweep:
-    title: str
+    """A whole config: its arms, and how their results are shown."""
+
     arms: list[Arm]
-    axes: list[str]
-    rows: str | None
-    columns: str | None
-    metric: str | None
-    signature_disk: int
-    """In bytes. Above it, signatures are dropped once they are scored."""
-    document: dict[str, Any] = field(repr=False)
-    """What config.yaml holds: it gives the same arms from any folder."""
+    axes: dict[str, Axis] = field(repr=False)
+    report: Report
+    """Its `title` is set, and its `rows` and `columns` are axes or None."""
+    limits: SweepKeys
+    base: dict[str, Any] = field(repr=False)
+    """The settings before any label of the sweep applies, with every default."""
     file: Path | None
 
     def arm(self, name: str | None) -> Arm:
-        """The arm of this name. None stands for the only one."""
+        """Return the arm of this name. None stands for the only one."""
         found = [arm for arm in self.arms if name in (None, arm.name)]
         if len(found) == 1:
             return found[0]
         cause = f"has {len(found)} arms" if found else f'has no arm "{name}"'
         names = ", ".join(f'"{arm.name}"' for arm in self.arms)
-        raise InputError(f"{self.file or self.title}: {cause}. Give --arm one of: {names}.")
+        raise InputError(f"{self.file or self.report.title}: {cause}. Give --arm one of: {names}.")
 
     def only(self, name: str | None) -> "Sweep":
-        """The sweep of one of the arms."""
-        arms = [self.arm(name)]
-        return replace(self, arms=arms, document=narrowed_document(self.document, arms))
+        """Narrow the sweep to one of its arms."""
+        arm = self.arm(name)
+        axes = {name: axis.only([arm.axes[name]]) for name, axis in self.axes.items()}
+        return replace(self, arms=[arm], axes=axes, base=arm.settings)

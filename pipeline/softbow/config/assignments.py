@@ -8,18 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from softbow.config.schema import (
-    ARM_KEYS,
-    CHANNEL_SECTIONS,
-    FAMILIES,
-    SWEEP_KEYS,
-    ChannelKeys,
-    Family,
-    flow,
-    is_null,
-)
+from softbow.config.schema import ARM_KEYS, CHANNEL_SECTIONS, FAMILIES, SWEEP_KEYS, ChannelKeys
 from softbow.core.errors import InputError
-from softbow.core.section import Section, suggestion
+from softbow.core.registry import Registry
+from softbow.core.section import Section, flow, is_null
+from softbow.core.text import suggestion
 
 Address = tuple[str, ...]
 
@@ -30,8 +23,8 @@ class Source:
 
     name: str
     """What a message about it starts with."""
-    folder: str
-    """What its paths are relative to."""
+    folder: str | None
+    """What its paths are relative to. With None, they are taken as they are written."""
     role: Literal["base", "sweep", "set"]
 
 
@@ -68,7 +61,7 @@ def in_order(assignments: Iterable[Assignment]) -> list[Assignment]:
     return sorted(assignments, key=lambda assignment: assignment.dots)
 
 
-def family_at(address: Address) -> Family | None:
+def family_at(address: Address) -> Registry | None:
     """The methods that may fill the section at this address, if it is that of a section."""
     match address:
         case ("dataset", "splits"):
@@ -115,11 +108,11 @@ class _Walk:
         if parent == ("channels",):
             return
         if family:
-            known = method.keys() if method else family.keys
+            known = [*method.key_types()] if method else family.keys
         elif not parent:
             known = [*ARM_KEYS]
         elif parent[0] == "channels" and len(parent) == 2:
-            known = [*CHANNEL_SECTIONS, *ChannelKeys.keys()]
+            known = [*CHANNEL_SECTIONS, *ChannelKeys.key_types()]
         else:
             raise self.refuse((*parent, key), f"unknown key. {parent[-1]} has no keys of its own.")
         if key in known:
@@ -130,7 +123,7 @@ class _Walk:
         homes += ["dataset.splits"] * (key in FAMILIES["splits"].keys)
         fix = suggestion(key, known)
         if family and key in family.keys:
-            fix = takers(family, key)
+            fix = kinds_with(family, key)
         elif len(homes) == 1:
             fix = f'Did you mean "{homes[0]}.{key}"?'
         elif key.isdigit():
@@ -151,7 +144,7 @@ class _Walk:
             raise self.refuse((*section, "kind"), reason)
         return family.kinds[kind]
 
-    def section(self, address: Address, family: Family, value: Any) -> Iterator[Assignment]:
+    def section(self, address: Address, family: Registry, value: Any) -> Iterator[Assignment]:
         if is_null(value):
             yield self.assign(address, resets=True)
             return
@@ -174,7 +167,7 @@ class _Walk:
                 yield found
                 continue
             method = owner or (family.method(value) if self.source.role == "base" else None)
-            if method and found.address[-1] not in method.keys():  # noqa: SIM118
+            if method and found.address[-1] not in method.key_types():
                 method = None
             yield self.assign(found.address, found.value, owner=method)
 
@@ -196,6 +189,7 @@ class _Walk:
             yield from self.merge(("channels", name), {k: entry[k] for k in entry if k != "name"})
 
 
-def takers(family: Family, key: str) -> str:
-    kinds = [kind for kind, method in family.kinds.items() if key in method.keys()]  # noqa: SIM118
+def kinds_with(family: Registry, key: str) -> str:
+    """Say which kinds of a family have this key."""
+    kinds = [kind for kind, method in family.kinds.items() if key in method.key_types()]
     return f"It belongs to kind {' or '.join(kinds)}."

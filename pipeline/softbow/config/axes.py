@@ -1,24 +1,33 @@
 """The axes of a sweep, and what `--set` does to them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from softbow.config.assignments import Assignment, Source, flatten
-from softbow.config.schema import RIVALS, flow, is_null
+from softbow.config.schema import RIVALS
 from softbow.core.errors import InputError
-from softbow.core.section import suggestion
+from softbow.core.section import flow, is_null
+from softbow.core.text import suggestion
 
 
 @dataclass(frozen=True)
 class Axis:
+    """One axis of a sweep."""
+
     labels: dict[str, list[Assignment]]
+    given: dict[str, Any]
+    """Each label's value or overrides, as they were written."""
     listed: bool
     """Whether it lists the values of one key, and so is named by that key."""
 
+    def only(self, chosen: Collection[str]) -> "Axis":
+        """Keep the chosen labels."""
+        return replace(self, labels={k: v for k, v in self.labels.items() if k in chosen})
+
 
 def arm_name(labels: Mapping[str, str]) -> str:
-    """Such as "Soft, codebook.size=1000". A value means little without its key."""
+    """Name an arm from its label on each axis, such as "Soft, codebook.size=1000"."""
     parts = [
         f"{axis}={label}" if "." in axis or axis == "seed" else label
         for axis, label in labels.items()
@@ -54,10 +63,10 @@ def choose_labels(axes: dict[str, Axis], overrides: dict[str, Any], place: str) 
         chosen = [flow(given)] if flow(given) in axis.labels else chosen
         unknown = [label for label in chosen if label not in axis.labels] if chosen else ["[]"]
         if not unknown:
-            axes[name] = Axis({k: v for k, v in axis.labels.items() if k in chosen}, listed=False)
+            axes[name] = axis.only(chosen)
             del overrides[name]
         elif "." in name:
-            axes[name] = Axis(axis.labels, listed=True)
+            axes[name] = replace(axis, listed=True)
         else:
             fix = suggestion(unknown[0], axis.labels)
             raise InputError(f'{place}: {name}: the axis has no label "{unknown[0]}". {fix}')
@@ -70,7 +79,8 @@ def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assi
     for name in [name for name, axis in axes.items() if axis.listed]:
         address = tuple(name.split("."))
         if name in values:
-            axes[name] = Axis({flow(values[name]): []}, listed=True)
+            label = flow(values[name])
+            axes[name] = Axis({label: []}, {label: values[name]}, listed=True)
         elif not is_null(values.get(_rival(name))) or any(one.covers(address) for one in assigned):
             del axes[name]
 
@@ -95,7 +105,7 @@ def _read_axis(name: str, given: Any, source: Source) -> Axis:
             if (label := flow(value) or "null") in labels:
                 raise InputError(f"{place}: {label} is listed twice. Keep one.")
             labels[label] = flatten({name: value}, listing)
-        return Axis(labels, listed=True)
+        return Axis(labels, dict(zip(labels, given, strict=True)), listed=True)
     for label, overrides in given.items():
         if not label:
             raise InputError(f"{place}: a label is empty. Give it a name.")
@@ -108,4 +118,4 @@ def _read_axis(name: str, given: Any, source: Source) -> Axis:
             overrides if isinstance(overrides, dict) else {},
             Source(f"{place}.{label}", source.folder, "sweep"),
         )
-    return Axis(labels, listed=False)
+    return Axis(labels, given, listed=False)

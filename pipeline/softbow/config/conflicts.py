@@ -2,28 +2,38 @@
 
 from softbow.classifiers.base import Classifier
 from softbow.classifiers.kernels import KERNELS
-from softbow.classifiers.linear import Linear
-from softbow.codebooks.base import CodebookLearner
-from softbow.coding.base import Aggregating
 from softbow.config.arm import Channel
 
 
 def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> str | None:
     """Say which two keys disagree, if any do. `own_kernel`: the channel names its kernel."""
-    coding, pooling, codebook = channel.coding, channel.pooling, channel.codebook
-    coded = f"coding.kind is {coding.kind}"
+    coding, pooling, codebook = channel.encoder.coding, channel.pooling, channel.codebook
     kernel = f"{'its kernel' if own_kernel else 'classifier.kernel'} is {channel.kernel}"
     histograms = KERNELS[channel.kernel].needs_histograms
+    mapped = f"pooling.feature_map is {pooling.feature_map}" * (pooling.feature_map != "none")
+    if mapped and histograms:
+        return (
+            f"{mapped}, whose values may be negative, but {kernel}, which needs histograms. "
+            "Keep one of the two."
+        )
+    if classifier.needs in ("signatures", "blocks") and channel.kernel != "linear":
+        return (
+            f"{kernel}, but classifier.kind is {classifier.kind}, which has no kernels. "
+            "Use classifier.kind: svm, or pooling.feature_map: chi2."
+        )
+    if coding is None:
+        return None
 
+    coded = f"coding.kind is {coding.kind}"
     forms, form = coding.covariances(), codebook.covariance_form()
-    if forms and isinstance(codebook, CodebookLearner) and form not in forms:
+    if forms and codebook.learner() and form not in forms:
         asks = "coding.sigma is codebook" if getattr(coding, "sigma", None) else coded
         has = f"codebook.covariance is {form}" if form else f"codebook.kind is {codebook.kind}"
         return (
             f"{asks}, which needs a Gaussian mixture with {' or '.join(forms)} covariance, "
             f"but {has}. Use codebook: {{kind: gmm, covariance: {forms[0]}}}."
         )
-    if isinstance(coding, Aggregating) and not pooling.suits_moments:
+    if coding.aggregates and not pooling.yields_to_aggregation:
         return (
             f"{coded}, which averages by its own formula, but pooling.kind is {pooling.kind}. "
             "Use pooling.kind: average."
@@ -33,23 +43,12 @@ def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> s
             f"{coded}, whose codes may be negative, but pooling.kind is {pooling.kind}, which "
             "needs codes from 0 to 1. Use pooling.kind: max, or another coding."
         )
-    mapped = f"pooling.feature_map is {pooling.feature_map}" * (pooling.feature_map != "none")
     if coding.signed and (histograms or mapped):
-        fixable = not isinstance(coding, Aggregating)
+        fixable = not coding.aggregates
         if not (fixable and pooling.signed in ("magnitude", "positive")):
             return (
                 f"{coded}, whose values may be negative, but {mapped or kernel}, which needs "
                 f"histograms. Use {'no feature map' if mapped else 'a linear kernel'}"
                 + (", or pooling.signed: magnitude." if fixable else ".")
             )
-    if mapped and histograms:
-        return (
-            f"{mapped}, whose values may be negative, but {kernel}, which needs histograms. "
-            "Keep one of the two."
-        )
-    if isinstance(classifier, Linear) and channel.kernel != "linear":
-        return (
-            f"{kernel}, but classifier.kind is {classifier.kind}, which has no kernels. "
-            "Use classifier.kind: svm, or pooling.feature_map: chi2."
-        )
     return None

@@ -1,114 +1,60 @@
-"""Arms written back as a config, with every default.
+"""A sweep written back as a config: what a run's config.yaml holds."""
 
-Filling in the defaults of the config as it was written would not do: a default may depend on
-another section, and `--set` overrides every label. So the document is derived from the arms.
-"""
-
-import json
 import re
-from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import Any
 
+from softbow.config.arm import Arm, Sweep
+from softbow.config.assignments import Source
+from softbow.config.axes import Axis
+from softbow.config.loading import build_sweep
 from softbow.config.reading import as_text
-from softbow.config.schema import ARM_KEYS, SweepKeys, flow
-
-if TYPE_CHECKING:
-    from softbow.config.arm import Arm
+from softbow.config.schema import ARM_KEYS
+from softbow.core.errors import InputError
 
 
-def document_of(
-    arms: Sequence["Arm"], listed: Collection[str], rest: Mapping[str, Any]
-) -> dict[str, Any]:
-    """`listed` names the axes that list one key's values, and `rest` holds for the whole sweep.
+def document_of(sweep: Sweep) -> dict[str, Any]:
+    """Write the base settings with every default, and then the axes as they were given.
 
-    The first arm is the base. A section that varies goes under the labels of the named axis that
-    explains most of it, and what no axis explains goes under `arms`.
+    That does not give every arm: `--set` wins over labels, a default can depend on a swept key, and
+    a label can hold a relative path. Such an arm gets its own sections under `arms`.
     """
-    sweep: dict[str, Any] = {}
-    for axis in arms[0].axes:
-        values = _values(arms, axis) if axis in listed else None
-        sweep[axis] = values or {arm.axes[axis]: {} for arm in arms}
-    lists = [axis.split(".") for axis, values in sweep.items() if isinstance(values, list)]
-    named = [axis for axis, values in sweep.items() if isinstance(values, dict)]
-    exceptions: dict[str, dict[str, Any]] = {}
-    for key in ARM_KEYS:
-        forms = [_apart_from(arm.settings, key, lists) for arm in arms]
-        leaders = {axis: _leaders(arms, axis) for axis in [None, *named]}
-        odd = {
-            axis: [arm for arm, form, n in zip(arms, forms, led, strict=True) if form != forms[n]]
-            for axis, led in leaders.items()
-        }
-        best = min(odd, key=lambda axis: len(odd[axis]))
-        for arm in (arms[n] for n in set(leaders[best]) if forms[n] != forms[0]):
-            sweep[str(best)][arm.axes[str(best)]][key] = arm.settings.get(key)
-        for arm in odd[best]:
-            exceptions.setdefault(arm.name, {})[key] = arm.settings.get(key)
-    published = {arm.name: arm.published for arm in arms if arm.published}
-    document = {
-        **arms[0].settings,
-        **({"sweep": sweep} if sweep else {}),
-        **({"arms": exceptions} if exceptions else {}),
-        **rest,
-        "report": {**rest["report"], "published": published},
+    optional = {
+        "sweep": {name: _as_given(axis) for name, axis in sweep.axes.items()},
+        "arms": {arm.name: own for arm in sweep.arms if (own := _own_sections(sweep, arm))},
     }
-    return dict(json.loads(json.dumps(document)))
+    published = {arm.name: arm.published for arm in sweep.arms if arm.published}
+    report = sweep.report.settings() | {"published": published}
+    present = {key: value for key, value in optional.items() if value}
+    return {**sweep.base, **present, **sweep.limits.settings(), "report": report}
 
 
-def narrowed_document(document: Mapping[str, Any], arms: Sequence["Arm"]) -> dict[str, Any]:
-    """The document of some of the arms of `document`."""
-    listed = [axis for axis, values in document.get("sweep", {}).items() if type(values) is list]
-    return document_of(arms, listed, {key: document[key] for key in [*SweepKeys.keys(), "report"]})
+def _own_sections(sweep: Sweep, arm: Arm) -> dict[str, Any]:
+    """Find the sections that must be spelled out for the written sweep to give this arm."""
+    axes = {name: _as_given(axis.only([arm.axes[name]])) for name, axis in sweep.axes.items()}
+    source, own = Source("config.yaml", None, "base"), dict[str, Any]()
+    for _ in range(2):
+        found, tree = sweep.base, {**sweep.base, "sweep": axes, "arms": {arm.name: own}}
+        with suppress(InputError):
+            found = build_sweep(as_text(tree, ""), source, {}, source).arms[0].settings
+            if found == arm.settings:
+                return own
+        own = {k: arm.settings.get(k) for k in ARM_KEYS if found.get(k) != arm.settings.get(k)}
+    return {key: arm.settings.get(key) for key in ARM_KEYS}
 
 
-def _leaders(arms: Sequence["Arm"], axis: str | None) -> list[int]:
-    """For each arm, the index of the first with the same label."""
-    first: dict[str | None, int] = {}
-    return [first.setdefault(axis and arm.axes[axis], n) for n, arm in enumerate(arms)]
+def _as_given(axis: Axis) -> Any:
+    labels = {label: _unquoted(axis.given[label]) for label in axis.labels}
+    return list(labels.values()) if axis.listed else labels
 
 
-def _holder(tree: Any, address: Sequence[str]) -> dict[str, Any] | None:
-    """The mapping that has the last key of an address, if there is one."""
-    for key in address[:-1]:
-        if isinstance(tree, list):
-            tree = {channel["name"]: channel for channel in tree}
-        tree = tree.get(key) or {}
-    return tree if isinstance(tree, dict) and address[-1] in tree else None
-
-
-def _apart_from(settings: Mapping[str, Any], key: str, lists: list[list[str]]) -> str:
-    """Equal for two arms whose section differs only in the keys that are listed."""
-    text = json.dumps({key: settings.get(key)})
-    if swept := [address for address in lists if address[0] == key]:
-        section = json.loads(text)
-        for address in swept:
-            (_holder(section, address) or {})[address[-1]] = None
-        text = json.dumps(section)
-    return text
-
-
-def _values(arms: Sequence["Arm"], axis: str) -> list[Any] | None:
-    """The list that gives each arm its label and its value, if there is one."""
-    address = axis.split(".")
-    if address[-1] in ("kind", "splits", "channels"):
-        return None
-    found = {
-        (arm.axes[axis], json.dumps(holder[address[-1]]))
-        for arm in arms
-        if (holder := _holder(arm.settings, address))
-    }
-    values: dict[str, Any] = dict.fromkeys(arm.axes[axis] for arm in arms)
-    if sorted(label for label, _ in found) != sorted(values):
-        return None
-    for label, text in found:
-        value = json.loads(text)
-        if type(value) in (int, float) and re.fullmatch(r"[\d.eE+-]+", label):
-            if float(label) != value:
-                return None
-            # YAML writes only plain numbers back as they were spelled.
-            plain = [n for n in (int(value), value) if str(n) == label and "e" not in label]
-            values[label] = plain[0] if plain else label
-        elif flow(as_text(value, axis)) == label and not isinstance(value, dict):
-            values[label] = value
-        else:
-            return None
-    return list(values.values())
+def _unquoted(value: Any) -> Any:
+    """Turn text back into a number wherever YAML would then spell it the same."""
+    if isinstance(value, dict):
+        return {key: _unquoted(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_unquoted(part) for part in value]
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
+        number = float(value) if "." in value else int(value)
+        return number if str(number) == value else value
+    return value

@@ -4,20 +4,22 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, product
+from pathlib import Path
 from typing import Any
 
-from softbow.config.arm import Arm
-from softbow.config.arm import Sweep as Sweep
+from softbow.config.arm import Arm, Sweep
 from softbow.config.assignments import Assignment, Source, flatten, in_order
 from softbow.config.axes import Axis, arm_name, check_rivals, choose_labels, pin, read_axes
-from softbow.config.document import document_of
 from softbow.config.reading import as_text, read_value, read_yaml
 from softbow.config.resolving import Resolver
-from softbow.config.schema import SWEEP_KEYS, Report, SweepKeys, is_null, validated
+from softbow.config.schema import SWEEP_KEYS, Report, SweepKeys
 from softbow.config.shipped import find_config
+from softbow.core import plugins
 from softbow.core.errors import InputError
-from softbow.core.section import suggestion
+from softbow.core.section import is_null, validated
+from softbow.core.text import suggestion
 
 PathLike = str | os.PathLike[str]
 
@@ -32,6 +34,7 @@ def load_config(
 
     `overrides` maps dotted keys to values, or lists the `KEY=VALUE` texts of `--set`.
     """
+    plugins.refresh()
     if isinstance(config, Mapping):
         file, title, tree = None, "softbow", as_text(config, "config")
         base = Source("config", os.getcwd(), "base")
@@ -47,7 +50,18 @@ def load_config(
     changes = _read_overrides(overrides, setting.name)
     if data is not None:
         changes["dataset.path"] = as_text(data, "--data")
+    return build_sweep(tree, base, changes, setting, title, file)
 
+
+def build_sweep(
+    tree: dict[str, Any],
+    base: Source,
+    changes: dict[str, Any],
+    setting: Source,
+    title: str = "softbow",
+    file: Path | None = None,
+) -> Sweep:
+    """Make the arms of a config's `tree`, which is from `base`, with `changes` from `setting`."""
     whole, late = _take_sweep_keys(tree, base), _take_sweep_keys(changes, setting)
     written = read_axes(whole.get("sweep"), base)
     axes = {} if is_null(late.get("sweep", {})) else dict(written)
@@ -87,13 +101,13 @@ def load_config(
         arms.append(resolver.arm(name, labels, assignments, published.get(name)))
     resolver.refuse_unused(narrowed=any(axes.get(name) != written[name] for name in written))
 
-    title = report.title or title
     rows, columns = (axis if axis in axes else None for axis in (report.rows, report.columns))
-    shown = report.settings() | {"title": title, "rows": rows, "columns": columns}
-    listed = [name for name, axis in axes.items() if axis.listed]
-    document = document_of(arms, listed, keys.settings() | {"report": shown})
-    disk = int(keys.signature_disk)
-    return Sweep(title, arms, list(axes), rows, columns, report.metric, disk, document, file)
+    shown = {"title": report.title or title, "rows": rows, "columns": columns}
+    settings = arms[0].settings
+    with suppress(InputError):  # A config may be whole only with the labels of its sweep.
+        if len(arms) > 1:
+            settings = resolver.arm("default", {}, [*first, *last], None).settings
+    return Sweep(arms, axes, report.model_copy(update=shown), keys, settings, file)
 
 
 def _read_overrides(given: Mapping[str, Any] | Sequence[str] | None, place: str) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
 from softbow.core.section import Section
 
 Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -32,7 +32,7 @@ def read_yaml(path: str | os.PathLike[str], *, typed: bool = False) -> Any:
         with open(path, "rb") as file:
             content = file.read(_limit("SOFTBOW_MAX_YAML_BYTES") + 1)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
+        raise InputError(f"{path}: cannot be read: {reason(error)}.") from None
     _hold(str(path), "SOFTBOW_MAX_YAML_BYTES", len(content))
     return _parse(content, str(path), typed)
 
@@ -125,8 +125,8 @@ def _measure(content: bytes, place: str) -> None:
 
 
 def _build(node: yaml.Node, place: str, types: yaml.SafeLoader | None) -> Any:
-    def refuse(at: yaml.Node, reason: str) -> InputError:
-        return InputError(f"{place}: line {at.start_mark.line + 1}: {reason}")
+    def refuse(at: yaml.Node, cause: str) -> InputError:
+        return InputError(f"{place}: line {at.start_mark.line + 1}: {cause}")
 
     if node.tag not in yaml.SafeLoader.yaml_constructors and node.tag != f"{TAG}value":
         raise refuse(node, f"the tag {node.tag.replace(TAG, '!!')} is not read. Remove it.")

@@ -7,21 +7,14 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from softbow.coding.base import Aggregating
 from softbow.config.arm import Arm, Channel
-from softbow.config.assignments import Address, Assignment, takers
+from softbow.config.assignments import Address, Assignment, kinds_with
 from softbow.config.conflicts import conflict
-from softbow.config.schema import (
-    CHANNEL_SECTIONS,
-    FAMILIES,
-    RIVALS,
-    ArmKeys,
-    ChannelKeys,
-    is_null,
-    validated,
-)
+from softbow.config.schema import CHANNEL_SECTIONS, FAMILIES, RIVALS, ArmKeys, ChannelKeys
 from softbow.core.errors import InputError
-from softbow.core.section import Section, kind_of, suggestion
+from softbow.core.registry import kind_of
+from softbow.core.section import Section, is_null, validated
+from softbow.core.text import suggestion
 from softbow.pooling.operators import Average
 
 Assignments = tuple[Assignment, ...]
@@ -85,7 +78,7 @@ class Resolver:
                     if changes := _changes(settings[key], self.settings(section), own[key]):
                         entry[key] = changes
                 settings.setdefault("channels", []).append(entry)
-            kernel = keys.kernel or getattr(classifier, "kernel", "linear")
+            kernel = keys.kernel or classifier.default_kernel()
             channel = Channel(channel_name, **sections, kernel=kernel, only=keys.only)
             if reason := conflict(channel, classifier, own_kernel=keys.kernel is not None):
                 where = [self.place, *[f'arm "{name}"'] * bool(axes)]
@@ -116,7 +109,7 @@ class Resolver:
             key: self.section(key, given[key], defaults.get(key, ()), runs) for key in given
         }
         pooling = sections["pooling"]
-        if isinstance(coding, Aggregating) and pooling.suits_moments:
+        if coding.aggregates and pooling.yields_to_aggregation and sections["codebook"].has_words:
             sections["pooling"] = Average(**{key: v for key, v in pooling if key != "kind"})
         return sections
 
@@ -131,18 +124,21 @@ class Resolver:
         family, last = FAMILIES[name], self._latest(assignments)
         values = {} if "kind" in last and "kind" in dict(defaults) else dict(defaults)
         method = family.method(values | {key: one.value for key, one in last.items()})
-        types, kind_was_set = _types(method), "kind" in last and last["kind"].source.role == "set"
+        types, kind_was_set = (
+            method.key_types(),
+            "kind" in last and last["kind"].source.role == "set",
+        )
         for key, one in list(last.items()):
             # A key of another type means something else, as `sigma` does for soft and llc.
-            if key not in types or (one.owner and _types(one.owner)[key] != types[key]):
+            if key not in types or (one.owner and one.owner.key_types()[key] != types[key]):
                 del last[key]
                 inherited = one.owner or (kind_was_set and one.source.role != "set")
                 if not inherited:
-                    reason = f"unknown key for kind {kind_of(method)}. {takers(family, key)}"
+                    reason = f"unknown key for kind {kind_of(method)}. {kinds_with(family, key)}"
                     self.passed_over.setdefault(one, reason)
         self.used.update(one for one in last.values() if runs or one.source.role != "set")
         rivals = [one for key, one in last.items() if key in RIVALS and not is_null(one.value)]
-        if len(rivals) == 2 and not _side_by_side(*rivals):
+        if len(rivals) == 2 and not method.plugin and not _side_by_side(*rivals):
             del last[rivals[0].address[-1]]
         values |= {key: one.value for key, one in last.items()}
         for key in getattr(method, "paths", ()):
@@ -171,11 +167,6 @@ class Resolver:
         return last
 
 
-@cache
-def _types(method: type[Section]) -> dict[str, Any]:
-    return {field.alias or name: field.annotation for name, field in method.model_fields.items()}
-
-
 def _side_by_side(first: Assignment, second: Assignment) -> bool:
     """Whether neither overrides the other."""
     same_level = first.dots == second.dots and first.address[:-1] == second.address[:-1]
@@ -192,6 +183,8 @@ def _changes(shared: dict[str, Any], section: dict[str, Any], own: Assignments) 
 
 def _absolute(one: Assignment) -> str:
     path: str = one.value
+    if one.source.folder is None:
+        return path
     if "\0" in path:
         raise InputError(f"{one.place}: has a null character. Put backslashes in single quotes.")
     # A folder that really has a $ in its name is taken as it is.

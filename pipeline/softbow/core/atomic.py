@@ -1,71 +1,75 @@
-"""Zarr groups outside the store, which appear whole and replace only softbow's own."""
+"""Writing a file or a folder so that it appears whole or not at all."""
 
-import json
+import errno
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from softbow.core.errors import InputError, RunError, refuse_url
+from softbow.core.errors import InputError, Unwritable, reason
 
-IGNORED = {"zarr.json", ".DS_Store"}
+UNFINISHED = ".unfinished-"
 
 
-def check_writable(path: Path) -> None:
-    """Refuse a path at which nothing can be created. Nothing is."""
-    refuse_url("--out", path)
-    nearest = next(folder for folder in path.resolve().parents if folder.exists())
+def temporary_name(path: Path) -> Path:
+    """Return an unused, hidden name in the same folder as `path`."""
+    return path.with_name(UNFINISHED + os.urandom(8).hex())
+
+
+@contextmanager
+def atomic_write(path: Path, *, store: Path | None = None) -> Iterator[Path]:
+    """Yield a name at which to create a file or a folder, and then rename that to `path`.
+
+    If the block fails, `path` stays as it was. An earlier folder is replaced, except in a `store`,
+    where the first writer of an entry wins.
+    """
+    path = path if store else Path(os.path.realpath(path))
+    new, old = temporary_name(path), temporary_name(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield new
+        if not store and new.is_dir() and path.is_dir():
+            path.rename(old)
+        new.replace(path)
+    except OSError as error:
+        if not (store and error.errno in (errno.ENOTEMPTY, errno.EEXIST)):
+            raise unwritable(error, store or path, store=bool(store)) from error
+    finally:
+        if os.path.lexists(old) and not os.path.lexists(path):
+            old.rename(path)
+        with suppress(OSError):
+            new.unlink()
+        for folder in (new, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def unwritable(error: OSError, path: Path, *, store: bool) -> Unwritable:
+    """Make the error for a store, or an output, that cannot be written."""
+    what, flag = (f"to the store {path}", "--store") if store else (path, "--out")
+    return Unwritable(
+        f"Cannot write {what}: {reason(error)}. "
+        f"Fix that or choose another {flag}, and run again: finished work is kept."
+    )
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse an output folder in which nothing could be created. It need not exist yet."""
+    refuse_url("--out", folder)
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not os.path.isdir(nearest):
+        raise InputError(f"--out: {nearest} is not a folder. Choose another --out.")
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(
-            f"--out: cannot write in {nearest}: {error.strerror}. Choose another --out."
+            f"--out: cannot write in {nearest}: {reason(error)}. Choose another --out."
         ) from error
 
 
-def check_replaceable(path: Path, members: Callable[[dict[str, Any]], Collection[str]]) -> None:
-    """Refuse a place that cannot be written, or that holds more than a group which we wrote.
-
-    `members` names the arrays that belong in the group, given its attributes. It may raise
-    KeyError for a group of another kind.
-    """
-    check_writable(path)
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
-    try:
-        ours = members(json.loads((path / "zarr.json").read_bytes())["attributes"])
-        foreign = [entry for entry in path.iterdir() if entry.name not in {*ours, *IGNORED}]
-    except (OSError, ValueError, KeyError, TypeError):
-        foreign = [path]
-    if foreign:
-        raise InputError(
-            f"--out: softbow does not know {min(foreign)} as its own, and would replace it. "
-            "Move it, or choose another --out."
-        )
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a new folder beside `path`, which takes its place if the block succeeds."""
-    path = path.resolve()
-    new, old = (path.with_name(f".softbow-{os.urandom(8).hex()}.tmp") for _ in range(2))
-    try:
-        new.mkdir(parents=True)
-        yield new
-        try:
-            if path.exists():
-                path.rename(old)
-            new.rename(path)
-        finally:
-            if old.exists() and not path.exists():
-                old.rename(path)
-            shutil.rmtree(old, ignore_errors=True)
-    except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror or error}. Fix that or choose another --out."
-        ) from error
-    finally:
-        shutil.rmtree(new, ignore_errors=True)
+def refuse_url(flag: str, path: str | os.PathLike[str]) -> None:
+    """Refuse a URL, even after `Path` has folded its two slashes into one."""
+    if re.match(r"[a-z][a-z0-9+]+:(/|$)", os.fspath(path)):
+        raise InputError(f"{flag}: {path} looks like a URL. Give a path on a file system.")

@@ -26,7 +26,7 @@ class Item(NamedTuple):
     """The index along the first axis, when `path` is a Zarr array of many items."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
     """Sorted indices of the items that fit a classifier, tune it, and score it."""
 

@@ -1,4 +1,4 @@
-"""The numba decorator for every kernel, with a cache that many machines can share."""
+"""The numba decorator for every compiled function, with a cache that many machines can share."""
 
 import os
 import sys

@@ -16,28 +16,36 @@ State = dict[str, Array]
 
 
 class Learner(Protocol):
-    def step_count(self) -> int: ...
+    """A method that learns a state, which is a dict of arrays, in a fixed number of steps."""
+
+    def step_count(self) -> int:
+        """Return how many times `statistics` and `update` are called."""
 
     def start_count(self) -> int:
-        """How many descriptors `start` would like."""
+        """Return how many descriptors `start` should be given."""
 
-    def start(self, values: FloatArray, rng: np.random.Generator) -> State: ...
+    def start(self, values: FloatArray, rng: np.random.Generator) -> State:
+        """Make the first state from some (n, d) descriptors."""
 
-    def statistics(self, state: State, shard: FloatArray, step: int) -> State: ...
+    def statistics(self, state: State, shard: FloatArray, step: int) -> State:
+        """Reduce one (n, d) shard to the sums that `update` needs."""
 
-    def update(self, state: State, statistics: Sequence[State], step: int) -> State: ...
+    def update(self, state: State, statistics: Sequence[State], step: int) -> State:
+        """Make the next state from the statistics of all shards."""
 
 
 def start_rows(learner: Learner, shard: FloatArray, total: int) -> FloatArray:
-    """A shard's share of the descriptors that a learner starts from. Shards are shuffled."""
+    """Take a shard's share of the descriptors that a learner starts from. Shards are shuffled."""
     return shard[: -(-learner.start_count() * len(shard) // total)].copy()
 
 
 def start(learner: Learner, seed: int, *rows: FloatArray) -> State:
+    """Make a learner's first state from the `start_rows` of all shards."""
     return learner.start(np.concatenate(rows), stream(seed, "start"))
 
 
 def learn(learner: Learner, shards: Sequence[FloatArray], seed: int) -> State:
+    """Run all of a learner's steps in this process."""
     total = sum(map(len, shards))
     state = start(learner, seed, *(start_rows(learner, shard, total) for shard in shards))
     for step in range(learner.step_count()):
@@ -47,6 +55,7 @@ def learn(learner: Learner, shards: Sequence[FloatArray], seed: int) -> State:
 
 
 def summed(statistics: Sequence[State], name: str) -> FloatArray:
+    """Add up one statistic over the shards, in their order and in float64."""
     total = np.zeros(statistics[0][name].shape)
     for part in statistics:
         total += part[name]
@@ -54,5 +63,5 @@ def summed(statistics: Sequence[State], name: str) -> FloatArray:
 
 
 def batch(shard: FloatArray, step: int, parts: int) -> FloatArray:
-    """The part of a shard whose turn it is."""
+    """Cut a shard into `parts`, and return the one that this step uses."""
     return np.array_split(shard, parts)[step % parts]

@@ -10,19 +10,24 @@ from pydantic import BeforeValidator, Field
 from softbow.core.arrays import BoolArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
-from softbow.core.section import one_of
 from softbow.datasets.files import TABLES, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
-from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol, with_kind
+from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol
 
 LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
 
 
 class Dataset(Reading):
-    """Where the items are, how to read them and how to split them."""
+    """Where the items are, how to read them and how to split them.
+
+    Each layout on disk is a subclass that defines `scan`.
+    """
 
     paths: ClassVar[tuple[str, ...]] = ("path",)
+    """The keys whose values are paths, which the config makes absolute."""
+    holds_descriptors: ClassVar[bool] = False
+    """Whether items are always precomputed descriptors, and never images."""
 
     kind: str
     path: str = Field(min_length=1, description="The dataset's folder, table or Zarr array.")
@@ -35,29 +40,31 @@ class Dataset(Reading):
     on_error: Literal["skip", "fail"] = Field(
         "skip", description="Whether an unreadable item is skipped and reported, or ends the run."
     )
-    splits: Annotated[
-        PerClass | KFold | Given | None, one_of(*SPLITS), BeforeValidator(with_kind)
-    ] = Field(None, description="By default, the data's own split if it has one, or else 5 folds.")
+    splits: Annotated[PerClass | KFold | Given | None, BeforeValidator(SPLITS.build)] = Field(
+        None, description="By default, the data's own split if it has one, or else 5 folds."
+    )
 
     @property
     def title(self) -> str:
         return self.name or os.path.basename(os.path.abspath(self.path))
 
     def scan(self) -> Listing:
-        """List the items of every class. Each kind has its own way."""
+        """List the items of every class."""
         raise NotImplementedError
 
     def listing(self) -> Listing:
+        """List the items of the wanted classes. No file is read."""
         if not os.path.exists(self.path):
             raise InputError(f"dataset.path: {self.path} does not exist. Check the path.")
         listing = self.scan()
         return listing.of_classes(self.classes) if self.classes else listing
 
     def reader(self, *, arrays: bool = False) -> Reader:
+        """Make the reader of this dataset's images, or with `arrays` of its descriptors."""
         return Reader(arrays=arrays, **{key: getattr(self, key) for key in Reading.model_fields})
 
     def protocol(self, listing: Listing) -> Protocol:
-        """`splits`, with its default resolved."""
+        """Return `splits`, or else the default for this listing."""
         return self.splits or (Given() if listing.given else KFold())
 
     def make_splits(

@@ -11,7 +11,7 @@ import numpy as np
 from skimage import data
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.atomic import replacing
+from softbow.core.atomic import atomic_write
 from softbow.core.seeds import stream
 
 PICTURES = {
@@ -37,7 +37,7 @@ def write_images(folder: Path) -> None:
     """Write `train/<class>` and `test/<class>`. Earlier ones stay, so that the store is reused."""
     if folder.exists():
         return
-    with replacing(folder) as new:
+    with atomic_write(folder) as new:
         for label, picture in PICTURES.items():
             for part, count in COUNTS.items():
                 (new / part / label).mkdir(parents=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
 
 IMAGES = frozenset({
     ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm",
@@ -43,7 +43,7 @@ def read_text(path: str) -> str:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8).") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
+        raise InputError(f"{path}: {reason(error)}. Check the path.") from None
 
 
 def read_lines(path: str) -> list[tuple[int, str]]:
@@ -81,7 +81,7 @@ def _walk(
         with os.scandir(folder) as scan:
             entries = [entry for entry in scan if entry.name[0] != "."]
     except OSError as error:
-        raise InputError(f"{folder}: {error.strerror}. Give a folder that can be read.") from None
+        raise InputError(f"{folder}: {reason(error)}. Give a folder that can be read.") from None
     if prefix and {"run.json", "config.yaml"} <= {entry.name for entry in entries}:
         return  # The plots of an earlier run are not a class.
     parent = os.path.join(trail[-1], "")

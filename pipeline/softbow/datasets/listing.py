@@ -10,7 +10,7 @@ import numpy as np
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part, Split
-from softbow.core.section import suggestion
+from softbow.core.text import suggestion
 from softbow.datasets.files import File
 from softbow.datasets.readers.reader import Reader
 
@@ -27,6 +27,8 @@ def no_result_files(test: IntArray, decisions: FloatArray) -> dict[str, str]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Listing:
+    """A dataset's items, in a fixed order. Everything else refers to an item by its index here."""
+
     name: str
     items: list[Item]
     classes: list[str]
@@ -79,6 +81,16 @@ class Listing:
         truth = np.zeros((len(self.items), len(self.classes)), bool)
         truth[rows, columns] = True
         return truth
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [item.name for item in self.items]
+
+    @cached_property
+    def groups(self) -> IntArray:
+        """A number for each item's group, or 0 if it has none."""
+        numbers: dict[str | None, int] = {None: 0}
+        return np.array([numbers.setdefault(item.group, len(numbers)) for item in self.items])
 
     @cached_property
     def labelled(self) -> BoolArray:

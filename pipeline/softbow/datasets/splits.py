@@ -9,10 +9,12 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from softbow.core.arrays import BoolArray, IntArray
-from softbow.core.errors import InputError, TooManyFolds
+from softbow.core.errors import InputError
 from softbow.core.items import Split
+from softbow.core.registry import Registry
 from softbow.core.section import Section, refuse
 from softbow.core.seeds import hashes
+from softbow.core.text import counted
 from softbow.datasets.files import read_lines
 from softbow.datasets.folds import fold_numbers, places, unit_names
 from softbow.datasets.listing import Listing
@@ -20,7 +22,23 @@ from softbow.datasets.listing import Listing
 NOTHING = np.empty(0, np.intp)
 
 
+class TooManyFolds(InputError):
+    """The items can be split, but into no more than `folds` folds."""
+
+    def __init__(self, asked: int, cause: str, fix: str, folds: int) -> None:
+        super().__init__(f"dataset.splits.folds is {asked}, but {cause}. {fix}")
+        self.cause, self.folds = cause, folds
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return InputError, (str(self),)
+
+
 class Protocol(Section):
+    """A way to split a dataset: the `dataset.splits` section of a config."""
+
+    has_test_part: ClassVar[bool] = False
+    """Whether the data sets test items aside, which a trained model then does not learn from."""
+
     def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
         """Divide the items that are `usable`: readable and labelled."""
         raise NotImplementedError
@@ -102,6 +120,7 @@ class Given(Protocol):
     """The data's own splits, or one split from files that list an item on each line."""
 
     paths: ClassVar[tuple[str, ...]] = ("train", "val", "test")
+    has_test_part: ClassVar[bool] = True
 
     kind: Literal["given"] = "given"
     train: str | None = Field(None, description="A file that lists the training items.")
@@ -137,9 +156,6 @@ class Given(Protocol):
         return Split(*(_read_list(path, known, listing) if path else NOTHING for path in lists))
 
 
-SPLITS = (PerClass, KFold, Given)
-
-
 def with_kind(given: Any) -> Any:
     """Let the keys of a mapping that names no kind say which is meant."""
     if not isinstance(given, Mapping) or "kind" in given:
@@ -148,6 +164,9 @@ def with_kind(given: Any) -> Any:
     if "val" in given or any(not size.lstrip("-").replace(".", "").isdigit() for size in sizes):
         return {"kind": "given", **given}
     return {"kind": "per_class" if sizes or "repeats" in given else "kfold", **given}
+
+
+SPLITS = Registry(PerClass, KFold, Given, infer=with_kind)
 
 
 def _read_list(path: str, known: Mapping[str, list[int]], listing: Listing) -> IntArray:
@@ -194,4 +213,4 @@ def _smallest_class(listing: Listing, usable: BoolArray) -> tuple[str, int]:
 
 
 def _count(listing: Listing, count: int) -> str:
-    return f"{count} {'array' if listing.reader.arrays else 'image'}{'s' * (count != 1)}"
+    return counted(count, "array" if listing.reader.arrays else "image")

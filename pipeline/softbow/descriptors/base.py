@@ -1,36 +1,112 @@
-"""What every descriptor provides."""
+"""The base class of descriptors."""
 
-from abc import abstractmethod
-from typing import ClassVar
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.items import DescriptorSet
 from softbow.core.section import Section
 
 
 class Descriptor(Section):
-    """Turns an image into local descriptors."""
+    """A way to turn an image into local descriptors.
+
+    A plug-in defines `descriptors`. The built-in kinds define `describe`, and store bytes.
+
+    Attributes
+    ----------
+    dtype : type
+        The type in which values are stored. `np.float16` halves the disk that they take.
+    dimensions : int or None
+        The length of one descriptor. With None, it is measured on a few of the images.
+    batch_size : int
+        The most images that `describe_batch` is given at a time.
+    """
 
     kind: str
     max_count: PositiveInt = Field(
         1_000_000, description="An image that would give more descriptors is skipped."
     )
 
-    version: ClassVar[int] = 1
-    """Raise it when the values change, so that stored ones are not reused."""
-    uses_color: ClassVar[bool] = False
+    dtype: ClassVar[type] = np.float32
+    dimensions: ClassVar[int | None] = None
+    batch_size: ClassVar[int] = 1
 
-    @property
-    @abstractmethod
-    def dimensions(self) -> int:
-        """The length of one descriptor."""
+    def descriptors(self, image: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Compute the local descriptors of one image.
 
-    @abstractmethod
-    def count(self, width: int, height: int) -> int:
-        """How many descriptors an image of this size gives: exactly on a grid, else about."""
+        Parameters
+        ----------
+        image : float32 array of shape (h, w) or (h, w, 3)
+            Grey or RGB pixels from 0 to 1. One dataset may have images of both sorts.
 
-    @abstractmethod
+        Returns
+        -------
+        values : array of shape (n, d)
+            `d` is the same for every image. A row of zeros marks a flat patch.
+        xy : array of shape (n, 2)
+            The center of each patch in pixels, from the top left corner.
+        """
+        raise NotImplementedError("define descriptors(self, image)")
+
+    def load_resource(self) -> Any:
+        """Load what is too slow to load for each image, such as a network's weights.
+
+        Returns
+        -------
+        object
+            What `resource()` gives from then on. Each process calls this once.
+        """
+        return None
+
+    def external_content(self) -> Any:
+        """Identify what the values depend on besides the keys and the code.
+
+        Returns
+        -------
+        JSON value, array or None
+            Such as the hash of a file of weights. It becomes part of the store's keys.
+        """
+        return None
+
+    def resource(self) -> Any:
+        """Return what `load_resource` gave in this process."""
+        return _resource(self.shared_pass(), repr(self.external_content()))
+
+    def shared_pass(self) -> "Descriptor":
+        """Return the descriptor whose `describe_batch` computes this one.
+
+        Descriptors that return equal ones, such as two layers of a network, are computed together.
+        """
+        return self
+
+    def expected_count(self, width: int, height: int) -> int | None:
+        """Say how many descriptors an image of this size gives, or None if that is not known."""
+        return None
+
+    def describe_batch(
+        self, images: Sequence[FloatArray], outputs: Sequence["Descriptor"]
+    ) -> list[list[DescriptorSet]]:
+        """Describe each image with each of `outputs`, whose `shared_pass` is this descriptor."""
+        return [[output.describe(image) for output in outputs] for image in images]
+
     def describe(self, image: FloatArray) -> DescriptorSet:
-        """Describe a float32 image in [0, 1], grey (h, w) or RGB (h, w, 3), as uint8 values."""
+        """Describe an image as `descriptors` does, in the form that the store keeps."""
+        with plugins.calling(self):
+            values, xy = self.descriptors(image.copy())
+            if not len(values):
+                values, xy = np.empty((0, 0)), np.empty((0, 2))
+            shape = (len(values), np.shape(values)[-1])
+            values = plugins.checked(values, "descriptors", shape, self.dtype)
+            xy = plugins.checked(xy, "positions", (len(values), 2))
+        return DescriptorSet(values, np.pad(xy, ((0, 0), (0, 1))), (image.shape[1], len(image)))
+
+
+@lru_cache(maxsize=4)
+def _resource(descriptor: Descriptor, content: str) -> Any:
+    return descriptor.load_resource()

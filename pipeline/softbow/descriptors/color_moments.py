@@ -24,11 +24,7 @@ class ColorMoments(Grid):
 
     kind: Literal["color_moments"] = "color_moments"
 
-    uses_color: ClassVar[bool] = True
-
-    @property
-    def dimensions(self) -> int:
-        return 96
+    dimensions: ClassVar[int] = 96
 
     def describe(self, image: FloatArray) -> DescriptorSet:
         import cv2

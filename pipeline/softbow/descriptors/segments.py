@@ -34,13 +34,10 @@ class Segments(Descriptor):
 
     kind: Literal["segments"] = "segments"
 
-    uses_color: ClassVar[bool] = True
+    dtype: ClassVar[type] = np.uint8
+    dimensions: ClassVar[int] = DIRECTIONS + 2 * (DIRECTIONS + (DIRECTIONS + 1) + 3 * COLOR_BINS)
 
-    @property
-    def dimensions(self) -> int:
-        return DIRECTIONS + 2 * (DIRECTIONS + (DIRECTIONS + 1) + 3 * COLOR_BINS)
-
-    def count(self, width: int, height: int) -> int:
+    def expected_count(self, width: int, height: int) -> int:
         return sum(w * h for w, h in _sizes(width, height)) // PIXELS_PER_PAIR
 
     def describe(self, image: FloatArray) -> DescriptorSet:

@@ -34,6 +34,8 @@ class Grid(Descriptor):
     patch: Sizes = Field(16, description="The side of a patch in pixels, or one for each scale.")
     step: Sizes = Field(8, description="The distance between patches, or one for each scale.")
 
+    dtype: ClassVar[type] = np.uint8
+
     @model_validator(mode="after")
     def _check_scales(self) -> Self:
         patches, steps = _each(self.patch), _each(self.step)
@@ -48,7 +50,7 @@ class Grid(Descriptor):
         patches, steps = _each(self.patch), _each(self.step)
         return list(zip(patches, steps * (len(patches) // len(steps)), strict=True))
 
-    def count(self, width: int, height: int) -> int:
+    def expected_count(self, width: int, height: int) -> int:
         return sum(
             max((width - patch) // step + 1, 0) * max((height - patch) // step + 1, 0)
             for patch, step in self.scales()
@@ -89,12 +91,10 @@ class DenseSift(Grid):
         0.01, description="Descriptors of patches with less contrast fade toward zero."
     )
 
-    @property
-    def dimensions(self) -> int:
-        return 128
+    dimensions: ClassVar[int] = 128
 
-    def count(self, width: int, height: int) -> int:
-        return super().count(width, height) if self.detector == "grid" else self.points
+    def expected_count(self, width: int, height: int) -> int:
+        return super().expected_count(width, height) if self.detector == "grid" else self.points
 
     def planes(self, image: FloatArray) -> list[FloatArray]:
         return [grey(image)]
@@ -129,11 +129,7 @@ class OpponentSift(DenseSift):
 
     kind: Literal["opponent_sift"] = "opponent_sift"  # type: ignore[assignment]
 
-    uses_color: ClassVar[bool] = True
-
-    @property
-    def dimensions(self) -> int:
-        return 384
+    dimensions: ClassVar[int] = 384
 
     def planes(self, image: FloatArray) -> list[FloatArray]:
         rgb = image if image.ndim == 3 else np.dstack([image] * 3)

@@ -1,7 +1,7 @@
 """What happens to descriptors between the store and the codebook."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy import float32
@@ -26,6 +26,9 @@ class Transform(Section):
     scale: PositiveFloat = Field(
         1.0, description="Multiply by this. Sigma, beta and lambda are in the resulting units."
     )
+
+    version: ClassVar[int] = 1
+    """Covers `Projection` too."""
 
     @model_validator(mode="after")
     def _check_scale(self) -> Self:

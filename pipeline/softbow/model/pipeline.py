@@ -1,58 +1,77 @@
-"""What an arm has learned, and the per-item code that sweeps, models and the estimator share."""
+"""The path from one item to its decision values, which sweeps, models and the estimator share."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.kernels import KERNELS, KernelName
-from softbow.classifiers.linear import decisions
+from softbow.classifiers.base import Classifier, Parameters
 from softbow.codebooks.codebook import Codebook
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet
 from softbow.core.learning import State
-from softbow.datasets import Reader
+from softbow.core.section import Section
+from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
-from softbow.model.encoder import Encoder, signatures
+from softbow.model.encoder import Encoder
+
+Content = Any
+"""What a reader gives: an image as a float array, or a precomputed DescriptorSet."""
 
 
-@dataclass(frozen=True)
-class Extractor:
-    """From what a reader gives to the descriptors that the store keeps."""
+class Extractor(NamedTuple):
+    """A descriptor, with the form that all of a dataset's descriptors must have."""
 
     descriptor: Descriptor
     dimensions: int
     positioned: bool
-    """Whether descriptors have positions. Only those computed elsewhere may lack them."""
+    """Whether descriptors have positions. Only precomputed ones may lack them."""
 
-    def extract(self, content: FloatArray | DescriptorSet) -> DescriptorSet:
-        """Raise InputError, with the reason alone, for an item that does not fit."""
-        if not isinstance(content, DescriptorSet):
-            self._check_count(self.descriptor.count(content.shape[1], content.shape[0]))
-            return self.descriptor.describe(content)
-        count, dimensions = content.values.shape
-        self._check_count(count)
-        if dimensions != self.dimensions:
-            raise InputError(f"its descriptors have {dimensions} values, not {self.dimensions}")
-        if self.positioned and content.frames is None:
-            raise InputError("its descriptors have no positions, unlike those of the other items")
-        return content
-
-    def _check_count(self, count: int) -> None:
-        if count > self.descriptor.max_count:
+    def check(self, content: Content) -> None:
+        """Raise InputError, with the reason alone, for an item that cannot be used."""
+        descriptor = self.descriptor.shared_pass()
+        if isinstance(content, DescriptorSet):
+            count, dimensions = content.values.shape
+            if dimensions != self.dimensions:
+                raise InputError(f"its descriptors have {dimensions} values, not {self.dimensions}")
+            if self.positioned and content.frames is None:
+                raise InputError("its descriptors have no positions, unlike the other items'")
+        else:
+            count = descriptor.expected_count(content.shape[1], content.shape[0]) or 0
+        if count > descriptor.max_count:
             raise InputError(
-                f"it gives {count:,} descriptors, more than {self.descriptor.max_count:,}. "
+                f"it gives {count:,} descriptors, more than {descriptor.max_count:,}. "
                 "Set dataset.max_side, or raise descriptor.max_count"
             )
+
+    def conformed(self, found: DescriptorSet) -> DescriptorSet:
+        """Hold a plug-in's descriptors to the length that they had on the first images."""
+        if len(found.values) and (length := found.values.shape[1]) != self.dimensions:
+            with plugins.calling(self.descriptor):
+                raise RunError(
+                    f"its descriptors have {length} values here, {self.dimensions} elsewhere"
+                )
+        return replace(found, values=found.values.reshape(len(found.values), self.dimensions))
+
+
+def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[list[DescriptorSet]]:
+    """Describe each checked item with each extractor. The extractors must share a pass."""
+    if all(isinstance(content, DescriptorSet) for content in contents):
+        return [[content] * len(extractors) for content in contents]
+    outputs = [extractor.descriptor for extractor in extractors]
+    described = outputs[0].shared_pass().describe_batch(contents, outputs)
+    return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A transform and a codebook, as learned."""
+    """A transform with its learned principal axes, and the state of a codebook if there is one."""
 
     transform: Transform
     projection: State | None
@@ -63,14 +82,19 @@ class Vocabulary:
         return Codebook(self.state)
 
     def transformed(self, found: DescriptorSet) -> FloatArray:
+        """Apply the transform to stored descriptors, giving (n, d) float32."""
         return self.transform.apply(found.values, found.unit, found.positions(), self.projection)
 
     def signatures(self, found: DescriptorSet, encoders: Sequence[Encoder]) -> list[FloatArray]:
-        return signatures(self.transformed(found), found.positions(), self.codebook, encoders)
+        """Compute an item's (parts, width) signature under each encoder."""
+        values, positions = self.transformed(found), found.positions()
+        positions = np.zeros((len(values), 2), np.float32) if positions is None else positions
+        return encoders[0].signatures(encoders, values, positions, self.state and self.codebook)
 
 
-@dataclass(frozen=True)
-class FittedChannel:
+class FittedChannel(NamedTuple):
+    """One way from an item to a signature, with all that was learned for it."""
+
     name: str
     extractor: Extractor
     vocabulary: Vocabulary
@@ -79,60 +103,58 @@ class FittedChannel:
 
 
 @dataclass(frozen=True)
-class Support:
-    """One nonlinear kernel of a machine, over columns `first` onward of the whole signature."""
-
-    kernel: KernelName
-    width: float
-    first: int
-    signatures: FloatArray
-    """(support items, columns)."""
-    dual: FloatArray
-    """(support items, classes), with the kernel's weight multiplied in."""
-
-    def decisions(self, signatures: FloatArray) -> FloatArray:
-        kernel = KERNELS[self.kernel]
-        columns = signatures[:, self.first : self.first + self.signatures.shape[1]]
-        return kernel.finish(kernel.sums(columns, self.signatures), self.width) @ self.dual
-
-
-@dataclass(frozen=True)
 class FittedPipeline:
-    """All that is needed to go from a new item to its signature and decisions."""
+    """All that is needed to go from a new item to its signature and its decision values."""
 
     settings: dict[str, Any]
-    """The arm's whole config, with every default. It is a record, and is never read back."""
+    """The whole config, with every default. It is a record, and is never read back."""
     reader: Reader
     channels: list[FittedChannel]
     classes: list[str]
     multilabel: bool
-    coefficients: FloatArray | None
-    """(dimensions + 1, classes): every linear kernel at once, and the biases in the last row.
-    None under `classifier: none`."""
-    supports: list[Support]
+    classifier: Classifier
+    parameters: Parameters
+    notes: list[str] = field(default_factory=list)
+    """What the user should be told when the model is opened."""
 
-    @property
+    @cached_property
     def dimensions(self) -> int:
-        shapes = (c.encoder.shape(*c.vocabulary.state["words"].shape) for c in self.channels)
-        return sum(parts * width for parts, width in shapes)
+        """The length of a signature."""
+        total = 0
+        for _, extractor, vocabulary, encoder in self.channels:
+            length = vocabulary.transform.dimensions(extractor.dimensions)
+            parts, width = encoder.shape(len(vocabulary.state.get("words", ())), length)
+            total += parts * width
+        return total
 
-    def signature(self, content: FloatArray | DescriptorSet) -> FloatArray:
-        """Of what `reader` gave: the parts of each channel, end to end."""
-        extractors = {channel.extractor for channel in self.channels}
-        found = {extractor: extractor.extract(content) for extractor in extractors}
-        return np.concatenate(
-            [
-                channel.vocabulary.signatures(found[channel.extractor], [channel.encoder])[0]
-                for channel in self.channels
-            ],
-            axis=None,
+    def plugins(self) -> tuple[Section, ...]:
+        """List the methods that are plug-ins."""
+        parts = (
+            (c.extractor.descriptor, c.encoder.coding, c.encoder.pooling) for c in self.channels
         )
+        methods = [self.classifier, *(method for part in parts for method in part)]
+        return tuple(method for method in methods if method and method.plugin)
+
+    def signature(self, content: Content) -> FloatArray:
+        """Compute an item's signature, with its channels concatenated: (dimensions,)."""
+        passes, found = defaultdict(list), dict[Extractor, DescriptorSet]()
+        for extractor in dict.fromkeys(channel.extractor for channel in self.channels):
+            extractor.check(content)
+            passes[extractor.descriptor.shared_pass()].append(extractor)
+        for extractors in passes.values():
+            found |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
+        parts = [c.vocabulary.signatures(found[c.extractor], [c.encoder]) for c in self.channels]
+        return np.concatenate(parts, axis=None)
 
     def decisions(self, signatures: FloatArray) -> FloatArray:
-        """From (items, dimensions) signatures to (items, classes) decision values."""
-        if self.coefficients is None:
-            raise InputError("This model has no classifier: it was trained with classifier: none.")
-        total = decisions(signatures, self.coefficients)
-        for support in self.supports:
-            total += support.decisions(signatures)
-        return total
+        """Compute (items, classes) decision values from (items, dimensions) signatures."""
+        return self.classifier.decisions(self.parameters, signatures, len(self.classes))
+
+    def is_blank(self, content: Content) -> bool:
+        """Tell whether an item is flat, or too small to give any descriptor."""
+        if isinstance(content, DescriptorSet):
+            return not content.values.any()
+        size = content.shape[1], content.shape[0]
+        tiny = all(c.extractor.descriptor.expected_count(*size) == 0 for c in self.channels)
+        # The first row settles it for most images.
+        return tiny or all((part == content[0, 0]).all() for part in (content[0], content))

@@ -1,79 +1,63 @@
-"""What a sweep would do, with nothing computed and nothing written."""
+"""What a sweep would do: the runner's own plan, with nothing computed and nothing written."""
 
-from collections import Counter
-from typing import TYPE_CHECKING
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from softbow.config.arm import Sweep
-from softbow.planning.binding import divide, open_studies, read_items
-from softbow.planning.estimate import needs_of, refuse_large_kernels
-from softbow.planning.jobs import Job, Plan, jobs_of
-from softbow.runtime.cluster import Target
-from softbow.runtime.session import Session
-from softbow.storage.store import Store
+from softbow.planning.jobs import JobPlan
+from softbow.planning.scoring import ArmRun, checked_arms, run_arms
+from softbow.planning.session import Session
+from softbow.runtime.executor import Executor
+from softbow.runtime.retries import merge_passes
+from softbow.runtime.tasks import Task, graph_of
+from softbow.storage.groups import Damaged
+from softbow.storage.store import Entry, Stored
 
-if TYPE_CHECKING:
-    from rich.console import Console
+PROCESS_BYTES = 350 * 2**20
+"""The memory of a worker with its libraries loaded."""
 
 
-def print_plan(sweep: Sweep, store: Store, where: Target, console: "Console") -> None:
-    from rich import box
-    from rich.filesize import decimal
-    from rich.table import Column, Table
-    from rich.text import Text
+class DryRun(Session):
+    """A session that counts tasks instead of running them, and reads their estimates as results."""
 
-    session = Session(store, None)
-    studies = open_studies(session, sweep.arms)
+    def __init__(self, executor: Executor) -> None:
+        super().__init__(executor)
+        self.planned: dict[Entry, Task] = {}
+        self.stages: dict[str, Counter[str]] = defaultdict(Counter)
+        """For each stage: the entries, tasks, files and disk to come, and a process's memory."""
 
-    def attempt() -> list[list[Job]]:
-        read_items(session, studies)
-        by_arm = []
-        for study, dataset in zip(studies, divide(studies), strict=True):
-            refuse_large_kernels(study, dataset.splits, where.memory_per_worker())
-            by_arm.append(jobs_of(study, dataset.splits))
-        Plan(session, [job for jobs in by_arm for job in jobs]).carry_out()
-        return by_arm
+    def compute(self, wanted: Iterable[Task | None]) -> None:
+        tasks = self.missing(wanted)
+        for task in graph_of(merge_passes(tasks)):
+            self.stages[task.stage]["tasks"] += 1 + task.estimate.subtasks
+        for merged, parts in merge_passes(tasks).items():
+            counts, memory = self.stages[merged.stage], sum(t.estimate.memory for t in parts)
+            counts["memory"] = max(counts["memory"], PROCESS_BYTES + int(memory))
+        for task in tasks:
+            self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
+            self.stages[task.stage].update(entries=1, files=1 + 2 * arrays, disk=int(disk))
 
-    names = ("Items", "Splits", "Stored", "Dimensions", "Memory", "Tasks", "Files")
-    numbers = (Column(name, justify="right", no_wrap=True) for name in names)
-    table = Table(
-        Column("Arm", overflow="fold"),
-        *numbers,
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        collapse_padding=True,
-    )
-    disk: dict[tuple[object, ...], float] = {}
-    for jobs in session.until_done(attempt):
-        study, splits = jobs[0].study, jobs[0].siblings
-        needs = needs_of(study, splits, disk)
-        stored = sum(
-            job.error is None and (job.result is None or job.result.exists()) for job in jobs
+    def read(self, task: Task) -> Stored:
+        if task.entry in self.planned:
+            return Stored(task.entry, dict(task.estimate.attrs), task.entry.key)
+        return super().read(task)
+
+    def is_stored(self, plan: JobPlan | Exception) -> bool:
+        """Tell whether a job has nothing left to compute."""
+        return isinstance(plan, JobPlan) and self.planned.keys().isdisjoint(
+            t.entry for t in plan.results
         )
-        counts = [
-            f"{n:,}" for n in (len(study.corpus.names), len(splits), stored, needs.dimensions)
-        ]
-        table.add_row(
-            Text(study.arm.name),
-            *counts,
-            decimal(needs.memory),
-            f"{needs.tasks:,}",
-            f"{needs.files:,}",
-        )
-    sizes: Counter[object] = Counter()
-    for (kind, *_), size in disk.items():
-        sizes[kind] += int(size)
-    found = [
-        f"{tally.reused:,} {stage}" for stage, tally in session.tallies().items() if tally.reused
-    ]
-    total = ", ".join(f"{decimal(size)} of {kind}" for kind, size in sizes.items())
-    lines = [
-        *session.notes,
-        "Stored counts splits. Memory is for one process. Tasks and files are for one split.",
-        f"Entries already in {store.root}: {', '.join(found) or 'none'}.",
-        f"Disk, at most: {total}.",
-    ]
-    if sizes["signatures"] > sweep.signature_disk:
-        lines.append(f"Signatures are dropped once scored, above {decimal(sweep.signature_disk)}.")
-    console.print(table)
-    for line in ["", *lines, where.describe()]:
-        console.print(line, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def _keys(self, stage: str) -> set[str]:
+        damaged = {entry.key for entry in self._damages}
+        return (super()._keys(stage) - damaged) | {e.key for e in self.planned if e.stage == stage}
+
+    def _discard(self, error: Damaged) -> None:
+        self._damages[error.group] += 1
+
+
+def dry_run(sweep: Sweep, executor: Executor) -> tuple[DryRun, list[ArmRun]]:
+    """Plan a sweep up to its scores. The report's pictures depend on those, and are left out."""
+    session = DryRun(executor)
+    arms = checked_arms(session, sweep)
+    return session, session.until_done(lambda: run_arms(session, sweep, arms))

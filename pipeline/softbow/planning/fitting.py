@@ -1,56 +1,81 @@
-"""From a finished job in the store to a `FittedPipeline` that needs no store."""
+"""Fitting one arm for good, as a pipeline that needs no store."""
 
 import numpy as np
 
-from softbow.core.arrays import FloatArray
-from softbow.model.pipeline import FittedChannel, FittedPipeline, Support
-from softbow.planning.jobs import Job
-from softbow.stages.learn import load
+from softbow.classifiers.base import Trained
+from softbow.config.arm import Arm
+from softbow.core.errors import InputError, RunError, reason
+from softbow.core.items import Split
+from softbow.datasets.listing import Listing
+from softbow.datasets.splits import NOTHING
+from softbow.model.pipeline import FittedChannel, FittedPipeline
+from softbow.planning.binding import BoundArm, ReadArm
+from softbow.planning.jobs import JobPlan, check_memory, make_job
+from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.session import Attempts, Session
+from softbow.report.listings import item_warnings
+from softbow.runtime.executor import Executor
 
 
-def export(job: Job) -> FittedPipeline:
-    study, listing = job.study, job.study.corpus.listing
-    channels = [
-        FittedChannel(channel.name, s.extraction.extractor, load(s.learned), s.encoder)
-        for channel, s in zip(study.channels, job.signatures, strict=True)
-    ]
-    coefficients, supports = None, []
-    if job.result is not None:
-        arrays = job.result.arrays()
-        coefficients, supports = (
-            _collapse(job, arrays["dual"]) if "dual" in arrays else (arrays["plane"], [])
+def fit(
+    arm: Arm, executor: Executor, *, include_test: bool = False, listing: Listing | None = None
+) -> FittedPipeline:
+    """Fit on all labelled items, except for the data's own test part unless it is included.
+
+    A `listing` stands in for that of the arm's dataset.
+    """
+    session = Session(executor)
+    [bound] = bind_arms(session, [arm], listing)
+    check_memory(
+        bound, [final_split(ReadArm(bound), include_test)[0]], executor.memory_per_worker()
+    )
+
+    def attempt(_: object) -> FittedPipeline:
+        read = run_extract(session, [bound])[bound]
+        split, fit_on = final_split(read, include_test)
+        executor.progress.say(*item_warnings(read.outcome([split])))
+        job = make_job(read, split, [split], fit_on)
+        return fitted_pipeline(session, bound, run_jobs(session, [job])[job])
+
+    fitted = session.until_done(lambda: Attempts([None], attempt).results[None])
+    if isinstance(fitted, Exception):
+        raise fitted if isinstance(fitted, InputError) else RunError(reason(fitted))
+    return fitted
+
+
+def final_split(read: ReadArm, include_test: bool) -> tuple[Split, Split | None]:
+    """Return the items to fit on, and any scored split whose vocabulary is to be kept."""
+    arm, listing, supervised = read.bound.arm, read.bound.listing, read.bound.supervised
+    if supervised and not include_test and arm.dataset.protocol(listing).has_test_part:
+        # With the vocabulary that was scored, the signatures are already stored.
+        scored = arm.dataset.make_splits(listing, read.readable, arm.seed)[0]
+        return Split(np.union1d(scored.train, scored.val), NOTHING, NOTHING), scored
+    used = read.readable & listing.labelled if supervised else read.readable
+    if supervised and np.count_nonzero(listing.truth[used].any(axis=0)) < 2:
+        raise InputError(
+            f"{listing.name}: a classifier needs readable items of two classes or more."
         )
-    classes = listing.classes if job.result else []
+    return Split(np.flatnonzero(used), NOTHING, NOTHING), None
+
+
+def fitted_pipeline(session: Session, bound: BoundArm, plan: JobPlan) -> FittedPipeline:
+    """Read what a job has learned from the store."""
+    channels = [
+        FittedChannel(channel.name, e.descriptors.plan.extractor, e.vocabulary.load(), e.encoder)
+        for channel, (e, _, _) in zip(bound.channels, plan.channels, strict=True)
+    ]
+    arm, listing, classes, parameters = bound.arm, bound.listing, [], {}
+    session.compute(plan.signatures)  # A stored result does not mean that they are still there.
+    session.check(plan.signatures + plan.results)
+    if plan.classify:
+        trained = Trained(plan.classify.entry.arrays(), plan.classify.entry.attrs())
+        classes, parameters = listing.classes, arm.classifier.fitted_form(trained, plan.data)
     return FittedPipeline(
-        study.arm.settings,
+        arm.settings,
         listing.reader,
         channels,
         classes,
         listing.multilabel,
-        coefficients,
-        supports,
+        arm.classifier,
+        parameters,
     )
-
-
-def _collapse(job: Job, dual: FloatArray) -> tuple[FloatArray, list[Support]]:
-    """Fold all linear kernels into one coefficients. Each other kernel keeps its support signatures."""
-    assert job.result is not None
-    attrs = job.result.attrs()
-    starts = np.cumsum([0, *(s.parts * s.width for s in job.signatures)]).tolist()
-    coefficients = np.zeros((starts[-1] + 1, dual.shape[1]), np.float32)
-    coefficients[-1] = attrs["bias"]
-    used = dual.any(axis=1)
-    indices, dual, supports = job.split.train[used], dual[used], []
-    for base, weight, width in zip(job.bases(), attrs["weights"], attrs["widths"], strict=True):
-        signatures, weighted = job.signatures[base.channel], np.float32(weight) * dual
-        first = starts[base.channel] + base.parts.start * signatures.width
-        if weight and len(indices) and base.kernel != "linear":
-            rows = signatures.rows(indices)
-            kept = np.hstack([rows.read(part) for part in base.parts])
-            supports.append(Support(base.kernel, width, first, kept, weighted))
-        elif weight:
-            columns = coefficients[first : first + len(base.parts) * signatures.width]
-            for _, held in signatures.by_piece(indices):
-                piece = np.hstack([signatures.rows(held).read(part) for part in base.parts])
-                columns += piece.T @ weighted[np.searchsorted(indices, held)]
-    return coefficients, supports

@@ -1,24 +1,25 @@
-"""A dataset's items, and what a look at a few of them says about the rest."""
+"""Reading a few of a dataset's items, to size the work and to suit each channel to the data."""
 
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from statistics import mean
+from typing import NamedTuple
 
 import numpy as np
 
-from softbow.coding.base import Aggregating
-from softbow.config.arm import Arm, Channel
+from softbow.config.arm import Channel
 from softbow.core.arrays import FloatArray
-from softbow.core.errors import InputError
-from softbow.core.items import Item
+from softbow.core.errors import InputError, reason
+from softbow.core.items import DescriptorSet, Item
 from softbow.core.seeds import ranking
-from softbow.datasets import Listing, Probe, Reader
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
 from softbow.model.pipeline import Extractor
-from softbow.runtime.isolation import answers_apart
-from softbow.runtime.session import Session
+from softbow.runtime.isolation import map_isolated
+from softbow.stages.extract import descriptor_bytes
+from softbow.storage.keys import digest
 
 PROBES = 12
 FEW_ITEMS = 1000
@@ -30,115 +31,133 @@ LEAST_BLOCKS = 16
 """Small datasets get small blocks, so that several workers have something to do."""
 
 
-@dataclass(eq=False)
+class Probe(NamedTuple):
+    """The size of one item as it is read. The last three are known once it has been described."""
+
+    width: int
+    height: int
+    color: bool
+    descriptors: int = 0
+    dimensions: int = 0
+    positioned: bool = True
+
+
+@dataclass(frozen=True, eq=False)
 class ProbedDataset:
+    """A listing, with the probes of some of its items by their indices."""
+
     listing: Listing
     probes: dict[int, Probe]
+    isolated: bool
+    """Whether items are read in a child process, which keeps a crash out of this one."""
 
-    @cached_property
-    def names(self) -> list[str]:
-        return [item.name for item in self.listing.items]
-
-    def extractor(self, descriptor: Descriptor) -> Extractor:
+    def measure(self, descriptor: Descriptor) -> tuple[Extractor, float]:
+        """Return the descriptor's extractor, and how many descriptors an average item gives."""
+        probes = list(self.probes.values())
         if not self.listing.reader.arrays:
-            return Extractor(descriptor, descriptor.dimensions, positioned=True)
-        probes = self.probes.values()
+            counts = [descriptor.expected_count(probe.width, probe.height) for probe in probes]
+            if descriptor.dimensions and None not in counts:
+                average = mean(count or 0 for count in counts)
+                return Extractor(descriptor, descriptor.dimensions, positioned=True), average
+            found = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
+            # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
+            probes = [probe for probe in found if isinstance(probe, Probe) and probe.descriptors]
+            probes = probes or [Probe(0, 0, False, 1, 1)]
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
         positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
-        return Extractor(descriptor, dimensions or 0, positioned)
+        return Extractor(descriptor, dimensions, positioned), mean(p.descriptors for p in probes)
 
-    def descriptor_count(self, extractor: Extractor) -> float:
-        """Of an average item."""
-        return mean(
-            extractor.descriptor.count(probe.width, probe.height)
-            if probe.count is None
-            else probe.count
-            for probe in self.probes.values()
-        )
-
-    def item_bytes(self, extractor: Extractor) -> float:
-        row = extractor.dimensions * (4 if self.listing.reader.arrays else 1) + 12
-        return max(self.descriptor_count(extractor), 1) * row
-
-    def weights(self, extractor: Extractor) -> FloatArray:
-        """Each item's share of a block. They are rounded hard, so that edits seldom move a cut."""
-        count, sizes = len(self.names), self.listing.sizes
-        fewest, most = BLOCK_ITEMS
-        share = max(self.item_bytes(extractor) / BLOCK_BYTES, 1 / most)
-        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / count, 1 / fewest))))
-        if self.listing.reader.max_side and not self.listing.reader.arrays:
-            return np.full(count, share)
+    def block_shares(self, descriptor: Descriptor) -> FloatArray:
+        """Give each item its share of a block, rounded hard so that edits seldom move a cut."""
+        reader, sizes, (fewest, most) = self.listing.reader, self.listing.sizes, BLOCK_ITEMS
+        extractor, count = self.measure(descriptor.shared_pass())
+        share = max(max(count, 1) * descriptor_bytes(reader, extractor) / BLOCK_BYTES, 1 / most)
+        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / len(sizes), 1 / fewest))))
+        if reader.max_side and not reader.arrays:
+            return np.full(len(sizes), share)
         # With no limit on their size, files many times the usual size give that many more bytes.
         usual = max(float(np.mean(sizes[list(self.probes)])), 1)
         return share * 4 ** np.floor(np.log2(np.maximum(sizes / usual, 1)) / 2)
 
-    def suited(self, arm: Arm, session: Session) -> list[Channel]:
-        """The arm's channels, without whatever these items cannot give."""
+    def suited(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
+        """Rid the channels of what these items cannot give, and add each change to `notes`."""
         color = any(probe.color for probe in self.probes.values())
-        channels = [channel for channel in arm.channels if color or channel.only != "color"]
-        if not channels:
+        if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
-        fitting = [c for c in channels if self.descriptor_count(self.extractor(c.descriptor))]
-        for channel in (c for c in channels if fitting and c not in fitting):
-            session.note(f'Channel "{channel.name}" is left out: its patches outgrow the images.')
-        return [self._suited(channel, session) for channel in fitting or channels]
+        fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
+        for name in (channel.name for channel in wanted if channel not in fitting):
+            notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
+        return [self._suited(channel, notes) for channel in fitting]
 
-    def _suited(self, channel: Channel, session: Session) -> Channel:
-        extractor, name = self.extractor(channel.descriptor), self.listing.name
+    def _suited(self, channel: Channel, notes: list[str]) -> Channel:
+        (extractor, _), name = self.measure(channel.descriptor), self.listing.name
         transform, pooling = channel.transform, channel.pooling
         if (transform.pca or 0) > extractor.dimensions:
-            session.note(
+            notes.append(
                 f"transform.pca is {transform.pca}, but the descriptors of {name} have "
                 f"{extractor.dimensions} values, so all components are kept."
             )
             transform = transform.model_copy(update={"pca": extractor.dimensions})
         if not extractor.positioned and (transform.xy or pooling.pyramid != (1,)):
-            session.note(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
+            notes.append(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
             transform = transform.model_copy(update={"xy": 0.0})
             pooling = pooling.model_copy(update={"pyramid": (1,)})
-        codebook, few = channel.codebook, len(self.names) < FEW_ITEMS
+        codebook, few = channel.codebook, len(self.listing.items) < FEW_ITEMS
         if codebook.fit_on == "auto":
             codebook = codebook.model_copy(update={"fit_on": "train" if few else "all"})
-        elif few and codebook.fit_on == "all" and isinstance(channel.coding, Aggregating):
-            session.note(
+        elif few and codebook.fit_on == "all" and codebook.has_words and channel.coding.aggregates:
+            notes.append(
                 f"With as few items as {name} has, codebook.fit_on=all can make "
                 f"{channel.coding.kind} score far too low. Use train."
             )
         return replace(channel, transform=transform, codebook=codebook, pooling=pooling)
 
 
-def survey(listing: Listing, *, apart: bool) -> ProbedDataset:
-    """Read a few items, drawn by their names. `apart` keeps a crash out of this process."""
-    corpus = ProbedDataset(listing, {})
-    drawn = ranking(corpus.names, "probe")[: 20 * PROBES].tolist()
-    items, stamps = (tuple(column[i] for i in drawn) for column in (listing.items, listing.stamps))
-    probes = _probes(listing.name, listing.reader, items, stamps, apart)
-    corpus.probes = {drawn[place]: probe for place, probe in probes.items()}
-    return corpus
-
-
-@lru_cache(maxsize=8)
-def _probes(
-    name: str, reader: Reader, items: tuple[Item, ...], stamps: object, apart: bool
-) -> dict[int, Probe]:
-    """`stamps` is for the cache, which spares a fit the reading that its scoring has just done."""
-    probe, probes, reasons = partial(_probe, reader), {}, []
-    with closing(answers_apart(probe, items) if apart else (probe(i) for i in items)) as answers:
-        for place, answer in enumerate(answers):
-            if not isinstance(answer, Probe):
-                reasons.append(f"{items[place].name}: {answer}")
-                continue
-            probes[place] = answer
-            if len(probes) == PROBES:
-                break
+def probe_dataset(listing: Listing, *, isolated: bool) -> ProbedDataset:
+    """Read items, in an order that their names decide, until enough have been readable."""
+    waiting = ranking(listing.names, "probe")[: 20 * PROBES].tolist()
+    found: dict[int, object] = {}
+    probes: dict[int, Probe] = {}
+    while waiting and (count := PROBES - len(probes)):
+        indices, waiting = waiting[:count], waiting[count:]
+        found |= dict(zip(indices, _probe_all(listing, indices, isolated), strict=True))
+        probes = {index: probe for index, probe in found.items() if isinstance(probe, Probe)}
     if not probes:
-        first = f", such as {reasons[0]}" if reasons else ""
-        raise InputError(f"{name}: its items cannot be read{first}.")
-    return probes
+        first = "".join(f", such as {listing.names[i]}: {found[i]}" for i in list(found)[:1])
+        raise InputError(f"{listing.name}: its items cannot be read{first}.")
+    return ProbedDataset(listing, probes, isolated)
 
 
-def _probe(reader: Reader, item: Item) -> Probe | str:
+def _probe_all(
+    listing: Listing, indices: list[int], isolated: bool, descriptor: Descriptor | None = None
+) -> list[object]:
+    items = tuple(listing.items[index] for index in indices)
+    state = digest([listing.stamps[i] for i in indices], descriptor)
+    return _cached_probes(listing.reader, descriptor, items, isolated, state)
+
+
+@lru_cache(maxsize=256)
+def _cached_probes(
+    reader: Reader,
+    descriptor: Descriptor | None,
+    items: tuple[Item, ...],
+    isolated: bool,
+    state: str,
+) -> list[object]:
+    """Probe items, unless their files and the descriptor were in this `state` the last time."""
+    probe = partial(_probe, reader, descriptor)
+    return map_isolated(probe, items) if isolated else list(map(probe, items))
+
+
+def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe | str:
     try:
-        return reader.probe(item)
+        found, _ = reader.read(item)
+        if not isinstance(found, DescriptorSet):
+            if descriptor is None:
+                return Probe(found.shape[1], found.shape[0], found.ndim == 3)
+            [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
+        return Probe(
+            0, 0, False, len(found.values), found.values.shape[1], found.frames is not None
+        )
     except Exception as error:
-        return getattr(error, "strerror", None) or str(error) or type(error).__name__
+        return reason(error)

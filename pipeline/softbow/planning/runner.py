@@ -1,177 +1,158 @@
-"""Scoring a sweep, and fitting one arm for good."""
+"""Taking arms through the stages. Each is planned from what the one before stored, and then run."""
 
-import time
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
-from softbow.classifiers.metrics import average_precisions, scores
-from softbow.config.arm import Arm, Sweep
-from softbow.core.arrays import FloatArray
-from softbow.core.errors import InputError, RunError
-from softbow.core.items import Split
-from softbow.datasets import Given, Listing
-from softbow.datasets.splits import NOTHING
-from softbow.model.pipeline import FittedPipeline
-from softbow.planning.binding import (
-    BoundArm,
-    dataset_outcome,
-    divide,
-    open_studies,
-    read_items,
-    warnings,
-)
-from softbow.planning.estimate import refuse_large_kernels
-from softbow.planning.fitting import export
-from softbow.planning.jobs import Job, Plan, jobs_of
-from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome
-from softbow.runtime.executor import Executor
-from softbow.runtime.session import Session
-from softbow.stages.explain import explain
-from softbow.storage.store import Entry, Store
+from softbow.config.arm import Arm
+from softbow.datasets.listing import Listing
+from softbow.model.encoder import make_encoder
+from softbow.planning.batches import plan_batches
+from softbow.planning.binding import BoundArm, ReadArm, bind
+from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
+from softbow.planning.session import Attempts, Session
+from softbow.runtime.tasks import Task
+from softbow.stages import smooth
+from softbow.stages.classify import StoredTrainingData, plan_classify
+from softbow.stages.encode import plan_encode
+from softbow.stages.extract import stored_descriptors
+from softbow.stages.kernel import plan_kernel
+from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 
-HELD_BYTES = 2**20
-"""Smaller arrays of decisions are kept once read. Larger ones are read again when needed."""
+WAVE_BYTES = 384 * 2**20
+"""The most that one worker holds of the samples of codebooks that are learned side by side."""
 
 
-def score(sweep: Sweep, store: Store, pool: Executor) -> Outcome:
-    """Run every arm on every split. Bad input is refused before any work where it can be seen."""
-    started, session = time.perf_counter(), Session(store, pool)
-    studies = open_studies(session, sweep.arms)
-    for study, dataset in zip(studies, divide(studies), strict=True):
-        refuse_large_kernels(study, dataset.splits, pool.memory())
+def bind_arms(
+    session: Session, arms: Sequence[Arm], listing: Listing | None = None
+) -> list[BoundArm]:
+    """Bind arms to their data, and tell the user what that changed."""
+    bound = bind(arms, session.store, listing, isolated=session.executor.target is not None)
+    session.note(*(note for arm in bound for note in arm.notes))
+    for dataset in dict.fromkeys(arm.dataset for arm in bound):
+        session.executor.visible += [Path(dataset.listing.items[i].path) for i in dataset.probes]
+    return bound
 
-    def attempt() -> Outcome:
-        read_items(session, studies)
-        datasets = divide(studies)
-        for dataset in {id(dataset): dataset for dataset in datasets}.values():
-            for line in warnings(dataset):
-                pool.say(line)
-        by_arm = [
-            jobs_of(study, dataset.splits) for study, dataset in zip(studies, datasets, strict=True)
-        ]
-        jobs = [job for arm_jobs in by_arm for job in arm_jobs]
-        plan = Plan(session, jobs)
-        plan.carry_out(signature_disk=sweep.signature_disk)
-        found: dict[Job, SplitOutcome] = {}
-        plan.each(jobs, lambda job: found.update({job: _split_outcome(session, job)}))
-        if all(isinstance(job.error, InputError) for job in jobs):
-            raise InputError(str(jobs[0].error))
-        found |= {job: SplitOutcome(reason(job.error)) for job in jobs if job.error}
-        arms = [
-            _arm_outcome(arm_jobs, dataset, [found[job] for job in arm_jobs])
-            for arm_jobs, dataset in zip(by_arm, datasets, strict=True)
-        ]
-        outcome = Outcome(
-            title=sweep.title,
-            config=sweep.document,
-            axes=sweep.axes,
-            arms=arms,
-            rows=sweep.rows,
-            columns=sweep.columns,
-            metric=sweep.metric or "balanced_accuracy",
-            evidence=[],
-            stages={},
-            notes=session.notes,
-            seconds=0.0,
+
+def run_extract(session: Session, arms: Sequence[BoundArm]) -> Attempts[BoundArm, ReadArm]:
+    """Store the descriptors of all items. Too many unreadable items end the run."""
+    plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
+    session.compute(task for plan in plans for task in plan.tasks)
+    stored = Attempts(
+        plans, lambda plan: stored_descriptors(plan, [*map(session.read, plan.tasks)])
+    )
+    read = Attempts(arms, lambda arm: ReadArm(arm, [stored[plan] for plan in arm.extractions]))
+    for arm in read:
+        arm.check_skipped()
+    return read
+
+
+def run_jobs(
+    session: Session, jobs: Sequence[Job], signature_disk: float = np.inf
+) -> Attempts[Job, JobPlan]:
+    """Run the stages from learn to classify. A job's `results` are then stored, or have failed."""
+    channels = [channel for job in jobs for channel in job.channels]
+    vocabularies = _run_learn(session, [channel.fit for channel in channels])
+    encodings = _run_smooth(session, channels, vocabularies)
+    plans = _plan_jobs(session, jobs, encodings)
+    session.missing(task for plan in plans for task in plan.signatures)  # To count those reused.
+    # Encode, kernel and classify are one graph, so that no worker waits for a stage to end.
+    for batch in plan_batches(list(plans), signature_disk):
+        session.compute(task for plan in batch.plans for task in plan.results)
+        for entry in batch.spent & session.computed:
+            entry.discard()
+    return plans
+
+
+def _run_learn(
+    session: Session, fits: list[CodebookFit]
+) -> Attempts[CodebookFit, StoredVocabulary]:
+    projections = Attempts(fits, partial(plan_projection, session.store))
+    session.compute(projections)
+
+    def plan(fit: CodebookFit) -> Task:
+        projection = projections[fit]
+        return plan_learn(session.store, fit, session.read(projection) if projection else None)
+
+    codebooks = Attempts(fits, plan)
+    for wave in _waves(session, session.missing(codebooks)):
+        session.compute(wave)
+    stored = Attempts(fits, lambda f: StoredVocabulary.of(session.read(codebooks[f]), f.transform))
+    for fit, vocabulary in stored.values.items():
+        if (learner := fit.source.learner()) and vocabulary.words < learner.size:
+            session.note(
+                f"{fit.descriptors.plan.listing.name} is too small for a codebook of "
+                f"{learner.size} words, so it has {vocabulary.words}."
+            )
+    return stored
+
+
+def _run_smooth(
+    session: Session,
+    channels: list[ChannelJob],
+    vocabularies: Attempts[CodebookFit, StoredVocabulary],
+) -> Attempts[ChannelJob, ChannelPlan]:
+    """Store the sigma curves. Then each coding is resolved, and its signatures can be planned."""
+    store, draws = session.store, cache(partial(smooth.plan_draws, session.store))
+
+    def plan_curves(channel: ChannelJob) -> list[Task]:
+        vocabulary, coding = vocabularies[channel.fit], channel.encoder.coding
+        return smooth.plan_smooth(store, vocabulary, draws(channel.fit), coding) if coding else []
+
+    def plan_signatures(channel: ChannelJob) -> ChannelPlan:
+        fit, coding, curve, error = channel.fit, channel.encoder.coding, None, None
+        vocabulary, stored = vocabularies[fit], [*map(session.read, curves[channel])]
+        if coding:
+            curve = smooth.combined_curve(fit, vocabulary.words, coding, stored)
+            coding = smooth.resolved(coding, vocabulary, curve)
+            error = smooth.plan_error(store, vocabulary, draws(fit), coding)
+        encoder = make_encoder(coding, channel.encoder.pooling)
+        return ChannelPlan(plan_encode(store, fit.descriptors, vocabulary, encoder), curve, error)
+
+    curves = Attempts(channels, plan_curves)
+    session.compute(chain(*curves))
+    return Attempts(channels, plan_signatures)
+
+
+def _plan_jobs(
+    session: Session, jobs: Sequence[Job], channels: Attempts[ChannelJob, ChannelPlan]
+) -> Attempts[Job, JobPlan]:
+    labels, tilings = cache(tuning_labels), cache(partial(plan_kernel, session.store))
+
+    def plan(job: Job) -> JobPlan:
+        bound, classifier = job.bound, job.bound.arm.classifier
+        plans = [channels[channel] for channel in job.channels]
+        encodings, tiles = [plan.encoding for plan in plans], []
+        for channel, encoding in zip(bound.channels, encodings, strict=True):
+            splits = job.all_splits if channel.codebook.fit_on == "all" else (job.split,)
+            tiles.append(
+                tilings(encoding, channel.kernel, splits) if classifier.needs == "kernel" else []
+            )
+        data = StoredTrainingData(
+            job.split,
+            labels(bound.listing, job.split, bound.arm.seed),
+            bound.base_kernels([encoding.vocabulary.words for encoding in encodings]),
+            [encoding.signatures for encoding in encodings],
+            [[tile for tile, _ in tiling] for tiling in tiles],
         )
-        outcome.evidence = explain(session, outcome, {j[0].study.arm.name: j[0] for j in by_arm})
-        return outcome
+        signatures = [task for e in encodings for task in e.tasks_of(indices_of(job.split))]
+        kernel = [task for tiling in tiles for _, task in tiling]
+        classify = plan_classify(session.store, classifier, data, encodings, kernel or signatures)
+        return JobPlan(plans, data, signatures, kernel, classify if bound.supervised else None)
 
-    outcome = session.until_done(attempt)
-    outcome.stages, outcome.seconds = session.tallies(), time.perf_counter() - started
-    return outcome
-
-
-def fit(
-    arm: Arm,
-    store: Store,
-    pool: Executor,
-    *,
-    include_test: bool = False,
-    listing: Listing | None = None,
-) -> FittedPipeline:
-    """Fit on all labelled items but the test part of a given split.
-
-    A `listing` stands in for that of the arm's dataset.
-    """
-    session = Session(store, pool)
-    [study] = open_studies(session, [arm], listing)
-    whole = include_test or listing is not None
-    refuse_large_kernels(study, [_last_job(study, whole).split], pool.memory())
-
-    def attempt() -> FittedPipeline:
-        read_items(session, [study])
-        job = _last_job(study, whole)
-        for line in warnings(dataset_outcome(study, [job.split])):
-            pool.say(line)
-        Plan(session, [job]).carry_out(for_export=True)
-        if job.error is not None:
-            raise job.error if isinstance(job.error, InputError) else RunError(reason(job.error))
-        return export(job)
-
-    return session.until_done(attempt)
+    return Attempts(jobs, plan)
 
 
-def reason(error: Exception | None) -> str:
-    return (
-        str(error)
-        if isinstance(error, InputError | RunError)
-        else f"{type(error).__name__}: {error}"
-    )
-
-
-def _last_job(study: BoundArm, whole: bool) -> Job:
-    arm, listing, readable = study.arm, study.corpus.listing, study.readable
-    if not whole and study.supervised and isinstance(arm.dataset.protocol(listing), Given):
-        # The vocabulary is the one that was scored, so the signatures are already stored.
-        scored = arm.dataset.make_splits(listing, readable, arm.seed)[0]
-        split = Split(np.union1d(scored.train, scored.val), NOTHING, NOTHING)
-        fit_indices = [study.fit_indices(scored, "train")] * len(study.channels)
-        return Job(study, split, fit_indices, [split], study.error)
-    used = readable & listing.labelled if study.supervised else readable
-    if study.supervised and np.count_nonzero(listing.truth[used].any(axis=0)) < 2:
-        raise InputError(
-            f"{listing.name}: a classifier needs readable items of two classes or more."
-        )
-    return jobs_of(study, [Split(np.flatnonzero(used), NOTHING, NOTHING)])[0]
-
-
-def _split_outcome(session: Session, job: Job) -> SplitOutcome:
-    session.check(*(smoothing.error for smoothing in job.smoothings))
-    values: dict[str, float] = {"dimensions": sum(s.parts * s.width for s in job.signatures)}
-    for channel, smoothing in zip(job.study.channels, job.smoothings, strict=True):
-        suffix = f".{channel.name}" if len(job.smoothings) > 1 else ""
-        if (sigma := smoothing.coding.sigma_in_use()) is not None:
-            values[f"sigma{suffix}"] = sigma
-        values[f"reconstruction_error{suffix}"] = smoothing.error.attrs()["error"]
-    if job.result is None:
-        return SplitOutcome(values=values)
-    session.check(job.result)
-    listing, decisions = job.study.corpus.listing, _decisions(job.result)
-    truth = listing.truth[job.split.test]
-    return SplitOutcome(
-        values=scores(truth, decisions, multilabel=listing.multilabel)
-        | values
-        | job.result.attrs()["values"],
-        average_precisions=average_precisions(truth, decisions),
-        decisions=decisions.view
-        if decisions.nbytes < HELD_BYTES
-        else partial(_decisions, job.result),
-    )
-
-
-def _decisions(result: Entry) -> FloatArray:
-    return result.arrays("decisions")["decisions"]
-
-
-def _arm_outcome(
-    jobs: Sequence[Job], dataset: DatasetOutcome, splits: list[SplitOutcome]
-) -> ArmOutcome:
-    study, arm = jobs[0].study, jobs[0].study.arm
-    curves = [] if jobs[0].error else [one.curve for one in jobs[0].smoothings if one.curve]
-    fit_on = "all" if any(c.codebook.fit_on == "all" for c in study.channels) else "train"
-    return ArmOutcome(
-        arm.name, arm.axes, arm.settings, fit_on, dataset, splits, curves, arm.published
-    )
+def _waves(session: Session, tasks: list[Task]) -> Iterator[list[Task]]:
+    """Cut codebooks into groups whose samples fit the memory of the workers that are there."""
+    wave: list[Task] = []
+    for task in tasks:
+        held = sum(other.estimate.memory for other in (*wave, task))
+        if wave and held > WAVE_BYTES * session.executor.count_workers():
+            yield wave
+            wave = []
+        wave.append(task)
+    yield wave

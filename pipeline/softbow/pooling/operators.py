@@ -1,52 +1,31 @@
-"""Pooling: from the codes in each cell to one value for each word."""
+"""Max, sum, average, presence and mix-order pooling."""
 
 from abc import abstractmethod
 from typing import ClassVar, Literal
 
 import numpy as np
 from numpy import float32
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
 from softbow.codebooks.codes import Codes
 from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.errors import InputError
 from softbow.core.jit import jit
-from softbow.core.section import Section
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
-from softbow.pooling.normalization import Norm
-from softbow.pooling.pyramid import Pyramid
+from softbow.pooling.base import Accumulator, Pooling
+from softbow.pooling.pyramid import cell_count, regions
 
 
-class Pooling(Section):
-    kind: str
-    pyramid: Pyramid = Field(
-        (1, 2, 4), description="The levels: 2 is 2x2 cells, and 3x1 is three rows."
-    )
-    signed: Literal["auto", "magnitude", "positive", "keep"] = Field(
-        "auto",
-        description="What is pooled of codes that may be negative. `auto` is `magnitude`, but "
-        "refuses a kernel or feature map that is meant for histograms.",
-    )
-    power: PositiveFloat | Literal["auto"] = Field(
-        "auto", description="Raise magnitudes to this. `auto` is 0.5 for Fisher vectors, else 1."
-    )
-    cell_norm: Norm = Field("none", description="Normalize each cell, after the power.")
-    norm: Norm = Field("l2", description="Then normalize the whole signature.")
-    feature_map: Literal["none", "chi2"] = Field(
-        "none",
-        description="`chi2` triples the signature so that its dot products approximate the "
-        "additive chi-squared kernel. Use it with `norm: l1`.",
-    )
+class Streaming(Pooling):
+    """A pooling that keeps running totals: first for each region of an item, then for each cell."""
 
-    version: ClassVar[int] = 1
-    needs_probabilities: ClassVar[bool] = False
-    suits_moments: ClassVar[bool] = True
-    """Whether a coding that aggregates by its own formula may stand in for this pooling."""
+    yields_to_aggregation: ClassVar[bool] = True
 
-    def part_names(self) -> list[str]:
-        """The parts of a signature, which MKL can weight separately."""
-        return [""]
+    def accumulator(self, words: int) -> Accumulator:
+        return _RunningTotals(self, words)
 
     def start(self, cells: int, words: int) -> FloatArray:
+        """Make the totals of empty cells."""
         return np.zeros((cells, words), float32)
 
     @abstractmethod
@@ -54,21 +33,32 @@ class Pooling(Section):
         """Count each code in each of its (n, levels) `cells`."""
 
     def merge(self, totals: FloatArray, by_region: FloatArray, cells: IntArray) -> None:
-        """Count the totals of `by_region` in each of their (by_region, levels) `cells`."""
+        """Count the totals of each region in each of its (regions, levels) `cells`."""
         self.add(totals, Codes.of(by_region), cells)
 
-    def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
-        """Return (parts, cells, words). `cells` are those of all the item's descriptors."""
+    def finish(self, totals: FloatArray, counts: IntArray) -> FloatArray:
+        """Return (parts, cells, words), given how many descriptors each cell has."""
         return totals[None]
 
-    def unsigned(self, codes: Codes) -> Codes:
-        if self.signed == "keep":
-            return codes
-        weights = np.maximum(codes.weights, 0) if self.signed == "positive" else abs(codes.weights)
-        return codes._replace(weights=weights)
+
+class _RunningTotals:
+    def __init__(self, pooling: Streaming, words: int) -> None:
+        self.pooling, self.regions = pooling, regions(pooling.pyramid)
+        self.by_region = pooling.start(len(self.regions.cells), words)
+        self.counts = np.zeros(cell_count(pooling.pyramid), int)
+
+    def add(self, codes: Codes, positions: FloatArray) -> None:
+        region = self.regions.region_of(positions)
+        self.counts += np.bincount(self.regions.cells[region].ravel(), minlength=len(self.counts))
+        self.pooling.add(self.by_region, codes, region)
+
+    def finish(self) -> FloatArray:
+        totals = self.pooling.start(len(self.counts), self.by_region.shape[-1])
+        self.pooling.merge(totals, self.by_region, self.regions.cells)
+        return self.pooling.finish(totals, self.counts)
 
 
-class Max(Pooling):
+class Max(Streaming):
     """The largest code of each word, or 0 if that is larger."""
 
     kind: Literal["max"] = "max"
@@ -77,7 +67,7 @@ class Max(Pooling):
         _add_largest(*codes, cells, totals)
 
 
-class Sum(Pooling):
+class Sum(Streaming):
     """The sum of each word's codes."""
 
     kind: Literal["sum"] = "sum"
@@ -91,20 +81,21 @@ class Average(Sum):
 
     kind: Literal["average"] = "average"  # type: ignore[assignment]
 
-    def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
-        counts = np.bincount(cells.ravel(), minlength=len(totals))
+    def finish(self, totals: FloatArray, counts: IntArray) -> FloatArray:
         return (totals / np.maximum(counts, 1).astype(float32)[:, None])[None]
 
 
-class Presence(Pooling):
+class Presence(Streaming):
     """The probability that a word is present (Liu eq. 7): 1 - prod(1 - code)."""
 
     kind: Literal["presence"] = "presence"
 
     needs_probabilities: ClassVar[bool] = True
-    suits_moments: ClassVar[bool] = False
+    yields_to_aggregation: ClassVar[bool] = False
 
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
+        if codes.weights.min(initial=0) < 0 or codes.weights.max(initial=0) > 1.001:
+            raise InputError("pooling.kind is presence, but the codes do not lie from 0 to 1.")
         with np.errstate(divide="ignore"):
             logarithms = np.log1p(-np.minimum(codes.weights, 1))
         _add_up(codes.starts, codes.words, logarithms, cells, totals)
@@ -112,11 +103,11 @@ class Presence(Pooling):
     def merge(self, totals: FloatArray, by_region: FloatArray, cells: IntArray) -> None:
         _add_up(*Codes.of(by_region), cells, totals)
 
-    def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
+    def finish(self, totals: FloatArray, counts: IntArray) -> FloatArray:
         return np.abs(np.expm1(totals))[None]
 
 
-class MixOrder(Pooling):
+class MixOrder(Streaming):
     """Mix-order max pooling (Liu section 3.4): each word's largest, second largest... code.
 
     All orders are normalized together, so that the rarer ones stay the smaller.
@@ -125,7 +116,7 @@ class MixOrder(Pooling):
     kind: Literal["mix_order"] = "mix_order"
     orders: PositiveInt = Field(9, description="Orders 1 to this. A missing code counts as 0.")
 
-    suits_moments: ClassVar[bool] = False
+    yields_to_aggregation: ClassVar[bool] = False
 
     def part_names(self) -> list[str]:
         return [f"order{order + 1}" for order in range(self.orders)]
@@ -141,7 +132,7 @@ class MixOrder(Pooling):
         for order, largest in enumerate(by_region):
             _add_in_order(*Codes.of(largest), cells, totals, order)
 
-    def finish(self, totals: FloatArray, cells: IntArray) -> FloatArray:
+    def finish(self, totals: FloatArray, counts: IntArray) -> FloatArray:
         return totals
 
 

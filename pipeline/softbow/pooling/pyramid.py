@@ -37,7 +37,7 @@ def cell_count(pyramid: Pyramid) -> int:
 class Regions(NamedTuple):
     """The regions that the borders of all levels together cut an item into.
 
-    Descriptors are pooled once, into regions, and regions into cells, however many levels there are.
+    Descriptors are pooled once, into regions, and regions into the cells of every level.
     """
 
     x_borders: FloatArray

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from softbow.core.arrays import FloatArray
+from softbow.core.text import counted
 from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured, value_keys
 
@@ -36,11 +37,6 @@ def percent(values: FloatArray, sign: str = "") -> str:
     return f"{100 * values.mean():{sign}.2f}{spread}"
 
 
-def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith("s") else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
-
-
 def arm_table(ranking: Ranking, *, brief: bool = False) -> Table:
     """A row for each arm, in sweep order. A brief table has no score but the one that ranks."""
     arms = ranking.arms
@@ -64,7 +60,7 @@ def arm_table(ranking: Ranking, *, brief: bool = False) -> Table:
         columns["Dimensions"] = [Cell(f"{size:,.0f}" if size else "") for size in sizes]
     title = ranking.name
     if ranking.ranked:
-        title += f": scores in percent over {count(len(ranking.dataset.splits), 'split')}"
+        title += f": scores in percent over {counted(len(ranking.dataset.splits), 'split')}"
     return Table(title, list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 

@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
+from softbow.core.atomic import atomic_write
 from softbow.core.errors import InputError
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -19,21 +20,15 @@ SEPARATOR = re.compile(r'[,;"\t\r\n]')
 @contextmanager
 def staged(path: Path, text: Iterable[str]) -> Iterator[None]:
     """Write `text` beside `path` on entry, and rename it to `path` if the block succeeds."""
-    path = path.resolve()
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Give the name of a file to write.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".softbow-{os.urandom(8).hex()}.tmp")
-    try:
+    with atomic_write(path) as new:
         # A file name that is not valid UTF-8 reaches us with surrogates in it.
-        with temporary.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        with new.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
             file.writelines(text)
             file.flush()
             os.fsync(file.fileno())
         yield
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:

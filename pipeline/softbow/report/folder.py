@@ -3,17 +3,17 @@
 import json
 import os
 import re
-import tempfile
 import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from softbow.core.errors import InputError, RunError, refuse_url
+from softbow.core.atomic import check_writable
+from softbow.core.errors import InputError
 from softbow.report.files import staged
 
-FORMAT_VERSION = 1
+RUN_FORMAT = 1
 FILES = (
     "results.csv",
     "summary.csv",
@@ -35,24 +35,15 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     `config_file` is the config being run. If that is the folder's own config.yaml, edits to it
     are carried into the new one, so it may be replaced. Nothing is created.
     """
-    refuse_url("--out", out)
-    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
-    try:
-        if not nearest.is_dir():
-            raise InputError(f"--out: {nearest} is not a folder. Choose another --out.")
-        tempfile.TemporaryFile(dir=nearest).close()
-        _refuse_foreign_files(out, FILES)
-        config = out / "config.yaml"
-        being_run = config_file is not None and config_file.resolve() == config.resolve()
-        if config.exists() and not being_run and _edited(config):
-            raise InputError(
-                f"--out: {config} was edited after softbow wrote it, and this run would replace "
-                "it. Move it, or choose another --out."
-            )
-    except OSError as error:
+    check_writable(out)
+    _refuse_foreign_files(out, FILES)
+    config = out / "config.yaml"
+    being_run = config_file is not None and config_file.resolve() == config.resolve()
+    if config.exists() and not being_run and _edited(config):
         raise InputError(
-            f"--out: cannot write in {nearest}: {error.strerror}. Choose another --out."
-        ) from error
+            f"--out: {config} was edited after softbow wrote it, and this run would replace "
+            "it. Move it, or choose another --out."
+        )
 
 
 def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any]) -> None:
@@ -63,22 +54,16 @@ def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any
     """
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names)
-    record = {"format_version": FORMAT_VERSION, **record, "files": sorted({*_ours(out), *names})}
+    record = {"format_version": RUN_FORMAT, **record, "files": sorted({*_ours(out), *names})}
 
     def run_json(complete: bool) -> list[str]:
         return [json.dumps({**record, "complete": complete}, indent=2, ensure_ascii=False), "\n"]
 
-    try:
-        with ExitStack() as stack:  # The renames happen in the reverse of this order.
-            stack.enter_context(staged(out / "run.json", run_json(complete=True)))
-            for name, text in files.items():
-                stack.enter_context(staged(out / name, text))
-            stack.enter_context(staged(out / "run.json", run_json(complete=False)))
-    except OSError as error:
-        raise RunError(
-            f"Cannot write the results to {out}: {error.strerror or error}. "
-            "Fix that or choose another --out, and run again: finished work is in the store."
-        ) from error
+    with ExitStack() as stack:  # The renames happen in the reverse of this order.
+        stack.enter_context(staged(out / "run.json", run_json(complete=True)))
+        for name, text in files.items():
+            stack.enter_context(staged(out / name, text))
+        stack.enter_context(staged(out / "run.json", run_json(complete=False)))
 
 
 def stamped(config: str) -> str:

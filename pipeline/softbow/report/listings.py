@@ -12,6 +12,9 @@ from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, DatasetOutcome
 from softbow.report.scores import Ranking, decided
 
+NAMED = 10
+"""How many items of a kind the terminal names. The output files name them all."""
+
 CsvRows = Iterator[tuple[object, ...]]
 
 
@@ -54,6 +57,23 @@ def leaking_splits(dataset: DatasetOutcome) -> list[int]:
         for number, copies in enumerate(dataset.duplicates):
             counts[number] += not seen.isdisjoint(copies) and not tested.isdisjoint(copies)
     return counts
+
+
+def item_warnings(dataset: DatasetOutcome) -> list[str]:
+    """Name the first few items that are skipped, blank or on both sides of a split."""
+    items, leaks = dataset.items, zip(dataset.duplicates, leaking_splits(dataset), strict=True)
+    leaking = [", ".join(items[i].name for i in same[:4]) for same, count in leaks if count]
+    flat = "is flat or smaller than a patch. It is kept, but says nothing."
+    lines = []
+    for kind, found in {
+        "skipped": [f"Skipped {items[i].name}: {why}." for i, why in dataset.skipped.items()],
+        "blank": [f"{items[index].name} {flat}" for index in dataset.blank],
+        "identical": [f"Identical items on both sides of a split: {names}." for names in leaking],
+    }.items():
+        lines += found[:NAMED]
+        if len(found) > NAMED:
+            lines.append(f"{len(found) - NAMED:,} more {kind} items are listed in the outputs.")
+    return lines
 
 
 def truth(item: Item) -> str:

@@ -2,6 +2,7 @@
 
 import re
 
+from softbow.core.text import one_line
 from softbow.report.comparison import Cell, Table
 
 LATEX = str.maketrans(
@@ -18,12 +19,6 @@ LATEX = str.maketrans(
         "±": r"$\pm$",
     }
 )
-
-
-def one_line(text: str) -> str:
-    """Replace control characters, which would end a row or drive a terminal, with spaces."""
-    printable = text.encode(errors="backslashreplace").decode()
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", printable)
 
 
 def markdown(title: str, tables: list[Table], notes: list[str]) -> str:

@@ -123,8 +123,8 @@ class Outcome:
     """The axes of a paper's table, if the config names them."""
     metric: str
     """The score that ranks arms and that published figures refer to."""
-    evidence: list[Evidence]
-    stages: dict[str, StageTally]
-    notes: list[str]
+    evidence: list[Evidence] = field(default_factory=list)
+    stages: dict[str, StageTally] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
     """Things that the user was told during the run, such as a codebook that was shrunk."""
-    seconds: float
+    seconds: float = 0.0

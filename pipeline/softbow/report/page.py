@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from softbow.core.text import counted
 from softbow.report import classes
 from softbow.report.chart import Point, Scale, Series, short, value_scale
 from softbow.report.comparison import (
     Cell,
     Table,
     arm_table,
-    count,
     fit_on_meanings,
     paper_table,
     percent,
@@ -59,7 +59,7 @@ def page(outcome: Outcome, rankings: list[Ranking], config: str, versions: dict[
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": count, "truth": truth, "duration": _duration}
+    environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
     scored = [ranking for ranking in rankings if ranking.ranked]
     detailed = scored[:DETAILED_DATASETS]
     failures: dict[str, list[str]] = {}

@@ -112,7 +112,7 @@ def _score_curve(
 ) -> Figure:
     arms = [arm for _, arm in placed]
     warp, kind = choose_warp(sigma for sigma, _ in placed)
-    mixture = arms[0].settings.get("coding", {}).get("kind") == "gmm"
+    mixture = "sigma_floor" in arms[0].settings.get("coding", {})
     name = "sigma floor" if mixture or _swept(arms) == ["sigma_floor"] else "sigma"
     x = ticked_scale(name + kind, [(warp(sigma), short(sigma, 2)) for sigma, _ in placed])
 

@@ -1,62 +1,59 @@
-"""Calls that may crash a process, made in one that can be spared."""
+"""Reading items in a child process, since a damaged file can crash a decoder."""
 
+import io
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import cloudpickle
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster import one_thread
+from softbow.core.threads import one_thread
+from softbow.runtime.cluster.environment import python_path
 
 Function = Callable[[Any], Any]
-Child = tuple[IO[bytes], Callable[[], int]]
-"""Its answers, and a call that waits for its exit status."""
 
 
 class Crash(NamedTuple):
+    """The exit status of a child process that an item killed."""
+
     status: int
 
     def __str__(self) -> str:
-        status = self.status
-        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = signal.strsignal(-self.status) if self.status < 0 else f"exit status {self.status}"
         return f"it crashes the process that reads it ({cause})"
 
 
-def answers_apart(function: Function, items: Sequence[Any]) -> Generator[Any, None, None]:
-    """Like `map`, in a child process. An item that kills the child gets a Crash."""
+def map_isolated(function: Function, items: Sequence[Any]) -> list[Any]:
+    """Call `function` on each item in a child process. An item that kills it gets a Crash."""
     # A fork spares the imports, but would copy whatever locks other threads hold.
     start = _forked if sys.platform == "linux" and threading.active_count() == 1 else _spawned
-    first = 0
-    while first < len(items):
-        with start(function, items[first:]) as (pipe, wait):
-            if not pipe.read(1):
-                raise RunError(f"A process to read items in did not start: exit status {wait()}.")
-            answer = None
-            while first < len(items) and not isinstance(answer, Crash):
-                try:
-                    answer = pickle.load(pipe)
-                except (EOFError, pickle.UnpicklingError):
-                    answer = Crash(wait())
-                first += 1
-                yield answer
+    answers: list[Any] = []
+    while len(answers) < len(items):
+        output, status = start(function, items[len(answers) :])
+        if not (stream := io.BytesIO(output)).read(1):
+            raise RunError(f"A process to read items in did not start: exit status {status}.")
+        try:
+            while len(answers) < len(items):
+                answers.append(pickle.load(stream))
+        except (EOFError, pickle.UnpicklingError):
+            answers.append(Crash(status))
+    return answers
 
 
 def find_crashers(function: Function, items: Sequence[Any]) -> dict[int, str]:
-    """Call `function` on each item. An item must crash it twice, once alone."""
-    attempt, crashers = partial(_attempt, function), {}
-    with closing(answers_apart(attempt, items)) as answers:
-        for place, answer in enumerate(answers):
-            if answer is not None:
-                [alone] = answers_apart(attempt, [items[place]])
-                if alone is not None:
-                    crashers[place] = str(alone)
-    return crashers
+    """Map the place of each item that crashes `function` twice, once alone, to the reason."""
+    attempt = partial(_attempt, function)
+    suspects = [place for place, crash in enumerate(map_isolated(attempt, items)) if crash]
+    alone = {place: map_isolated(attempt, [items[place]])[0] for place in suspects}
+    return {place: str(crash) for place, crash in alone.items() if crash}
 
 
 def _attempt(function: Function, item: Any) -> None:
@@ -64,8 +61,7 @@ def _attempt(function: Function, item: Any) -> None:
         function(item)
 
 
-@contextmanager
-def _forked(function: Function, items: Sequence[Any]) -> Iterator[Child]:
+def _forked(function: Function, items: Sequence[Any]) -> tuple[bytes, int]:
     reading, writing = os.pipe()
     with one_thread():
         if not (pid := os.fork()):
@@ -75,39 +71,14 @@ def _forked(function: Function, items: Sequence[Any]) -> Iterator[Child]:
             finally:
                 os._exit(1)
     os.close(writing)
-    statuses: list[int] = []
-
-    def wait() -> int:
-        statuses.append(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-        return statuses[0]
-
-    try:
-        with open(reading, "rb") as pipe:
-            yield pipe, wait
-    finally:
-        if not statuses:
-            os.kill(pid, signal.SIGKILL)
-            wait()
+    with open(reading, "rb") as pipe:
+        return pipe.read(), os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-@contextmanager
-def _spawned(function: Function, items: Sequence[Any]) -> Iterator[Child]:
-    import cloudpickle
-
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__],
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-    ) as child:
-        assert child.stdin is not None
-        assert child.stdout is not None
-        try:
-            with suppress(BrokenPipeError), child.stdin:
-                cloudpickle.dump((function, list(items)), child.stdin)
-            yield child.stdout, child.wait
-        finally:
-            child.kill()
+def _spawned(function: Function, items: Sequence[Any]) -> tuple[bytes, int]:
+    command, work = [sys.executable, "-P", "-m", __name__], cloudpickle.dumps((function, items))
+    ended = subprocess.run(command, input=work, stdout=subprocess.PIPE, env=python_path())
+    return ended.stdout, ended.returncode
 
 
 def _answer(function: Function, items: Sequence[Any], descriptor: int) -> None:

@@ -10,25 +10,25 @@ from dask.task_spec import Task as DaskTask
 from distributed import KilledWorker
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster import Connection
-from softbow.runtime.tasks import Task, WorkerLost, call, is_task_list
+from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call, is_task_list
 
 CHECK_SECONDS = 0.2
 
 
-def run_on(
+def run_on_dask(
     connection: Connection,
-    tasks: list[Task],
+    graph: Graph,
     wanted: list[Task],
-    done: Callable[[Task, BaseException | None], None],
+    done: Callable[[Task, Any], None],
     show_status: Callable[[str], None],
-) -> dict[Task, Any]:
-    """Only the `wanted` results come back. Each other one is freed once its users have run."""
+) -> Results:
+    """Run a graph, calling `done` after each task. Only the `wanted` results reach the driver."""
     token = os.urandom(6).hex()
-    keys = {task: (f"{task.function.__name__}-{token}", n) for n, task in enumerate(tasks)}
-    graph = {key: _node(task, keys) for task, key in keys.items()}
+    keys = {task: (f"{task.stage}-{token}", number) for number, task in enumerate(graph)}
+    nodes = {keys[task]: _node(task, earlier, keys) for task, earlier in graph.items()}
     client = connection.client
-    futures = dict(zip(tasks, client.get(graph, list(graph), sync=False), strict=True))
+    futures = dict(zip(graph, client.get(nodes, list(nodes), sync=False), strict=True))
     finished: SimpleQueue[Task] = SimpleQueue()
     for task, future in futures.items():
         future.add_done_callback(lambda _, task=task: finished.put(task))
@@ -48,27 +48,21 @@ def run_on(
             future.release()
             if task in kept:
                 results[task] = result
-            done(task, result if isinstance(result, Exception) else None)
+            done(task, result)
     finally:
         if futures and client.status == "running":
             client.cancel(list(futures.values()))
     return results
 
 
-def _node(task: Task, keys: dict[Task, Any]) -> DaskTask:
+def _node(task: Task, earlier: list[Task], keys: dict[Task, Any]) -> DaskTask:
     def spec(arg: Any) -> Any:
         if is_task_list(arg):
             return List(*map(spec, arg))
         return TaskRef(keys[arg]) if isinstance(arg, Task) else DataNode(None, arg)
 
-    return DaskTask(
-        keys[task],
-        call,
-        task.function,
-        List(*map(spec, task.args)),
-        *map(spec, task.after),
-        _data_producer=task.roaming,
-    )
+    arguments, writes = List(*map(spec, task.args)), spec(task.writes)
+    return DaskTask(keys[task], call, task.function, arguments, writes, *map(spec, earlier))
 
 
 def _outcome(connection: Connection, future: Any, *, fetch: bool) -> Any:

@@ -3,67 +3,81 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.progress import Progress, TaskID
+from rich import progress
+from rich.console import Console
 
 LINE_SECONDS = 30
 
 
-class ProgressBars:
-    def __init__(self, console: "Console | None") -> None:
-        self.console = console
+class Progress:
+    """Shows notes, and how many tasks of each stage are done. With no console it is silent."""
+
+    def __init__(self, console: Console | None) -> None:
+        self.console = console or Console(quiet=True, force_terminal=False, force_jupyter=False)
         self.expected: Counter[str] = Counter()
         self.finished: Counter[str] = Counter()
-        self.status = ""
-        self._progress: Progress | None = None
-        self._bars: dict[str, TaskID] = {}
+        self._status, self._last_line = "", time.monotonic()
+        self._said: set[str] = set()
         self._ended: set[str] = set()
-        self._last_line = time.monotonic()
+        self._bar_of: dict[str, progress.TaskID] = {}
+        self._live = self.console.is_terminal or self.console.is_jupyter
+        self._bars = progress.Progress(
+            progress.TextColumn("{task.description:>8}"),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[status]}", style="dim", markup=False),
+            console=self.console,
+            refresh_per_second=4,
+            redirect_stdout=False,
+        )
+
+    def say(self, *texts: str) -> None:
+        """Tell the user each text that has not been said yet."""
+        for text in (text for text in texts if text not in self._said):
+            self._said.add(text)
+            self.console.print(text, soft_wrap=True)
 
     def expect(self, counts: Mapping[str, int]) -> None:
+        """Add this many tasks to each stage."""
         self.expected.update(counts)
-        for stage in counts:
-            self._draw(stage)
+        self._draw()
 
     def advance(self, stage: str) -> None:
+        """Count one task as done."""
         self.finished[stage] += 1
-        self._draw(stage)
-
-    def show_status(self, status: str) -> None:
-        if status != self.status:
-            self.status = status
-            if self._progress is not None:
-                for stage in self._bars:
-                    self._draw(stage)
-            elif self.console is not None and "job" in status:
-                self.console.print(status, markup=False, highlight=False)
-
-    def close(self) -> None:
-        if self._progress is not None:
-            self._progress.stop()
-        else:
-            self._print_ended(None)
-
-    def _draw(self, stage: str) -> None:
-        if self.console is None:
-            return
-        finished, expected = self.finished[stage], self.expected[stage]
-        if self.console.is_terminal or self.console.is_jupyter:
-            progress = self._progress = self._progress or _start(self.console)
-            if stage not in self._bars:
-                self._bars[stage] = progress.add_task(stage, status="")
-            status = self.status if finished < expected else ""
-            progress.update(self._bars[stage], completed=finished, total=expected, status=status)
-        elif finished:
+        self._draw()
+        if not self._live:
             self._print_ended(stage)
             if time.monotonic() - self._last_line > LINE_SECONDS:
                 self._print(stage)
 
+    def show_status(self, status: str) -> None:
+        """Show a few words about the workers. Without bars, only those about batch jobs."""
+        if status != self._status:
+            self._status = status
+            self._draw()
+            if not self._live and "job" in status:
+                self.console.print(status)
+
+    def close(self) -> None:
+        if self._bar_of:
+            self._bars.stop()
+        else:
+            self._print_ended(None)
+
+    def _draw(self) -> None:
+        for stage, total in self.expected.items() if self._live else ():
+            if stage not in self._bar_of:
+                self._bars.start()
+                self._bar_of[stage] = self._bars.add_task(stage, status="")
+            done = self.finished[stage]
+            status = self._status if done < total else ""
+            self._bars.update(self._bar_of[stage], completed=done, total=total, status=status)
+
     def _print_ended(self, current: str | None) -> None:
-        """A stage may get more tasks, so its last line waits until a later stage is under way."""
+        """Print the stages before the current one. Until it began, they could get more tasks."""
         for stage, expected in self.expected.items():
             if stage == current or self.finished[stage] < expected:
                 return
@@ -73,23 +87,4 @@ class ProgressBars:
 
     def _print(self, stage: str) -> None:
         self._last_line = time.monotonic()
-        if self.console is not None:
-            line = f"{stage}: {self.finished[stage]} of {self.expected[stage]} tasks"
-            self.console.print(line, highlight=False)
-
-
-def _start(console: "Console") -> "Progress":
-    from rich import progress
-
-    bars = progress.Progress(
-        progress.TextColumn("{task.description:>8}"),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.fields[status]}", style="dim", markup=False),
-        console=console,
-        refresh_per_second=4,
-        redirect_stdout=False,
-    )
-    bars.start()
-    return bars
+        self.console.print(f"{stage}: {self.finished[stage]} of {self.expected[stage]} tasks")

@@ -1,66 +1,116 @@
 """Tasks, and the graph that they form by naming each other."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, NamedTuple
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster import one_thread
+from softbow.core.threads import one_thread
+from softbow.storage.store import Entry
 
 
 class WorkerLost(RunError):
     """A task's worker died under it, perhaps through no fault of the task."""
 
 
-class Task:
-    """A call to make once. An argument that is a task, or a list of tasks, stands for its result.
+class Estimate(NamedTuple):
+    """What a task is expected to take and to write. A dry run adds these up."""
 
-    A task may run twice, so it must do the same each time. It reads the entries of `after`.
-    It runs beside its inputs, unless it is `roaming`: then they follow it to any free worker.
+    disk: float = 0
+    memory: float = 0
+    arrays: int = 0
+    attrs: Mapping[str, Any] = {}
+    """Stand-ins for the attributes that later planning reads from its entry."""
+    subtasks: int = 0
+    """How many more tasks it starts, if it runs on the driver."""
+
+
+@dataclass(eq=False)
+class Task:
+    """A call of `function(*args)`. It may run twice, so it must do the same each time.
+
+    An argument that is a task, or a list of tasks, stands for its result.
     """
 
-    def __init__(
-        self,
-        stage: str,
-        function: Callable[..., Any],
-        *args: Any,
-        after: Iterable["Task"] = (),
-        roaming: bool = False,
-    ) -> None:
-        self.stage, self.function, self.args, self.after = stage, function, args, list(after)
-        self.roaming = roaming
+    stage: str
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    _: KW_ONLY
+    writes: tuple[Entry, ...] = ()
+    """Its entries. If it has to use other keys, it returns a dict from these to those it wrote."""
+    after: Sequence["Task"] = ()
+    """The tasks whose entries it reads."""
+    estimate: Estimate = Estimate()  # noqa: RUF009
+    shared_pass: Hashable = None
+    """Tasks with an equal one differ only in their first argument, a list, and can be merged."""
+    isolate: tuple[Callable[[Any], object], Sequence[Any]] | None = None
+    """A function and the items to try it on, to find those that crash the task's process.
+    `function` is then called with `crashers=`, which maps their places to the reasons."""
+    on_driver: bool = False
+    """Whether it runs in the driver, with the executor as one more argument."""
 
-    def inputs(self) -> Iterator["Task"]:
-        for arg in self.args:
-            yield from [arg] if isinstance(arg, Task) else arg if is_task_list(arg) else ()
-        yield from self.after
+    @classmethod
+    def writing(cls, entry: Entry, function: Callable[..., Any], *args: Any, **keys: Any) -> "Task":
+        """Make the task that calls `function(entry, *args)`, which writes that entry."""
+        return cls(entry.stage, function, (entry, *args), writes=(entry,), **keys)
 
-    def arguments(self, results: Mapping["Task", Any]) -> list[Any]:
+    @classmethod
+    def sharing(
+        cls, entry: Entry, function: Callable[..., Any], output: Any, *args: Any, **keys: Any
+    ) -> "Task":
+        """Make the task that calls `function([output], *args)`, in a pass that others may share."""
+        keys.setdefault("shared_pass", args)
+        return cls(entry.stage, function, ([output], *args), writes=(entry,), **keys)
+
+    @property
+    def entry(self) -> Entry:
+        """The entry of a task that writes one."""
+        return self.writes[0]
+
+    def arguments(self, result_of: Callable[["Task"], Any]) -> list[Any]:
+        """Return `args`, with each task in them replaced by its result."""
+
         def filled(arg: Any) -> Any:
             if is_task_list(arg):
-                return [results[task] for task in arg]
-            return results[arg] if isinstance(arg, Task) else arg
+                return [result_of(task) for task in arg]
+            return result_of(arg) if isinstance(arg, Task) else arg
 
         return [filled(arg) for arg in self.args]
+
+
+Graph = dict[Task, list[Task]]
+"""Each task with those that must finish before it, which come earlier in the dict."""
+Results = dict[Task, Any]
+"""Each task's return value, or the exception that it or an earlier task raised."""
 
 
 def is_task_list(arg: Any) -> bool:
     return type(arg) is list and len(arg) > 0 and isinstance(arg[0], Task)
 
 
-def in_order(wanted: Iterable[Task]) -> list[Task]:
-    """The wanted tasks and all that they need, each after its inputs."""
-    ordered: dict[Task, None] = {}
-    stack = [(task, False) for task in reversed(list(wanted))]
+def graph_of(wanted: Iterable[Task]) -> Graph:
+    """Order the wanted tasks, and the tasks in their arguments.
+
+    A task of `after` is waited for only if its entry is written by one of the wanted ones.
+    """
+    wanted = list(wanted)
+    writers = {entry: task for task in wanted for entry in task.writes}
+    graph: Graph = {}
+    stack: list[tuple[Task, list[Task] | None]] = [(task, None) for task in reversed(wanted)]
     while stack:
-        task, ready = stack.pop()
-        if ready:
-            ordered[task] = None
-        elif task not in ordered:
-            stack.append((task, True))
-            stack += [(needed, False) for needed in reversed(list(task.inputs()))]
-    return list(ordered)
+        task, earlier = stack.pop()
+        if earlier is not None:
+            graph[task] = earlier
+        elif task not in graph:
+            earlier = [*{writers[t.entry]: None for t in task.after if t.entry in writers}]
+            task.arguments(earlier.append)
+            stack += [(task, earlier), *((other, None) for other in reversed(earlier))]
+    return graph
 
 
-def call(function: Callable[..., Any], args: list[Any], *_after: Any) -> Any:
+def call(function: Callable[..., Any], args: list[Any], writes: Sequence[Entry], *_: Any) -> Any:
+    """Run a task on one thread, unless a worker that has since left got as far as writing it."""
+    if writes and all(entry.exists() for entry in writes):
+        return None
     with one_thread():
         return function(*args)

@@ -1,21 +1,19 @@
-"""The explain stage: pictures of the best arm's worst mistakes and most telling words."""
+"""The explain stage: pictures of the best arm's worst mistakes and most typical words."""
 
-from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
-from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Item
 from softbow.core.seeds import ranking
-from softbow.datasets import Reader
-from softbow.planning.jobs import Job
-from softbow.report.outcome import ArmOutcome, Evidence, Mistake, Outcome, TypicalWord
-from softbow.report.scores import rank
-from softbow.runtime.session import Session
-from softbow.stages.learn import Learned, load
+from softbow.datasets.readers.reader import Reader
+from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
+from softbow.runtime.tasks import Task
+from softbow.stages.encode import Encoding
+from softbow.stages.learn import StoredVocabulary
 from softbow.stages.samples import Pick, Sample, picked
-from softbow.storage.store import Entry
+from softbow.storage.store import Entry, Store
 
 MISTAKES, THUMBNAIL_SIDE = 24, 160
 CLASSES, ITEMS_PER_CLASS, DESCRIPTORS_PER_ITEM = 20, 10, 250
@@ -24,76 +22,61 @@ MOST_VOTES = 3
 """How often one item counts toward a word, so that no word stands for a single picture."""
 
 
-def explain(session: Session, outcome: Outcome, first_jobs: Mapping[str, Job]) -> list[Evidence]:
-    """`first_jobs` has each arm's job on its first split."""
-    plans = []
-    for best in (arms.best for arms in rank(outcome)):
-        if (
-            best is not None
-            and not (job := first_jobs[best.name]).study.corpus.listing.reader.arrays
-        ):
-            plans.append((best, *_plan_mistakes(session, job, best), _plan_words(session, job)))
-    session.compute()
-    evidence = []
-    for arm, mistakes, thumbnails, words in plans:
-        if error := session.failures.get(thumbnails) or session.failures.get(words):
-            session.note(f"The report has no pictures for {arm.name}: {error}")
-            continue
-        pictures, patches = thumbnails.arrays()["pictures"], words.arrays()["patches"]
-        found = [
-            Mistake(*mistake, picture) for mistake, picture in zip(mistakes, pictures, strict=True)
-        ]
-        telling = [
-            TypicalWord(arm.dataset.classes[label], word, patches[first:stop])
-            for label, word, first, stop in words.attrs()["words"]
-        ]
-        evidence.append(Evidence(arm.name, found, telling))
-    return evidence
+def plan_explain(store: Store, arm: ArmOutcome, encoding: Encoding, seed: int) -> list[Task]:
+    """Plan the pictures of an arm's first split: its mistakes, then its first channel's words."""
+    descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
+    worst = [index for index, _, _ in worst_mistakes(arm)]
+    digests = [descriptors.digests[index] for index in worst]
+    entry = store.entry("explain", listing.reader, digests, THUMBNAIL_SIDE)
+    tasks = [
+        Task.writing(entry, draw_thumbnails, listing.reader, [listing.items[i] for i in worst])
+    ]
+    if encoding.vocabulary.words:
+        tasks.append(_plan_words(store, encoding, arm.dataset.splits[0].train, seed))
+    return tasks
 
 
-def _plan_mistakes(
-    session: Session, job: Job, arm: ArmOutcome
-) -> tuple[list[tuple[int, str, float]], Entry]:
-    """The worst are those whose wrong class is furthest ahead of their true one."""
-    listing, test, read = job.study.corpus.listing, job.split.test, arm.splits[0].decisions
+def evidence(arm: ArmOutcome, thumbnails: Entry, *words: Entry) -> Evidence:
+    """Read the pictures that `plan_explain` planned."""
+    pairs = zip(worst_mistakes(arm), thumbnails.arrays()["pictures"], strict=True)
+    found = Evidence(arm.name, [Mistake(*mistake, picture) for mistake, picture in pairs], [])
+    for entry in words:
+        patches = entry.arrays()["patches"]
+        for label, word, first, stop in entry.attrs()["words"]:
+            found.words.append(TypicalWord(arm.dataset.classes[label], word, patches[first:stop]))
+    return found
+
+
+def worst_mistakes(arm: ArmOutcome) -> list[tuple[int, str, float]]:
+    """List item, label and score where a wrong class is furthest ahead, in the first split."""
+    dataset, test, read = arm.dataset, arm.dataset.splits[0].test, arm.splits[0].decisions
     assert read is not None
-    truth, decisions = listing.truth[test], read()
+    truth, decisions = dataset.truth[test], read()
     best_true = np.where(truth, decisions, -np.inf).max(axis=1)
     leads = decisions.max(axis=1) - np.where(truth.any(axis=1), best_true, 0)
     worst = [row for row in np.argsort(-leads, kind="stable")[:MISTAKES] if leads[row] > 0]
-    mistakes = [
-        (int(test[row]), listing.classes[decisions[row].argmax()], float(decisions[row].max()))
+    return [
+        (int(test[row]), dataset.classes[decisions[row].argmax()], float(decisions[row].max()))
         for row in worst
     ]
-    digests = [job.study.extractions[0].digests[index] for index, _, _ in mistakes]
-    entry = session.store.entry("explain", listing.reader, digests, THUMBNAIL_SIDE)
-    if entry not in session.failures:
-        items = [listing.items[index] for index, _, _ in mistakes]
-        session.want(entry, draw_thumbnails, listing.reader, items)
-    return mistakes, entry
 
 
-def _plan_words(session: Session, job: Job) -> Entry:
-    listing, signatures, seed = job.study.corpus.listing, job.signatures[0], job.study.arm.seed
-    extraction, train = signatures.extraction, job.split.train
-    train = train[ranking((extraction.corpus.names[i] for i in train.tolist()), seed, "explain")]
-    train = train[extraction.nonflat_counts[train] > 0]
+def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) -> Task:
+    descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
+    train = train[ranking((listing.names[i] for i in train.tolist()), seed, "explain")]
+    train = train[descriptors.nonflat_counts[train] > 0]
     shown = np.unique(np.linspace(0, len(listing.classes) - 1, CLASSES).round().astype(int))
     members = [train[listing.truth[train, label]][:ITEMS_PER_CLASS] for label in shown]
-    indices = np.unique(np.concatenate(members))
-    sample = Sample(
-        extraction, indices, extraction.nonflat_counts[indices].clip(0, DESCRIPTORS_PER_ITEM)
-    )
-    truth = listing.truth[indices] & np.isin(np.arange(len(listing.classes)), shown)
-    entry = session.store.entry("explain", sample.key(), signatures.learned[1:], truth, seed)
-    if entry not in session.failures:
-        items = [listing.items[index] for index in indices.tolist()]
-        source = (sample.picks(), seed, listing.reader, items, truth)
-        session.want(entry, draw_words, signatures.learned, *source)
-    return entry
+    sample = Sample.capped(descriptors, np.unique(np.concatenate(members)), DESCRIPTORS_PER_ITEM)
+    truth = listing.truth[sample.indices] & np.isin(np.arange(len(listing.classes)), shown)
+    entry = store.entry("explain", sample.key(), encoding.vocabulary.key_parts, truth, seed)
+    items = [listing.items[index] for index in sample.indices.tolist()]
+    source = sample.picks(), seed, listing.reader, items, truth
+    return Task.writing(entry, draw_words, encoding.vocabulary, *source)
 
 
 def draw_thumbnails(entry: Entry, reader: Reader, items: list[Item]) -> None:
+    """Store a square from the middle of each image."""
     pictures = np.zeros((len(items), THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
     for picture, item in zip(pictures, items, strict=True):
         image = np.asarray(reader.read(item)[0])
@@ -104,15 +87,15 @@ def draw_thumbnails(entry: Entry, reader: Reader, items: list[Item]) -> None:
 
 def draw_words(
     entry: Entry,
-    learned: Learned,
+    stored: StoredVocabulary,
     picks: list[Pick],
     seed: int,
     reader: Reader,
     items: list[Item],
     truth: BoolArray,
 ) -> None:
-    """A word tells of a class if most of the items that have it are of that class."""
-    vocabulary = load(learned)
+    """Store the patches nearest to the words whose items are mostly of one class."""
+    vocabulary = stored.load()
     votes = np.zeros((len(items), len(vocabulary.codebook)))
     nearest, frames = np.full(votes.shape, np.inf), np.zeros((*votes.shape, 3))
     for row, found in enumerate(picked(picks, seed)):
@@ -142,7 +125,7 @@ def draw_words(
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:
-    """The patch with this center and size, as uint8 RGB."""
+    """Cut out the patch with this x, y and size, as (side, side, 3) uint8."""
     import cv2
 
     x, y, size = frame

@@ -1,156 +1,166 @@
 """The extract stage: one task reads a block of items and stores their descriptors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 
-from softbow.core.errors import InputError, RunError
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.errors import InputError, RunError, reason
 from softbow.core.items import DescriptorSet, Item
-from softbow.datasets import Reader
-from softbow.model.pipeline import Extractor
-from softbow.planning.probing import ProbedDataset
-from softbow.runtime.isolation import find_crashers
-from softbow.runtime.session import ATTEMPTS, Session
-from softbow.runtime.tasks import Task, WorkerLost
-from softbow.stages.blocks import cut
-from softbow.storage.about import brief
-from softbow.storage.descriptor_blocks import write_block
-from softbow.storage.store import Entry, digest
+from softbow.core.plugins import PluginError
+from softbow.core.seeds import hashes
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.reader import Reader
+from softbow.model.pipeline import Extractor, extract
+from softbow.runtime.tasks import Estimate, Task
+from softbow.storage.descriptor_blocks import block_attrs, write_block
+from softbow.storage.keys import digest
+from softbow.storage.store import Entry, Store, Stored
 
 
-class Block(NamedTuple):
-    indices: range
-    complete: Entry
-    """Where it is stored if nothing was set aside."""
-
-
+@dataclass(frozen=True, eq=False)
 class Extraction:
-    """A corpus and a descriptor. `collect` gives it what is known of each item."""
+    """The plan for describing all items of a listing with one extractor."""
 
-    def __init__(self, session: Session, corpus: ProbedDataset, extractor: Extractor) -> None:
-        self.session, self.corpus, self.extractor = session, corpus, extractor
-        listing, descriptor = corpus.listing, extractor.descriptor
-        method = descriptor.max_count if listing.reader.arrays else descriptor
-        self.key = digest(listing.reader, method, extractor.dimensions, extractor.positioned)
-        self.about = f"{listing.name}, {'arrays' if listing.reader.arrays else brief(descriptor)}"
-        self.blocks = [
-            Block(
-                run, session.store.entry("extract", self.key, listing.stamps[run.start : run.stop])
-            )
-            for run in cut(corpus.names, corpus.weights(extractor))
-        ]
-        self.block_of = np.repeat(
-            np.arange(len(self.blocks)), [len(b.indices) for b in self.blocks]
-        )
-        self.digests: list[str | None] = []
-        self.nonflat_counts = np.zeros(0, np.int64)
-        """How many of each item's descriptors are not flat."""
-        self.skipped: dict[int, str] = {}
-
-    def entry(self, block: Block) -> Entry:
-        return _without(block.complete, self.session.set_aside.get(block.complete, {}))
-
-    def items(self, block: Block) -> list[Item | None]:
-        """None stands for a file that is missing."""
-        listing = self.corpus.listing
-        return [listing.items[i] if listing.stamps[i] is not None else None for i in block.indices]
-
-    def collect(self) -> None:
-        digests, nonflat_counts = [], []
-        skipped: dict[int, str] = {}
-        for block in self.blocks:
-            self.session.check(entry := self.entry(block))
-            attrs = entry.attrs()
-            digests += attrs["digests"]
-            nonflat_counts += attrs["lively"]
-            skipped |= {block.indices[row]: reason for row, reason in attrs["skipped"]}
-        self.digests, self.nonflat_counts = digests, np.array(nonflat_counts, np.int64)
-        self.skipped = dict(sorted(skipped.items()))
+    listing: Listing
+    extractor: Extractor
+    key: str
+    """A hash of the reader and the descriptor. With an item's digest, it names its descriptors."""
+    about: str
+    blocks: list[range]
+    """The indices of the items of each task."""
+    tasks: list[Task]
 
 
-def extract(session: Session, extractions: Iterable[Extraction]) -> None:
-    """Store every block. Where workers keep dying, find the items to blame and do without them.
+@dataclass(frozen=True, eq=False)
+class StoredDescriptors:
+    """A finished extraction: where each block lies, and what was found out about each item."""
 
-    Most blocks that are lost once only stood beside the cause, so they get a plain second try.
+    plan: Extraction
+    entries: list[Entry]
+    digests: list[str | None]
+    nonflat_counts: IntArray
+    skipped: dict[int, str]
+
+
+def plan_extract(
+    store: Store, listing: Listing, extractor: Extractor, shares: FloatArray, count: float
+) -> Extraction:
+    """Plan a task for each block. `shares` are each item's share of a block.
+
+    `count` is about how many descriptors an item has.
     """
-    blocks = {block.complete: (owner, block) for owner in extractions for block in owner.blocks}
-    for attempt in range(ATTEMPTS + 1):
-        tasks = {}
-        for complete, (owner, block) in blocks.items():
-            entry = owner.entry(block)
-            if entry not in session.failures and not session.found(entry):
-                reading = (owner.corpus.listing.reader, owner.extractor, owner.items(block))
-                aside = session.set_aside.get(complete, {})
-                tasks[complete] = Task(
-                    "extract", extract_block, complete, *reading, aside, owner.about
-                )
-        results, inquiries = session.run(tasks.values()), {}
-        for complete, task in tasks.items():
-            (owner, block), result = blocks[complete], results[task]
-            if isinstance(result, WorkerLost) and attempt < ATTEMPTS:
-                trial = partial(_extract_item, owner.corpus.listing.reader, owner.extractor)
-                inquiries[complete] = Task("extract", find_crashers, trial, owner.items(block))
-            elif isinstance(result, Exception):
-                session.failures[owner.entry(block)] = result
-            else:
-                session.set_aside[complete] = result
-                session.computed.add(owner.entry(block))
-        if not inquiries:
-            return
-        if attempt > 0:
-            verdicts = session.run(inquiries.values())
-            for complete, inquiry in inquiries.items():
-                if not isinstance(verdicts[inquiry], Exception):
-                    session.set_aside[complete] = verdicts[inquiry]
+    reader, descriptor = listing.reader, extractor.descriptor
+    method = descriptor.max_count if reader.arrays else descriptor
+    content = [] if reader.arrays or (more := descriptor.external_content()) is None else [more]
+    key = digest(reader, method, extractor.dimensions, extractor.positioned, *content)
+    about = f"{listing.name}, {'arrays' if reader.arrays else descriptor.brief()}"
+    blocks, tasks = cut(listing.names, shares), []
+    for block in blocks:
+        stamps = listing.stamps[block.start : block.stop]
+        items = [listing.items[i] if listing.stamps[i] is not None else None for i in block]
+        entry = store.entry("extract", key, stamps)
+        size = len(block) * count * descriptor_bytes(reader, extractor)
+        task = Task.sharing(
+            *(entry, extract_block, (entry, extractor, about), reader, items),
+            estimate=Estimate(size, 2 * size, 2, block_attrs(stamps, [round(count)] * len(block))),
+            shared_pass=(listing, descriptor.shared_pass(), block),
+            isolate=(partial(_try_item, reader, extractor), items),
+        )
+        tasks.append(task)
+    return Extraction(listing, extractor, key, about, blocks, tasks)
+
+
+def stored_descriptors(plan: Extraction, blocks: Sequence[Stored]) -> StoredDescriptors:
+    """Put together what the stored blocks of an extraction say about their items."""
+    digests, counts = ([*chain(*(b.attrs[key] for b in blocks))] for key in ("digests", "lively"))
+    pairs = zip(plan.blocks, blocks, strict=True)
+    skipped = sorted((rows[row], why) for rows, b in pairs for row, why in b.attrs["skipped"])
+    entries = [block.entry for block in blocks]
+    return StoredDescriptors(plan, entries, digests, np.array(counts, np.int64), dict(skipped))
+
+
+def descriptor_bytes(reader: Reader, extractor: Extractor) -> int:
+    """Return the bytes of one stored descriptor with its position."""
+    dtype = np.float32 if reader.arrays else extractor.descriptor.dtype
+    return extractor.dimensions * np.dtype(dtype).itemsize + 12
+
+
+def cut(names: Sequence[str], shares: FloatArray | Sequence[float]) -> list[range]:
+    """Cut the items into blocks whose shares add up to between 0.75 and 1.5.
+
+    An item's name decides whether a block may end with it, so after an added or removed item the
+    cuts soon fall where they fell before, and the blocks beyond are found in the store.
+    """
+    chances = (hashes(names, "cut") / 2**64).tolist()
+    blocks, first, total = [], 0, 0.0
+    for index, share in enumerate(np.asarray(shares, float).tolist()):
+        total += share
+        if total >= 1.5 or (total >= 0.75 and chances[index] < 4 * share):
+            blocks.append(range(first, index + 1))
+            first, total = index + 1, 0.0
+    return [*blocks, range(first, len(names))] if first < len(names) else blocks
 
 
 def extract_block(
-    complete: Entry,
+    outputs: list[tuple[Entry, Extractor, str]],
     reader: Reader,
-    extractor: Extractor,
     items: list[Item | None],
-    set_aside: Mapping[int, str],
-    about: str,
-) -> dict[int, str]:
-    """Return what was set aside. That changes the entry's key, so the next run tries it again."""
-    set_aside, bad = dict(set_aside), {}
-    sets: list[DescriptorSet | None] = [None] * len(items)
-    digests: list[str | None] = [None] * len(items)
-    for row, item in enumerate(items):
+    crashers: Mapping[int, str] = {},
+) -> dict[Entry, Entry]:
+    """Write each output's entry, and return the entries as they were written.
+
+    None stands for a missing file. A bad file is skipped for good. An item that fails for a reason
+    that may pass, such as an I/O error, changes the entry's key, so the next run tries it again.
+    """
+    extractors = [extractor for _, extractor, _ in outputs]
+    for_good, for_now = dict[int, str](), dict(crashers)
+    found: dict[int, list[DescriptorSet]] = {}
+    digests: dict[int, str] = {}
+    rows = [row for row in range(len(items)) if row not in crashers]
+    size = extractors[0].descriptor.batch_size
+    for first in range(0, len(rows), size):
+        batch = {}
+        for row in rows[first : first + size]:
+            try:
+                batch[row], digests[row] = _read(reader, extractors[0], item := items[row])
+            except InputError as error:
+                for_good[row] = reason(error)
+            except (OSError, MemoryError) as error:
+                for_now[row] = reason(error)
         try:
-            if row not in set_aside:
-                sets[row], digests[row] = _extract_item(reader, extractor, item)
-        except InputError as error:
-            bad[row] = str(error)
-        except OSError as error:
-            set_aside[row] = error.strerror or str(error)
-        except MemoryError:
-            set_aside[row] = "it does not fit in memory"
+            found |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
+        except PluginError:
+            raise
         except Exception as error:
-            raise RunError(f"{item and item.path}: {type(error).__name__}: {error}") from error
-    write_block(
-        _without(complete, set_aside),
-        sets,
-        positioned=extractor.positioned,
-        digests=digests,
-        skipped=bad | set_aside,
-        about=about,
-    )
-    return set_aside
+            raise RunError(f"{item and item.path}: {reason(error)}") from error
+    written = {}
+    for number, (entry, extractor, about) in enumerate(outputs):
+        key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
+        written[entry] = entry._replace(key=key)
+        write_block(
+            written[entry],
+            [found[row][number] if row in found else None for row in range(len(items))],
+            positioned=extractor.positioned,
+            digests=[digests.get(row) for row in range(len(items))],
+            skipped=for_good | for_now,
+            about=about,
+        )
+    return written
 
 
-def _extract_item(
-    reader: Reader, extractor: Extractor, item: Item | None
-) -> tuple[DescriptorSet, str]:
+def _read(reader: Reader, extractor: Extractor, item: Item | None) -> tuple[object, str]:
     if item is None:
         raise InputError("the file is missing")
     content, content_digest = reader.read(item)
-    return extractor.extract(content), content_digest
+    extractor.check(content)
+    return content, content_digest
 
 
-def _without(complete: Entry, set_aside: Mapping[int, str]) -> Entry:
-    if not set_aside:
-        return complete
-    return complete._replace(key=digest(complete.key, sorted(set_aside.items())))
+def _try_item(reader: Reader, extractor: Extractor, item: Item | None) -> None:
+    content, _ = _read(reader, extractor, item)
+    if not extractor.descriptor.plugin:  # An item is not blamed for a plug-in's crash.
+        extract([extractor], [content])

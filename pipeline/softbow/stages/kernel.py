@@ -1,96 +1,73 @@
-"""The kernel stage: a kernel matrix in tiles, which the splits of an arm share."""
+"""The kernel stage: a kernel matrix in tiles, which the splits of an arm can share."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.kernels import KERNELS, KernelName
+from softbow.classifiers.kernels import KERNELS, KernelName, versioned
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.runtime.tasks import Task
-from softbow.stages.encode import Rows, Signatures
-from softbow.storage.store import Entry
+from softbow.core.items import Split
+from softbow.runtime.tasks import Estimate, Task
+from softbow.stages.encode import Encoding
+from softbow.storage.signature_blocks import SignatureRows
+from softbow.storage.store import Entry, Store
 
 PANEL_ROWS = 1024
 PANEL_BYTES = 256 * 2**20
 
 
 class Tile(NamedTuple):
-    """The pairwise sums of two panels of items, as an array `part<p>` for each part."""
+    """The pairwise sums of two groups of items, or panels, as an array `part<p>` for each part."""
 
     entry: Entry
     left: IntArray
     right: IntArray
 
 
-@dataclass(eq=False)
-class Tiling:
-    """Anchors are the items that some split trains on. No tile compares two of the others."""
-
-    signatures: Signatures
-    kernel: KernelName
-    anchors: IntArray
-    others: IntArray
-
-    @cached_property
-    def tiles(self) -> list[Tile]:
-        signatures = self.signatures
-        anchors, others = (
-            [(panel, signatures.rows(panel).key()) for panel in panels(side, signatures.width)]
-            for side in (self.anchors, self.others)
+def plan_kernel(
+    store: Store, encoding: Encoding, kernel: KernelName, splits: Sequence[Split]
+) -> list[tuple[Tile, Task]]:
+    """Plan the tiles that these splits need. None compares two items that no split trains on."""
+    signatures, planned = encoding.signatures, []
+    trained = np.unique(np.concatenate([split.train for split in splits]))
+    scored = np.concatenate([part for split in splits for part in (split.val, split.test)])
+    first, rest = (_panels(i, signatures.width) for i in (trained, np.setdiff1d(scored, trained)))
+    about = f"{encoding.descriptors.plan.about}, {kernel} kernel"
+    for left, right in (*combinations_with_replacement(first, 2), *product(rest, first)):
+        rows, columns = signatures.select(left), signatures.select(right)
+        entry = store.entry("kernel", versioned(kernel), rows.key(), columns.key())
+        size = 4 * signatures.parts * len(left) * len(right)
+        memory = size + 4 * signatures.width * (len(left) + len(right))
+        task = Task.writing(
+            *(entry, compute_tile, kernel, rows, None if left is right else columns, about),
+            after=encoding.tasks_of(left) + encoding.tasks_of(right),
+            estimate=Estimate(size, memory, signatures.parts),
         )
-        return [
-            Tile(signatures.session.store.entry("kernel", self.kernel, key, other_key), left, right)
-            for (left, key), (right, other_key) in (
-                *combinations_with_replacement(anchors, 2),
-                *product(others, anchors),
-            )
-        ]
-
-    def missing(self) -> list[Tile]:
-        session = self.signatures.session
-        return [
-            t for t in self.tiles if t.entry not in session.failures and session.missing(t.entry)
-        ]
-
-    def needed(self) -> IntArray:
-        """The items whose signatures the missing tiles read."""
-        sides = [side for tile in self.missing() for side in (tile.left, tile.right)]
-        return np.unique(np.concatenate([self.anchors[:0], *sides]))
-
-    def plan(self) -> None:
-        """Ask once the encoding is planned."""
-        signatures, session = self.signatures, self.signatures.session
-        about = f"{signatures.extraction.about}, {self.kernel} kernel"
-        for tile in self.missing():
-            left, right = signatures.rows(tile.left), signatures.rows(tile.right)
-            after = session.writers(left.entries() + right.entries())
-            sides = (left, None if tile.left is tile.right else right)
-            task = Task("kernel", compute_tile, tile.entry, self.kernel, *sides, about, after=after)
-            session.plan(task, tile.entry)
+        planned.append((Tile(entry, left, right), task))
+    return planned
 
 
-def panels(indices: IntArray, width: int) -> list[IntArray]:
+def _panels(indices: IntArray, width: int) -> list[IntArray]:
     rows = int(np.clip(PANEL_BYTES // (4 * width), 1, PANEL_ROWS))
     return np.array_split(indices, -(-len(indices) // rows)) if len(indices) else []
 
 
 def compute_tile(
-    entry: Entry, kernel: KernelName, left: Rows, right: Rows | None, about: str
+    entry: Entry, kernel: KernelName, left: SignatureRows, right: SignatureRows | None, about: str
 ) -> None:
-    """With no `right`, the tile is on the diagonal, and half of it is computed."""
+    """Store one tile. With no `right` it is on the diagonal, and half of it is computed."""
 
-    def sums(part: int) -> FloatArray:
+    def sums(part: range) -> FloatArray:
         rows = left.read(part)
         return KERNELS[kernel].sums(rows, rows if right is None else right.read(part))
 
-    entry.write({f"part{part}": sums(part) for part in range(left.parts)}, about=about)
+    entry.write({f"part{p}": sums(range(p, p + 1)) for p in range(left.parts)}, about=about)
 
 
 def assemble(tiles: list[Tile], parts: range, rows: IntArray, columns: IntArray) -> FloatArray:
-    """The (rows, columns) sums over `parts`. Every column is an anchor."""
+    """Read the (rows, columns) sums over `parts`. The columns must be training items."""
     out = np.empty((len(rows), len(columns)), np.float32)
     for tile in tiles:
         sums = sum(tile.entry.arrays(*(f"part{part}" for part in parts)).values())

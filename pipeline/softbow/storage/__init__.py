@@ -1,1 +1,1 @@
-"""The only code that touches Zarr."""
+"""The store and the other Zarr groups that softbow writes."""

@@ -1,7 +1,7 @@
 """The descriptors of a block of items, as one entry.
 
 values (n, d) and frames (n, 3) hold all items end to end. Attributes give, for each item, its
-count of descriptors, how many of them are not flat, its extent and its content's digest.
+count of descriptors, how many of them are not flat (`lively`), its extent and its content's digest.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from softbow.core.items import DescriptorSet
+from softbow.storage.groups import Attrs
 from softbow.storage.store import Entry
 
 
@@ -21,7 +22,7 @@ def write_block(
     skipped: Mapping[int, str],
     about: str,
 ) -> None:
-    """`sets` has None for each skipped item."""
+    """Store the descriptors of some items. `sets` has None for each item that was skipped."""
     kept = [found for found in sets if found is not None]
     arrays = {"values": np.concatenate([found.values for found in kept])} if kept else {}
     if kept and positioned:
@@ -39,6 +40,7 @@ def write_block(
 
 
 def read_block(entry: Entry) -> list[DescriptorSet | None]:
+    """Read each item's descriptors, or None if it was skipped."""
     attrs, arrays = entry.attrs(), entry.arrays()
     sets: list[DescriptorSet | None] = []
     first = 0
@@ -50,3 +52,8 @@ def read_block(entry: Entry) -> list[DescriptorSet | None]:
         frames = arrays["frames"][rows] if "frames" in arrays else None
         sets.append(DescriptorSet(arrays["values"][rows], frames, tuple(extent), attrs["unit"]))
     return sets
+
+
+def block_attrs(digests: Sequence[str | None], nonflat_counts: list[int]) -> Attrs:
+    """Make the attributes that the driver reads of a block in which no item is skipped."""
+    return {"digests": digests, "lively": nonflat_counts, "skipped": []}

@@ -8,23 +8,24 @@ import zarr
 from zarr.codecs import ZstdCodec
 
 from softbow.core.arrays import FloatArray
-from softbow.core.atomic import check_replaceable
 from softbow.core.version import __version__
-from softbow.storage.store import FORMAT_VERSION
+from softbow.storage.groups import check_replaceable
 
+EXPORT_FORMAT = 1
 MEMBERS = {"signatures": ("signatures", "paths", "labels")}
 TEXTS_PER_CHUNK = 1 << 16
 
 
 def check_export_out(path: Path) -> None:
-    check_replaceable(path, lambda header: MEMBERS[header["content"]])
+    """Refuse a path at which an export would replace something other than an earlier export."""
+    check_replaceable(path, lambda header: MEMBERS.get(str(header.get("content")), ()))
 
 
 def create_export(
-    path: Path, paths: Sequence[str], labels: Sequence[str], *, dimensions: int, chunk_rows: int
+    path: Path, paths: Sequence[str], labels: Sequence[str], dimensions: int, chunk_rows: int
 ) -> None:
     """Write all but the signatures, whose rows read as NaN until they are written."""
-    header = {"format_version": FORMAT_VERSION, "softbow": __version__, "content": "signatures"}
+    header = {"format_version": EXPORT_FORMAT, "softbow": __version__, "content": "signatures"}
     group = zarr.create_group(zarr.storage.LocalStore(path), attributes=header)
     group.create_array(
         "signatures",
@@ -37,8 +38,8 @@ def create_export(
         dimension_names=("item", "dimension"),
     )
     for name, texts in ("paths", paths), ("labels", labels):
-        # A file name that is not valid UTF-8 is spelt as in the CSV files.
-        spelt = [text.encode(errors="backslashreplace").decode() for text in texts]
+        # A file name that is not valid UTF-8 is written as in the CSV files.
+        escaped = [text.encode(errors="backslashreplace").decode() for text in texts]
         group.create_array(
             name,
             shape=(len(texts),),
@@ -46,7 +47,7 @@ def create_export(
             dtype=str,
             compressors=ZstdCodec(checksum=True),
             dimension_names=("item",),
-        )[:] = np.array(spelt, object)
+        )[:] = np.array(escaped, object)
 
 
 def write_chunk(path: Path, first: int, signatures: FloatArray) -> None:

@@ -4,15 +4,18 @@ Most values of a pooled signature are zero, so part p is kept as `mask<p>`, a bi
 and `values<p>`, the others in order. This loses nothing and unpacks at the speed of memory.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.jit import jit
+from softbow.storage.keys import digest
 from softbow.storage.store import Entry
 
 
 class SignatureWriter:
-    """Packs signatures as they come."""
+    """Packs (parts, width) signatures one at a time, and then writes them as one entry."""
 
     def __init__(self, parts: int) -> None:
         self.rows: list[list[tuple[Array, FloatArray]]] = [[] for _ in range(parts)]
@@ -30,8 +33,50 @@ class SignatureWriter:
         entry.write(arrays, about=about, counts=counts)
 
 
+class StoredSignatures(NamedTuple):
+    """The signatures of all items in one channel. Each entry holds some consecutive items."""
+
+    entries: list[Entry]
+    starts: IntArray
+    """The index of each entry's first item."""
+    parts: int
+    width: int
+
+    def locate(self, indices: IntArray) -> list[tuple[int, IntArray]]:
+        """Group sorted item indices by the number of the entry that holds them."""
+        owners = np.searchsorted(self.starts, indices, side="right") - 1
+        numbers, firsts = np.unique(owners, return_index=True)
+        return list(zip(numbers.tolist(), np.split(indices, firsts)[1:], strict=True))
+
+    def select(self, indices: IntArray) -> "SignatureRows":
+        """Say where the signatures of these sorted items lie. Nothing is read."""
+        rows = [(self.entries[n], held - self.starts[n]) for n, held in self.locate(indices)]
+        return SignatureRows(rows, self.parts, self.width)
+
+
+class SignatureRows(NamedTuple):
+    """The signatures of some items in one channel: the entries, and the rows of each."""
+
+    rows: list[tuple[Entry, IntArray]]
+    parts: int
+    width: int
+
+    def key(self) -> str:
+        return digest([(entry.key, rows) for entry, rows in self.rows])
+
+    def read(self, parts: range | None = None) -> FloatArray:
+        """Read these parts, or else all, side by side: (items, parts * width)."""
+        parts = parts or range(self.parts)
+        ends = np.cumsum([0, *(len(rows) for _, rows in self.rows)])
+        out = np.empty((ends[-1], len(parts), self.width), np.float32)
+        for (entry, rows), first, stop in zip(self.rows, ends, ends[1:], strict=False):
+            for place, part in enumerate(parts):
+                read_rows(entry, part, rows, out[first:stop, place])
+        return out.reshape(len(out), len(parts) * self.width)
+
+
 def read_rows(entry: Entry, part: int, rows: IntArray, out: FloatArray) -> None:
-    """Fill (rows, width) `out`, whose rows must each be contiguous."""
+    """Unpack one part of some rows into (rows, width) `out`, whose rows must be contiguous."""
     masks, values = entry.arrays(f"mask{part}", f"values{part}").values()
     starts = np.cumsum([0, *entry.attrs()["counts"][part]])
     for row, target in zip(rows.tolist(), out, strict=True):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.datasets import Reader, find_items
 from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.readers.reader import Reader
+from softbow.datasets.sources import find_items
 
 
 def labels(listing):

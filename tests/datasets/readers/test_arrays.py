@@ -5,8 +5,9 @@ from numpy.testing import assert_array_equal
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets import Probe, Reader, find_items
 from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.readers.reader import Reader
+from softbow.datasets.sources import find_items
 
 READER = Reader(arrays=True)
 

@@ -7,8 +7,9 @@ from PIL import Image
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets import Probe, Reader, to_float
 from softbow.datasets.readers import pixels
+from softbow.datasets.readers.pixels import to_float
+from softbow.datasets.readers.reader import Reader
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import time
 import pytest
 import yaml
 
-from softbow.runtime.cluster import Target, connect
+from softbow.runtime.cluster.target import Target, connect
 
 
 @pytest.fixture
@@ -13,9 +13,8 @@ def connected(tmp_path):
     """Connect with the store and the logs in a temporary folder."""
 
     def open_connection(visible=(), **where):
-        return connect(
-            Target(**where), visible=visible, store=tmp_path / "store", logs=tmp_path / "logs"
-        )
+        Target(**where).validate()
+        return connect(Target(**where), visible, tmp_path / "store")
 
     return open_connection
 

@@ -6,6 +6,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from http.client import HTTPConnection
 
 import psutil
 import pytest
@@ -16,9 +17,10 @@ from softbow.core.errors import RunError
 UNGUARDED_SCRIPT = """
 import sys, time
 from pathlib import Path
-from softbow.runtime.cluster import Target, connect
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.cluster.target import connect
 
-with connect(Target(workers=1), visible=[], store=Path("store"), logs=Path("logs")) as connection:
+with connect(Target(workers=1), [], Path("store")) as connection:
     print(connection.client.submit(abs, -3).result(), flush=True)
     busy = connection.client.submit(time.sleep, 1000)
     sys.stdin.readline()
@@ -52,13 +54,20 @@ def test_workers_are_single_threaded_private_and_leave_nothing(connected, until,
         assert connection.client.submit(thread_counts).result() == {1}
         with pytest.raises(ValueError, match="No clients found"):
             default_client()
-        crew = psutil.Process(connection.crew.process.pid)
-        family = [crew, *crew.children()]
+        parent = psutil.Process(connection.workers.process.pid)
+        family = [parent, *parent.children()]
         opened = listening([psutil.Process(), *family]) - before
-        assert [address.ip for address in opened] == ["127.0.0.1"] * 3  # so no HTTP page
+        assert {address.ip for address in opened} == {"127.0.0.1"}
+        info = connection.client.scheduler_info()
+        for node in (info, *info["workers"].values()):
+            for page in ("", "health", "metrics", "info/main/workers.html"):
+                http = HTTPConnection("127.0.0.1", node["services"]["dashboard"])
+                http.request("GET", f"/{page}")
+                assert http.getresponse().status == 404
+                http.close()
         busy = connection.client.submit(time.sleep, 1000)
         assert not busy.done()
-    assert not any(map(alive, family))
+    until(lambda: not any(map(alive, family)))
     assert listening([psutil.Process()]) == before
     assert [path.name for path in tmp_path.rglob("*")] == ["store"]
 
@@ -72,8 +81,8 @@ def test_a_crashing_task_fails_and_workers_come_back_however_often(
             until(crash.done, connection)
             assert isinstance(crash.exception(), KilledWorker)
         assert connection.client.submit(abs, -1).result() == 1
-    [log] = (tmp_path / "logs").iterdir()
-    assert log.read_text().count("died: Killed") == 24
+    [log] = (tmp_path / "store/logs").iterdir()
+    assert log.read_text().count("Restarting worker") == 24
     assert capfd.readouterr() == ("", "")
 
 

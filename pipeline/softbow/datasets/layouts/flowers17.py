@@ -66,7 +66,7 @@ class Drawn(Given):
     """Three splits of the official sizes: 40, 20 and 20 images of each class."""
 
     def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
-        names, classes = [item.name for item in listing.items], listing.truth.argmax(axis=1)
+        names, classes = listing.names, listing.truth.argmax(axis=1)
         quarters = (places(classes, ranking(names, seed, repeat)) // 20 for repeat in range(3))
         given = [Split(*map(np.flatnonzero, (q < 2, q == 2, q == 3))) for q in quarters]
         return super().draw(replace(listing, given=given), usable, seed)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from typing import Literal
+from typing import ClassVar, Literal
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
@@ -18,6 +18,8 @@ class Arrays(Dataset):
     """Descriptors computed elsewhere: a file per item, in folders or a table, or a Zarr array."""
 
     kind: Literal["arrays"] = "arrays"
+
+    holds_descriptors: ClassVar[bool] = True
 
     def scan(self) -> Listing:
         if is_zarr(self.path):

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from pydantic import Field
 
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
 from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up, read_lines
@@ -135,7 +135,7 @@ def _annotation(path: Path) -> ElementTree.Element:
     except ElementTree.ParseError as error:
         raise InputError(f"{path}: malformed XML, {error}. Fix or restore it.") from None
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}, but the action lists name it.") from None
+        raise InputError(f"{path}: {reason(error)}, but the action lists name it.") from None
 
 
 def _number(path: Path, annotation: ElementTree.Element, element: str) -> int:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Collection
-from types import ModuleType
 
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
 from softbow.core.items import DescriptorSet, Item
+from softbow.datasets.readers import zarr_arrays
 from softbow.datasets.readers.images import as_input_error
 
 EXTRAS = ("positions", "extent")
@@ -18,7 +18,7 @@ def load(item: Item, max_values: int) -> dict[str, Array]:
     """Read an item's `values` and, if it has them, its `positions` and `extent`."""
     if os.path.isdir(item.path):
         with as_input_error("a damaged Zarr array"):
-            return _external().read_item(item.path, item.row, max_values)
+            return zarr_arrays.read_item(item.path, item.row, max_values)
     with as_input_error("not a whole .npy or .npz file of numbers"):
         stored = np.load(item.path, mmap_mode="r", allow_pickle=False)
         if isinstance(stored, np.ndarray):
@@ -34,9 +34,9 @@ def zarr_columns(path: str) -> tuple[int, dict[str, list[str]]]:
     """Count the items of a Zarr array or group, and read its labels, groups, splits and names."""
     try:
         with as_input_error("not a Zarr array or group that can be read"):
-            return _external().read_columns(path)
+            return zarr_arrays.read_columns(path)
     except (InputError, OSError) as error:
-        raise InputError(f"{path}: {error}.") from None
+        raise InputError(f"{path}: {reason(error)}.") from None
 
 
 def describe(
@@ -100,9 +100,3 @@ def _values_name(names: Collection[str]) -> str:
 def _check_size(count: int, max_values: int) -> None:
     if count > max_values:
         raise InputError(f"more than {max_values:,} values. Raise dataset.max_pixels")
-
-
-def _external() -> ModuleType:
-    from softbow.datasets.readers import zarr_arrays as external
-
-    return external

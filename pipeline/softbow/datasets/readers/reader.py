@@ -1,7 +1,6 @@
 """From an item to its pixels or its precomputed descriptors."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 from xxhash import xxh3_128
@@ -13,18 +12,6 @@ from softbow.core.section import Section
 from softbow.datasets.readers.arrays import describe, load
 from softbow.datasets.readers.images import decode
 from softbow.datasets.readers.pixels import bands, fitted, resized
-
-
-@dataclass(frozen=True)
-class Probe:
-    """The size of an item as it is read. `count` and `dimensions` are None for an image."""
-
-    width: int
-    height: int
-    color: bool
-    count: int | None = None
-    dimensions: int | None = None
-    positioned: bool = True
 
 
 class Reading(Section):
@@ -48,6 +35,9 @@ class Reader(Reading):
 
     arrays: bool = Field(False, description="Whether items are descriptors computed elsewhere.")
 
+    version: ClassVar[int] = 1
+    """Raise it when a file that could be read before gives other values."""
+
     def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
         """Give the item's image or descriptors, and a digest that equal items share."""
         if self.arrays:
@@ -70,15 +60,6 @@ class Reader(Reading):
             return describe(array)
         pixels = bands(array)
         return resized(pixels, self.range, fitted(pixels.shape[1], pixels.shape[0], self.max_side))
-
-    def probe(self, item: Item) -> Probe:
-        found, _ = self.read(item)
-        if isinstance(found, DescriptorSet):
-            width, height = found.extent
-            count, dimensions = found.values.shape
-            positioned = found.frames is not None
-            return Probe(round(width), round(height), False, count, dimensions, positioned)
-        return Probe(found.shape[1], found.shape[0], found.ndim == 3)
 
 
 def _crop(pixels: Array, box: tuple[int, int, int, int]) -> Array:

@@ -8,7 +8,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import zarr
 
 from softbow.core.arrays import Array
 from softbow.core.errors import InputError
@@ -61,6 +60,8 @@ def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
 
 
 def _open(path: str) -> tuple[Any, Any]:
+    import zarr
+
     node = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
     if isinstance(node, zarr.Array):
         return node, node
@@ -71,7 +72,7 @@ def _open(path: str) -> tuple[Any, Any]:
 
 
 def _member(node: Any, name: str) -> Any:
-    return node.get(name) if isinstance(node, zarr.Group) else None
+    return node.get(name) if hasattr(node, "members") else None
 
 
 def _count(values: Any, offsets: Any) -> int:

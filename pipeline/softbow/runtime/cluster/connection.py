@@ -1,4 +1,4 @@
-"""What the runner holds while it computes: a client, and a thread that watches the workers."""
+"""The base class of clusters in use: a Dask client, and a thread that watches the workers."""
 
 import os
 import threading
@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Self
 
 from softbow.core.errors import InputError, RunError
+from softbow.core.text import counted
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,7 +18,12 @@ DEFAULT_WAIT_SECONDS = 300.0
 
 
 class Connection(ABC):
-    """A cluster in use. Whatever may be slow happens in a thread, so `check` costs nothing."""
+    """A client of a cluster, whose workers a thread supervises.
+
+    Dask waits in silence for workers that will never come. So whoever waits for a task calls
+    `check`, which raises what the thread has found. `wait` is how many seconds may pass with no
+    worker at all.
+    """
 
     interval = 0.1
 
@@ -39,21 +45,21 @@ class Connection(ABC):
             )
 
     def status(self) -> str:
-        """A few words for the progress display."""
+        """Describe the workers in a few words, for the progress display."""
         workers = self.count_workers()
         return counted(workers, "worker") if workers else "waiting for workers"
 
     @abstractmethod
     def count_workers(self) -> int:
-        """How many workers are connected, as last seen."""
+        """Return how many workers are connected, as last seen."""
 
     @abstractmethod
     def supervise(self) -> None:
-        """Look at the workers once, fix what can be fixed, and raise RunError for the rest."""
+        """Look at the workers once, replace any that are lost, and raise RunError if hopeless."""
 
     @abstractmethod
     def explain_absence(self) -> str:
-        """Why there may be no worker, and what to do about it."""
+        """Say why there may be no worker, and what to do about it."""
 
     def release(self) -> None:  # noqa: B027
         """Stop whatever `supervise` started."""
@@ -92,17 +98,8 @@ class Connection(ABC):
 
 
 def wait_from_environment() -> float:
-    """How long to go without a worker where no cluster file says."""
+    """Return how many seconds to go without a worker, where no cluster file says."""
     text = os.environ.get("SOFTBOW_WAIT") or str(DEFAULT_WAIT_SECONDS)
     if not text.replace(".", "", 1).isdecimal() or float(text) == 0:
         raise InputError(f'SOFTBOW_WAIT is "{text}". Set it to a number of seconds, such as 600.')
     return float(text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + "s" * (number != 1)
-
-
-def last_line(log: str) -> str:
-    """The end of a log or of a command's output, which is where the cause usually stands."""
-    return log.strip().rpartition("\n")[2].strip()[:300]

@@ -6,21 +6,24 @@ from contextlib import ExitStack, contextmanager
 
 from distributed import Client
 
-from softbow.core.errors import RunError
-from softbow.runtime.cluster.connection import Connection, last_line, wait_from_environment
-from softbow.runtime.cluster.preflight import Needs, problem
+from softbow.core.errors import RunError, reason
+from softbow.core.text import last_line
+from softbow.runtime.cluster.connection import Connection, wait_from_environment
+from softbow.runtime.cluster.preflight import Requirements, problem
 from softbow.runtime.cluster.scheduler import silenced_logs
 
 CONNECT_SECONDS = 10
 
 
 class ExistingConnection(Connection):
+    """Checks each worker soon after it arrives, without leaving a plug-in on the cluster."""
+
     interval = 0.5
 
-    def __init__(self, client: Client, needs: Needs) -> None:
+    def __init__(self, client: Client, required: Requirements) -> None:
         super().__init__(client, wait_from_environment())
-        self.needs = needs
-        self.admitted: set[str] = set()
+        self.required = required
+        self.checked: set[str] = set()
         self._last_answer = time.monotonic()
 
     def check(self) -> None:
@@ -32,28 +35,23 @@ class ExistingConnection(Connection):
             )
 
     def count_workers(self) -> int:
-        return len(self.admitted)
+        return len(self.checked)
 
     def supervise(self) -> None:
         try:
             present = set(self.client.nthreads())
-            new = sorted(present - self.admitted)
-            answers = (
-                self.client.run(problem, self.needs, workers=new, on_error="return") if new else {}
+            new = sorted(present - self.checked)
+            answers = new and self.client.run(
+                problem, self.required, workers=new, on_error="return"
             )
         except Exception as error:
-            raise RunError(f"The Dask scheduler does not answer: {error}") from error
-        for worker, answer in answers.items():
+            raise RunError(f"The Dask scheduler does not answer: {reason(error)}") from error
+        for worker, answer in dict(answers).items():
             if isinstance(answer, OSError):  # it has just left, or is asked again next time
                 present.discard(worker)
-            elif isinstance(answer, Exception):
-                raise RunError(
-                    f"The worker at {worker} cannot run softbow ({last_line(str(answer))}). "
-                    f"Install softbow {self.needs['version']} on every node."
-                )
             elif answer:
-                raise RunError(answer)
-        self.admitted = present
+                raise RunError(reason(answer) if isinstance(answer, Exception) else answer)
+        self.checked = present
         self._last_answer = time.monotonic()
 
     def explain_absence(self) -> str:
@@ -61,14 +59,14 @@ class ExistingConnection(Connection):
 
 
 @contextmanager
-def existing_cluster(cluster: Client | str, needs: Needs) -> Iterator[Connection]:
+def existing_cluster(cluster: Client | str, required: Requirements) -> Iterator[Connection]:
     """Use a client, or make one from a scheduler's address or its JSON file."""
     with ExitStack() as stack:
         if isinstance(cluster, str):
             stack.enter_context(silenced_logs())
             cluster = _client_of(cluster)
             stack.callback(cluster.close)
-        connection = ExistingConnection(cluster, needs)
+        connection = ExistingConnection(cluster, required)
         connection.supervise()  # the workers already there are checked before any task
         yield stack.enter_context(connection.supervised(patience=1))
 
@@ -79,6 +77,6 @@ def _client_of(scheduler: str) -> Client:
         return Client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise RunError(
-            f"--scheduler {scheduler}: cannot connect ({last_line(str(error))}). "
+            f"--scheduler {scheduler}: cannot connect ({last_line(reason(error))}). "
             "Check the address, and that the scheduler is running."
         ) from error

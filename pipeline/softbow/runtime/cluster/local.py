@@ -1,6 +1,5 @@
-"""Workers on this machine, reachable on loopback only."""
+"""Workers on this machine: one `dask worker` command, reachable on loopback only."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,57 +9,56 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softbow.core.errors import RunError
-from softbow.core.threads import ONE_THREAD
-from softbow.runtime.cluster.connection import Connection, last_line, wait_from_environment
-from softbow.runtime.cluster.preflight import Needs
+from softbow.core.errors import RunError, reason
+from softbow.core.text import last_line
+from softbow.runtime.cluster.connection import Connection, wait_from_environment
+from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT, python_path
 
 if TYPE_CHECKING:
     from distributed import Client
 
+    from softbow.runtime.cluster.preflight import Requirements
     from softbow.runtime.cluster.scheduler import Roster
 
 LOOPBACK = "127.0.0.1"
 RESTARTS = 10
 
 
-class LocalCrew:
-    """The process that keeps the workers. What they print is saved only if there is any."""
+class LocalWorkers:
+    """A `dask worker` process, whose nannies replace each worker that dies."""
 
-    def __init__(self, workers: int, logs: Path) -> None:
-        self.workers = workers
-        self.log = logs / f"workers-{os.getpid()}.log"
-        self.starts = 0
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, count: int, scratch: Path, logs: Path) -> None:
+        self.scheduler_file, self.output = scratch / "scheduler.json", scratch / "output"
+        self.log, self.starts = logs / f"workers-{os.getpid()}.log", 0
+        self.command = [
+            *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", *WORKER_ARGUMENTS.split()),
+            *("--nworkers", str(count), "--host", LOOPBACK, "--death-timeout", "120"),
+            *("--scheduler-file", str(self.scheduler_file), "--local-directory", str(scratch)),
+        ]
         self.start()
-
-    @property
-    def name(self) -> str:
-        return f"local-{self.starts}"
 
     def start(self) -> None:
         self.starts += 1
-        path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "softbow.runtime.cluster.workers"],
-            env={**os.environ, **ONE_THREAD, "PYTHONPATH": path},
-            stdin=subprocess.PIPE,
-            stdout=self._output,
-            stderr=self._output,
-            start_new_session=True,  # Ctrl-C is for the driver, which then stops the crew
-        )
+        with self.output.open("ab") as output:
+            self.process = subprocess.Popen(
+                self.command,
+                env=python_path() | WORKER_ENVIRONMENT,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the driver, which then stops the workers.
+            )
 
-    def send_to(self, address: str) -> None:
-        options = {"scheduler": address, "host": LOOPBACK}
-        orders = json.dumps({"name": self.name, "workers": self.workers, "options": options})
-        assert self.process.stdin is not None
-        with suppress(BrokenPipeError), self.process.stdin as pipe:
-            pipe.write(orders.encode() + b"\n")
+    def stop(self) -> None:
+        self.process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(5)
+        self.process.kill()
+        self.process.wait()
 
-    def last_words(self) -> str:
-        """Save the log, and say how it ends and where it is."""
-        self._output.seek(0)
-        if not (output := self._output.read()):
+    def save_log(self) -> str:
+        """Save what the workers printed, if anything, and say how it ends and where it is."""
+        if not (output := self.output.read_bytes()):
             return "The workers printed nothing."
         ending = last_line(output.decode(errors="replace"))
         with suppress(OSError):
@@ -69,69 +67,52 @@ class LocalCrew:
             return f'{self.log} ends with "{ending}".'
         return f'Their output ends with "{ending}".'
 
-    def stop(self) -> None:
-        self.process.terminate()
-        try:
-            self.process.wait(5)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
-
-    def close(self) -> None:
-        self.stop()
-        self.last_words()
-        assert self.process.stdin is not None
-        self.process.stdin.close()
-        self._output.close()
-
 
 class LocalConnection(Connection):
-    """The crew replaces its own workers. This replaces the crew."""
+    """Starts the `dask worker` process again if it ends."""
 
-    def __init__(self, client: "Client", crew: LocalCrew, roster: "Roster") -> None:
+    def __init__(self, client: "Client", roster: "Roster", workers: LocalWorkers) -> None:
         super().__init__(client, wait_from_environment())
-        self.crew = crew
-        self.roster = roster
-        self.address = client.scheduler.address
-        crew.send_to(self.address)
+        self.roster, self.workers = roster, workers
 
     def count_workers(self) -> int:
-        return self.roster.count()
+        return len(self.roster.workers)
 
     def supervise(self) -> None:
-        ended = self.crew.process.poll() is not None
         self.roster.check()
-        if not ended:
+        if self.workers.process.poll() is None:
             return
         if not self.roster.arrived:
-            raise RunError(f"The workers could not start. {self.crew.last_words()}")
-        if self.crew.starts > RESTARTS:
+            raise RunError(f"The workers could not start. {self.workers.save_log()}")
+        if self.workers.starts > RESTARTS:
             raise RunError(
-                f"All workers were lost {self.crew.starts} times. {self.crew.last_words()} "
+                f"All workers were lost {self.workers.starts} times. {self.workers.save_log()} "
                 "If memory is short, lower --workers."
             )
-        self.crew.start()
-        self.crew.send_to(self.address)
+        self.workers.start()
 
     def explain_absence(self) -> str:
-        return f"{self.crew.last_words()} SOFTBOW_WAIT sets the seconds to wait."
+        return f"{self.workers.save_log()} SOFTBOW_WAIT sets the seconds to wait."
 
     def release(self) -> None:
-        self.crew.stop()
+        self.workers.save_log()
+        self.workers.stop()
 
 
 @contextmanager
-def local_cluster(workers: int, needs: Needs, logs: Path) -> Iterator[Connection]:
+def local_cluster(count: int, required: "Requirements", logs: Path) -> Iterator[Connection]:
+    """Start a scheduler and this many workers, and stop them when the block ends."""
     with ExitStack() as stack:
         try:
-            crew = LocalCrew(workers, logs)
+            scratch = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
+            workers = LocalWorkers(count, Path(stack.enter_context(scratch)), logs)
         except OSError as error:
-            raise RunError(f"The workers could not start: {error}") from error
-        stack.callback(crew.close)
+            raise RunError(f"The workers could not start: {reason(error)}.") from error
+        stack.callback(workers.stop)
 
-        # Imported here so that the crew's imports run meanwhile.
-        from softbow.runtime.cluster.scheduler import Roster, own_scheduler
+        # Dask is imported only now, so that the workers' imports run meanwhile.
+        from softbow.runtime.cluster.scheduler import own_scheduler
 
-        roster = Roster(needs)
-        client = stack.enter_context(own_scheduler(roster, host=LOOPBACK, protocol="tcp"))
-        yield stack.enter_context(LocalConnection(client, crew, roster).supervised())
+        client, roster = stack.enter_context(own_scheduler(required, host=LOOPBACK, protocol="tcp"))
+        client.write_scheduler_file(workers.scheduler_file)
+        yield stack.enter_context(LocalConnection(client, roster, workers).supervised())

@@ -1,59 +1,51 @@
-"""What a worker must have before it is given tasks: our version, the data and the store."""
+"""What a worker must have before it is given tasks: this version, the data and the store.
 
+This module is sent to workers by value, and imports nothing of softbow at its top, so that it can
+report on a worker that has another version or none.
+"""
+
+import asyncio
 import os
 import socket
+import sys
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import time
 from typing import TypedDict
 
-from softbow.core.errors import RunError
-from softbow.core.version import __version__
+import cloudpickle
+from distributed import Worker, WorkerPlugin
+
+cloudpickle.register_pickle_by_value(sys.modules[__name__])
+
+TOPIC = "softbow-preflight"
 
 
-class Needs(TypedDict):
-    """Plain values, so that a worker of any version can read them."""
+class Requirements(TypedDict):
+    """What the driver asks of each worker."""
 
     version: str
     visible: list[str]
     store: str
     token: str
+    """A file in the store. It tells the driver's store from a node's own folder of that name."""
 
 
-@contextmanager
-def needs_of_run(visible: Sequence[Path], store: Path) -> Iterator[Needs]:
-    """Leave a token in the store for as long as the run lasts.
-
-    It tells the driver's store from a folder of the same name on a node's own disk.
-    """
-    store = Path(store).absolute()
-    try:
-        store.mkdir(parents=True, exist_ok=True)
-        handle, token = tempfile.mkstemp(prefix=".driver-", dir=store)
-    except OSError as error:
-        raise RunError(
-            f"{store}: cannot write to the store ({error.strerror}). Choose another with --store."
-        ) from error
-    os.close(handle)
-    try:
-        paths = [str(Path(path).absolute()) for path in visible]
-        yield Needs(version=__version__, visible=paths, store=str(store), token=token)
-    finally:
-        with suppress(OSError):
-            os.unlink(token)
-
-
-def problem(needs: Needs) -> str | None:
+def problem(required: Requirements) -> str | None:
     """Say what this process lacks, if anything. It runs on the worker."""
-    worker, store = f"A worker on {socket.gethostname()}", needs["store"]
+    worker, store = f"A worker on {socket.gethostname()}", required["store"]
     share = "Put it on a file system that every node mounts at the same path."
-    if needs["version"] != __version__:
+    try:
+        from softbow import __version__
+    except ImportError as error:
         return (
-            f"{worker} has softbow {__version__}, but the driver has {needs['version']}. "
+            f"{worker} cannot run softbow ({error}). Install {required['version']} on every node."
+        )
+    if required["version"] != __version__:
+        return (
+            f"{worker} has softbow {__version__}, but the driver has {required['version']}. "
             "Install the same version on every node."
         )
-    for path in needs["visible"]:
+    for path in required["visible"]:
         if not os.access(path, os.R_OK):
             return f"{worker} cannot read {path}. {share}"
     if not os.path.isdir(store):
@@ -63,6 +55,34 @@ def problem(needs: Needs) -> str | None:
         tempfile.TemporaryFile(dir=store).close()
     except OSError as error:
         return f"{worker} cannot write to the store {store} ({error.strerror}). {share}"
-    if not os.path.exists(needs["token"]):
+    if not os.path.exists(required["token"]):
         return f"{worker} sees another folder than the driver's at {store}. {share}"
     return None
+
+
+def near_lifetime(seconds: float, lifetime: float | None) -> bool:
+    """Tell whether a worker that leaves this long after it arrived has reached its `--lifetime`.
+
+    Dask counts the lifetime from a little before the worker arrives.
+    """
+    return bool(lifetime and seconds > 0.9 * lifetime - 5)
+
+
+class Preflight(WorkerPlugin):
+    """Checks each worker that softbow starts, and ends its process as soon as it closes."""
+
+    def __init__(self, required: Requirements) -> None:
+        self.required = required
+
+    async def setup(self, worker: Worker) -> None:
+        self.arrival = time.monotonic()
+        found = problem(self.required)
+        worker.log_event(TOPIC, {"name": str(worker.name), "problem": found})
+        if found:
+            await asyncio.Event().wait()  # A worker takes no task until its plug-ins are set up.
+
+    async def teardown(self, worker: Worker) -> None:
+        if near_lifetime(time.monotonic() - self.arrival, worker.lifetime):
+            await asyncio.wrap_future(worker.executor.submit(int))  # The running task finishes.
+        sys.stdout.flush()
+        os._exit(0)  # Dask would wait 30 s for a task whose result nobody can receive.

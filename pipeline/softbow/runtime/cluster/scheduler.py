@@ -1,104 +1,85 @@
-"""A Dask scheduler in a thread of the driver, for local workers and for jobs alike."""
+"""Dask's scheduler, in a thread of the driver, for local workers and for jobs alike."""
 
 import logging
 import threading
-from collections import Counter
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import dask
-from distributed import Client, Scheduler, SchedulerPlugin, Security
-from distributed.scheduler import DEFAULT_EXTENSIONS
-from distributed.utils import LoopRunner, sync
+from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin
 
-from softbow.core.errors import RunError
-from softbow.runtime.cluster.preflight import Needs
-from softbow.runtime.cluster.tuning import BATCH_SECONDS, DASK_SETTINGS
+from softbow.core.errors import RunError, reason
+from softbow.runtime.cluster.preflight import TOPIC, Preflight, Requirements
 
 NOISY_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.application")
-CLOSE_SECONDS = 10
+SETTINGS = {
+    "distributed.admin.system-monitor.interval": "1h",
+    "distributed.admin.tick.interval": "1s",
+    "distributed.scheduler.active-memory-manager.start": False,
+    # The first worker to arrive is handed every ready task, and the others must take some soon.
+    "distributed.scheduler.work-stealing-interval": "100ms",
+    # A task is lost with the second worker that dies under it. `retries.py` takes it from there.
+    "distributed.scheduler.allowed-failures": 1,
+}
 
 _settings_lock = threading.Lock()
 
 
 class Roster(SchedulerPlugin):
-    """What the scheduler has heard from each crew. Supervisors read it from their own thread."""
+    """Which workers have passed their preflight. Supervisors read it from their own thread."""
 
-    def __init__(self, needs: Needs) -> None:
-        self.needs = needs
+    def __init__(self) -> None:
         self.problem: str | None = None
-        self.workers: Counter[str] = Counter()
-        self.arrived: set[str] = set()
-        self.retiring: set[str] = set()
-        self._crew_of: dict[str, str] = {}
+        self.workers: dict[str, str] = {}
+        """The job of each worker that is connected, by the worker's address."""
+        self.arrived: dict[str, float] = {}
+        """When each job's first worker arrived."""
+        self.left: dict[str, float] = {}
+        """How long after that a worker of the job last left."""
 
-    async def start(self, scheduler: Scheduler) -> None:
-        scheduler.handlers.update(
-            softbow_needs=lambda: self.needs,
-            softbow_complain=lambda text: setattr(self, "problem", text),
-            softbow_retire=lambda crew: self.retiring.add(crew),
-        )
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        scheduler.stream_comms[worker].interval = BATCH_SECONDS
-        crew = self._crew_of[worker] = str(scheduler.workers[worker].name).rpartition("/")[0]
-        self.workers[crew] += 1
-        self.arrived.add(crew)
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == TOPIC and msg["problem"]:
+            self.problem = msg["problem"]
+        elif topic == TOPIC:
+            job = self.workers[msg["worker"]] = msg["name"].partition(".")[0]
+            self.arrived.setdefault(job, time.monotonic())
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **details: Any) -> None:
-        self.workers[self._crew_of.pop(worker)] -= 1
-
-    def count(self) -> int:
-        return len(self._crew_of)
+        if job := self.workers.pop(worker, None):
+            self.left[job] = time.monotonic() - self.arrived[job]
 
     def check(self) -> None:
+        """Raise RunError if a worker has failed its preflight."""
         if self.problem:
             raise RunError(self.problem)
 
 
-class PagelessScheduler(Scheduler):
-    """Dask's scheduler serves HTTP even with its dashboard off, and without authentication."""
-
-    def start_http_server(
-        self, routes: Any, dashboard_address: Any, *args: Any, **kwargs: Any
-    ) -> None:
-        if dashboard_address is not None:
-            super().start_http_server(routes, dashboard_address, *args, **kwargs)
-
-
 @contextmanager
 def own_scheduler(
-    roster: Roster, *, security: Security | None = None, **options: Any
-) -> Iterator[Client]:
-    """Start a scheduler with `options`, and give a client of it."""
-
-    async def start() -> Scheduler:
-        extensions = {name: kind for name, kind in DEFAULT_EXTENSIONS.items() if name != "shuffle"}
-        return await PagelessScheduler(
-            plugins=[roster], extensions=extensions, security=security, **{"port": 0, **options}
-        )
-
+    required: Requirements, dashboard_address: str | None = None, **options: Any
+) -> Iterator[tuple[Client, Roster]]:
+    """Start a LocalCluster with these options and no workers, and yield a client of it."""
+    roster, pages = Roster(), dashboard_address is not None
+    options["scheduler_kwargs"] = {"plugins": [roster], "dashboard": pages}
+    options["dashboard_address"] = dashboard_address or "127.0.0.1:0"
+    settings = SETTINGS | ({} if pages else {"distributed.scheduler.http.routes": []})
     with ExitStack() as stack:
         stack.enter_context(silenced_logs())
-        runner = LoopRunner(asynchronous=False)
-        runner.start()
-        stack.callback(runner.stop)
-        # Dask's settings are global, so ours last only while these two objects read them.
-        with _settings_lock, dask.config.set(DASK_SETTINGS):
+        # Dask's settings are global, so ours last only while the scheduler reads them.
+        with _settings_lock, dask.config.set(settings):
             try:
-                scheduler = sync(runner.loop, start)
+                cluster = stack.enter_context(
+                    LocalCluster(n_workers=0, silence_logs=False, **options)
+                )
             except (OSError, RuntimeError, ValueError) as error:
-                cause = error.__cause__ or error
+                cause = reason(error.__cause__ or error)
                 raise RunError(f"The Dask scheduler could not start: {cause}") from error
-            stack.callback(sync, runner.loop, scheduler.close, callback_timeout=CLOSE_SECONDS)
-            client = Client(
-                scheduler.address, loop=runner.loop, security=security, set_as_default=False
-            )
-            stack.callback(client.close, CLOSE_SECONDS)
-        for stream in (client.scheduler_comm, scheduler.client_comms[client.id]):
-            stream.interval = BATCH_SECONDS
-        yield client
+        client = Client(cluster, set_as_default=False)
+        stack.callback(client.close)
+        client.register_plugin(Preflight(required))
+        yield client, roster
 
 
 @contextmanager

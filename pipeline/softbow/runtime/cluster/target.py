@@ -1,19 +1,25 @@
 """The user's choice of where to compute, and the way from that choice to a connection."""
 
+import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from softbow.core.atomic import unwritable
 from softbow.core.errors import InputError
+from softbow.core.text import counted
+from softbow.core.version import __version__
 from softbow.runtime.cluster import resources
-from softbow.runtime.cluster.connection import Connection, counted, wait_from_environment
-from softbow.runtime.cluster.preflight import needs_of_run
+from softbow.runtime.cluster.connection import Connection, wait_from_environment
+from softbow.runtime.cluster.local import local_cluster
 
 if TYPE_CHECKING:
     from softbow.runtime.cluster.batch.cluster_file import ClusterFile
+    from softbow.runtime.cluster.preflight import Requirements
 
 UNKNOWN_WORKER_MEMORY = 4 * 2**30
 
@@ -43,18 +49,16 @@ class Target:
             _validate_client(self.client)
 
     def describe(self) -> str:
-        """What a run would start or use. Nothing is submitted."""
+        """Say what a run would start or use. Nothing is submitted."""
         if self.cluster is not None:
             return self._cluster_file().describe()
         if self.scheduler is not None:
             return f"The workers of the Dask scheduler at {self.scheduler}"
-        if self.client is not None:
-            return f"The workers of the Dask scheduler at {self.client.scheduler.address}"
         workers = counted(self._local_workers(), "worker")
         return f"{workers} on this machine, with {self.memory_per_worker() / 1e9:.1f} GB each"
 
     def memory_per_worker(self) -> int:
-        """The bytes that one task may count on."""
+        """Return the bytes that one task may count on."""
         if self.cluster is not None:
             return self._cluster_file().memory_per_worker()
         share = resources.memory_share(self._local_workers())
@@ -75,31 +79,43 @@ class Target:
 
 
 @contextmanager
-def connect(
-    where: Target, *, visible: Sequence[Path], store: Path, logs: Path
-) -> Iterator[Connection]:
+def connect(target: Target, visible: Sequence[Path], store: Path) -> Iterator[Connection]:
     """Start or join a cluster. Tasks may be submitted at once; they wait for the workers.
 
-    Every worker must be able to read `visible` and write `store`. Workers' output goes to `logs`.
-    Leaving the block stops all that was started here, and nothing else.
+    Every worker must be able to read `visible` and write `store`, in whose folder `logs` their
+    output is saved. Leaving the block stops all that was started here, and nothing else.
     """
-    where.validate()
-    logs = Path(logs).absolute()
-    with needs_of_run(visible, store) as needs:
-        if where.cluster is not None:
+    logs = Path(store, "logs").absolute()
+    with requirements(visible, store) as required:
+        if target.cluster is not None:
             from softbow.runtime.cluster.batch.startup import job_cluster
 
-            cluster = job_cluster(where._cluster_file(), needs, logs)
-        elif where.client is not None or where.scheduler is not None:
+            cluster = job_cluster(target._cluster_file(), required, logs)
+        elif target.client is not None or target.scheduler is not None:
             from softbow.runtime.cluster.existing import existing_cluster
 
-            cluster = existing_cluster(where.scheduler or where.client, needs)
+            cluster = existing_cluster(target.scheduler or target.client, required)
         else:
-            from softbow.runtime.cluster.local import local_cluster
-
-            cluster = local_cluster(where._local_workers(), needs, logs)
+            cluster = local_cluster(target._local_workers(), required, logs)
         with cluster as connection:
             yield connection
+
+
+@contextmanager
+def requirements(visible: Sequence[Path], store: Path) -> Iterator["Requirements"]:
+    """Yield what workers are checked against, and keep its token in the store meanwhile."""
+    folder, paths = os.path.abspath(store), [os.path.abspath(path) for path in visible]
+    try:
+        os.makedirs(folder, exist_ok=True)
+        handle, token = tempfile.mkstemp(prefix=".driver-", dir=folder)
+    except OSError as error:
+        raise unwritable(error, Path(folder), store=True) from error
+    os.close(handle)
+    try:
+        yield {"version": __version__, "visible": paths, "store": folder, "token": token}
+    finally:
+        with suppress(OSError):
+            os.unlink(token)
 
 
 def _validate_scheduler(scheduler: str) -> None:

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -5,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.runtime.cluster import Target
-from softbow.runtime.cluster.batch.cluster_file import Supervision, read_cluster_file
+from softbow.runtime.cluster.batch.cluster_file import Supervision
 from softbow.runtime.cluster.batch.systems import SYSTEMS
+from softbow.runtime.cluster.target import Target
 
 ROOT = Path(__file__).parents[4]
 DIRECTIVES = {
@@ -25,14 +26,14 @@ def test_each_shipped_file_gives_a_job_of_four_workers_with_tls(kind):
     script = where.describe()
     assert set(DIRECTIVES[kind]) <= set(script.splitlines())
     for part in (
-        "-m softbow.runtime.cluster.workers tls://",
+        "-m distributed.cli.dask_worker tls://",
         "--nworkers 4",
         "--tls-key KEY/key.pem",
     ):
         assert part in script
     assert where.memory_per_worker() == 2 * 10**9
     if kind != "htcondor":
-        assert 3600 - 540 <= read_cluster_file(where.cluster).lifetime() <= 3600 - 360
+        assert 3600 - 540 <= float(re.search(r"--lifetime (\S+)s", script)[1]) <= 3600 - 360
 
 
 def test_options_pass_through_as_they_are_written(tmp_path):
@@ -86,7 +87,7 @@ def test_reading_a_file_works_in_any_thread_and_leaves_ctrl_c_alone(cluster_file
     script = f"""
 import signal, sys
 from concurrent.futures import ThreadPoolExecutor
-from softbow.runtime.cluster import Target
+from softbow.runtime.cluster.target import Target
 
 validate = Target(cluster=sys.argv[1]).validate
 before = signal.getsignal(signal.SIGINT)

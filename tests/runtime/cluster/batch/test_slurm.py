@@ -5,18 +5,25 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from softbow.core.errors import InputError, RunError
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.executor import Executor
+from softbow.runtime.retries import results_of
+from softbow.runtime.tasks import Task
+from softbow.storage.store import Store
 
 pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("no_job_left")]
 
 WAITING_SCRIPT = """
 import sys, time
-from softbow.runtime.cluster import Target, connect
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.cluster.target import connect
 
-with connect(Target(cluster=sys.argv[1]), visible=[], store="store", logs="logs"):
+with connect(Target(cluster=sys.argv[1]), [], "store"):
     time.sleep(1000)
 """
 
@@ -32,21 +39,23 @@ def test_each_core_of_each_job_is_a_worker(connected, cluster_file, until, tmp_p
     assert sorted(log.name for log in logs.glob("*/*")) == ["job-1.log", "job-2.log"]
 
 
-def test_cancelled_jobs_are_replaced_up_to_the_cap_and_fail_no_task(
-    connected, cluster_file, until, tmp_path
-):
+def test_cancelled_jobs_are_replaced_up_to_the_cap_and_fail_no_task(cluster_file, until, tmp_path):
     def note_job_and_wait():
         (tmp_path / f"{os.environ['SLURM_JOB_ID']}.started").touch()
         time.sleep(1000)
 
-    with connected(cluster=cluster_file(cores=2, replacements=2)) as connection:
-        task = connection.client.submit(note_job_and_wait)
+    def cancel_each_job():
         for count in (1, 2, 3):
-            until(lambda count=count: len(list(tmp_path.glob("*.started"))) == count, connection)
+            until(lambda count=count: len(list(tmp_path.glob("*.started"))) == count)
             newest = max(int(note.stem) for note in tmp_path.glob("*.started"))
             subprocess.run(["scancel", str(newest)], check=True)
+
+    target = Target(cluster=cluster_file(cores=2, replacements=2))
+    with Executor(Store(tmp_path / "store"), target) as executor, ThreadPoolExecutor() as threads:
+        cancelling = threads.submit(cancel_each_job)
         with pytest.raises(RunError, match=r"Lost 3 jobs, and replacements is 2.*job-3\.log"):
-            until(task.done, connection)
+            results_of(executor, [Task("test", note_job_and_wait)])
+        cancelling.result()
 
 
 def test_workers_retire_before_their_walltime_and_a_new_job_takes_over(
@@ -97,9 +106,7 @@ def test_a_wrong_python_stops_the_run_with_the_jobs_log(connected, cluster_file,
 
 
 def test_a_node_with_another_version_stops_the_run(connected, cluster_file, until, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import softbow.core.version; softbow.core.version.__version__ = '0.0.0'"
-    )
+    (tmp_path / "sitecustomize.py").write_text("import softbow; softbow.__version__ = '0.0.0'")
     file = cluster_file(job_script_prologue=[f"export PYTHONPATH={tmp_path}"])
     with (
         connected(cluster=file) as connection,

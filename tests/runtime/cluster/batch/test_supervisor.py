@@ -1,6 +1,7 @@
 """Job scripts and their supervision, with shell scripts in place of a batch system's commands."""
 
 import os
+from http.client import HTTPConnection
 
 import pytest
 
@@ -57,7 +58,12 @@ def test_a_job_script_starts_a_worker_that_is_cancelled_at_the_end(
         assert task.result() == 1
         assert connection.status() == "1 job running, 0 pending"
         assert connection.client.scheduler.address.startswith("tls://127.0.0.1:")
-        assert connection.client.scheduler_info()["services"] == {}
+        info = connection.client.scheduler_info()
+        for node in (info, *info["workers"].values()):
+            http = HTTPConnection("127.0.0.1", node["services"]["dashboard"])
+            http.request("GET", "/health")
+            assert http.getresponse().status == 404
+            http.close()
         [key] = tmp_path.rglob("key.pem")
         assert key.stat().st_mode & 0o077 == 0
     assert not key.exists()

@@ -1,28 +1,27 @@
 """A cluster file: a few keys of ours, and the options that pass through to dask-jobqueue."""
 
 import inspect
-import pkgutil
 import random
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
-from unittest import mock
 
 import click
 import dask
-import distributed  # noqa: F401 (before the patch in _job_class, to keep that brief)
 from dask.utils import parse_bytes, parse_timedelta
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from softbow.config.reading import read_yaml
 from softbow.core.errors import InputError
-from softbow.core.section import Section, suggestion
+from softbow.core.section import Section, validated
+from softbow.core.text import counted, suggestion
+from softbow.runtime.cluster.batch.dask_internals import import_jobqueue, parse_worker_arguments
 from softbow.runtime.cluster.batch.systems import SYSTEMS, BatchSystem
-from softbow.runtime.cluster.connection import counted
-from softbow.runtime.cluster.workers import WORKER_OPTIONS, parse_arguments
+from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT
 
 # YAML would read 1:30:00 as a number of seconds and an account 0123 as octal.
 TEXT_OPTIONS = ("walltime", "account", "project", "queue", "job_name")
@@ -33,6 +32,10 @@ CLOSED_OPTIONS = (
     *("extra", "job_extra", "env_extra", "header_skip"),
 )
 SCHEDULER_OPTIONS = ("host", "port", "interface", "contact_address", "dashboard_address")
+WORKER_OPTIONS = (
+    *("contact_address", "death_timeout", "host", "interface", "lifetime", "local_directory"),
+    *("nanny_port", "preload", "tls_ca_file", "tls_cert", "tls_key", "worker_port"),
+)
 LEAST_WORKER_MEMORY = 100 * 10**6
 
 
@@ -60,6 +63,8 @@ class Supervision(Section):
 
 @dataclass(frozen=True)
 class ClusterFile:
+    """A checked cluster file. `options` are the keys that go to dask-jobqueue."""
+
     path: Path
     supervision: Supervision
     options: dict[str, Any]
@@ -68,8 +73,12 @@ class ClusterFile:
     def system(self) -> BatchSystem:
         return SYSTEMS[self.supervision.kind]
 
+    @property
+    def job_class(self) -> Any:
+        return getattr(import_jobqueue(), self.system.cluster_class).job_cls
+
     def option(self, name: str) -> Any:
-        """The file's value, or else the one in the user's or the site's Dask configuration."""
+        """Return the file's value, or else that of the user's or the site's Dask settings."""
         section = self.options.get("config_name") or self.supervision.kind
         return self.options.get(name, dask.config.get(f"jobqueue.{section}.{name}", None))
 
@@ -79,35 +88,52 @@ class ClusterFile:
     def memory_per_worker(self) -> int:
         return int(parse_bytes(self.option("memory"))) // self.processes()
 
-    def lifetime(self) -> float | None:
-        """Seconds until a job's workers retire: a tenth of the walltime early, 15 minutes at most.
+    @cached_property
+    def worker_arguments(self) -> dict[str, Any]:
+        """The options of `dask worker` in `worker_extra_args`, by name."""
+        try:
+            words = shlex.split(" ".join(map(str, self.option("worker_extra_args") or ())))
+            return parse_worker_arguments(words)
+        except click.ClickException as error:
+            raise ValueError(f"worker_extra_args: {error.format_message()}") from None
 
-        Jobs differ by a random part of that, so that those that leave can hand over to the rest.
-        """
+    @cached_property
+    def lifetime(self) -> float | None:
+        """Seconds until workers retire: a tenth of the walltime early, and 15 minutes at most."""
+        if "lifetime" in self.worker_arguments:
+            return _seconds(self.worker_arguments["lifetime"])
         walltime = self.system.walltime_seconds(str(self.option("walltime") or 0))
-        margin = min(max(walltime / 10, 15), 900, walltime / 3)
-        return walltime - margin * random.uniform(1, 1.5) if walltime else None
+        return walltime - min(max(walltime / 10, 15), 900, walltime / 3) if walltime else None
 
     def job(self, address: str, name: str, log: Path, key: Path | None) -> Any:
-        """The dask-jobqueue job that starts the crew `name`. `key` is the folder of TLS files."""
-        arguments = ["--nworkers", str(self.processes())]
-        if lifetime := self.lifetime():
-            arguments += ["--lifetime", f"{lifetime:.0f}s"]
+        """Make the dask-jobqueue job of this name. `key` is the folder of the TLS files."""
+        arguments = [WORKER_ARGUMENTS, *map(str, self.option("worker_extra_args") or ())]
+        if (
+            self.lifetime
+        ):  # Jobs differ a little, so that one that leaves can hand over to the rest.
+            early = random.uniform(0, min(self.lifetime / 18, 450))
+            arguments += ["--lifetime", f"{self.lifetime - early:.1f}s"]
+        if "contact_address" in (given := self.worker_arguments):  # Dask then wants this form.
+            listen = f"{given.get('host', '0.0.0.0')}:{given.get('worker_port', 0)}"
+            arguments += [f"--host= --worker-port= --listen-address {address[:3]}://{listen}"]
         if key is not None:
             for flag, file in (("ca-file", "cert"), ("cert", "cert"), ("key", "key")):
                 arguments += [f"--tls-{flag}", shlex.quote(str(key / f"{file}.pem"))]
         ours: Any = self.system.log_directives(log)
         theirs = self.option("job_extra_directives") or type(ours)()
+        exports = "export " + " ".join(
+            f"{k}={shlex.quote(v)}" for k, v in WORKER_ENVIRONMENT.items()
+        )
         settings = {
             "job_name": "softbow",
             **self.options,
             "processes": self.processes(),
             "python": self.option("python") or shlex.quote(sys.executable),
-            "worker_command": "softbow.runtime.cluster.workers",
-            "worker_extra_args": arguments + list(map(str, self.option("worker_extra_args") or ())),
+            "job_script_prologue": [*(self.option("job_script_prologue") or ()), exports],
+            "worker_extra_args": arguments,
             "job_extra_directives": ours | theirs if isinstance(ours, dict) else ours + theirs,
         }
-        return _job_class(self.system)(address, name=name, **settings)
+        return self.job_class(address, name=f"{name}.worker", **settings)
 
     def describe(self) -> str:
         secure = self.supervision.security
@@ -129,38 +155,25 @@ def read_cluster_file(path: Path) -> ClusterFile:
         name = key.replace("-", "_")
         if value is not None:
             given[name] = written if name in TEXT_OPTIONS else value
+    own = {key: given.pop(key) for key in Supervision.key_types() if key in given}
+    file = ClusterFile(path, validated(Supervision, own, lambda key: f"{path}: {key}"), given)
     try:
-        own = {key: given.pop(key) for key in Supervision.keys() if key in given}  # noqa: SIM118
-        file = ClusterFile(path, Supervision.model_validate(own), given)
         _check_keys(file)
         _check_resources(file)
-        _check_worker_arguments(file.option("worker_extra_args") or ())
         file.describe()
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = first["loc"][0] if first["loc"] else first.get("ctx", {}).get("key")
-        raise InputError(f"{path}: {key}: {first['msg'].removeprefix('Value error, ')}") from None
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
     return file
-
-
-def _job_class(system: BatchSystem) -> Any:
-    if "dask_jobqueue" not in sys.modules:
-        # Its import makes Ctrl-C exit with status 0, and so fails outside the main thread.
-        with mock.patch("signal.signal"):
-            import dask_jobqueue  # noqa: F401
-    return pkgutil.resolve_name(f"dask_jobqueue.{system.job_class}")
 
 
 def _check_keys(file: ClusterFile) -> None:
     kind = file.supervision.kind
     if kind not in SYSTEMS:
         raise ValueError(f'kind: unknown batch system "{kind}". {suggestion(kind, SYSTEMS)}')
-    job_class = _job_class(file.system)
+    job_class = file.job_class
     known = [*inspect.signature(job_class).parameters]
     known += inspect.signature(job_class.__base__).parameters
-    known = sorted({*known, *Supervision.keys()} - {*CLOSED_OPTIONS})
+    known = sorted({*known, *Supervision.key_types()} - {*CLOSED_OPTIONS})
     for key, value in file.options.items():
         if key not in known:
             raise ValueError(f"{key}: unknown key for {kind}. {suggestion(key, known)}")
@@ -175,6 +188,9 @@ def _check_keys(file: ClusterFile) -> None:
         if key not in SCHEDULER_OPTIONS:
             fix = suggestion(key, SCHEDULER_OPTIONS)
             raise ValueError(f"scheduler_options.{key}: unknown key. {fix}")
+    for name in file.worker_arguments.keys() - {*WORKER_OPTIONS}:
+        flags = ", ".join(f"--{flag.replace('_', '-')}" for flag in WORKER_OPTIONS)
+        raise ValueError(f"worker_extra_args: workers take no {name}. Choose from: {flags}.")
 
 
 def _check_resources(file: ClusterFile) -> None:
@@ -196,18 +212,6 @@ def _check_resources(file: ClusterFile) -> None:
             f'memory is "{memory}". Give the whole job\'s with a unit, such as {2 * cores}GB.'
         )
     try:
-        file.lifetime()
+        file.system.walltime_seconds(str(file.option("walltime") or 0))
     except ValueError as error:
         raise ValueError(f"walltime: {error}") from None
-
-
-def _check_worker_arguments(arguments: Sequence[Any]) -> None:
-    try:
-        given = parse_arguments(["address", *shlex.split(" ".join(map(str, arguments)))])
-    except click.ClickException as error:
-        raise ValueError(f"worker_extra_args: {error.format_message()}") from None
-    honored = [*WORKER_OPTIONS, "lifetime"]
-    for name, default in parse_arguments(["address"]).items():
-        if given[name] != default and name not in honored:
-            flags = ", ".join(f"--{flag.replace('_', '-')}" for flag in honored[1:])
-            raise ValueError(f"worker_extra_args: workers take no {name}. Choose from: {flags}.")

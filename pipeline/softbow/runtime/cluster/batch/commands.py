@@ -1,6 +1,7 @@
 """The commands of a batch system: test, submit, list and cancel."""
 
 import getpass
+import re
 import shlex
 import subprocess
 import tempfile
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from softbow.core.errors import RunError
+from softbow.core.errors import RunError, reason
 from softbow.runtime.cluster.batch.systems import BatchSystem, Listed
 
 COMMAND_SECONDS = 120
@@ -17,20 +18,19 @@ COMMAND_SECONDS = 120
 def submit(job: Any) -> str:
     """Submit a dask-jobqueue job, and return its id."""
     answer = _hand_in(job, ())
-    try:
-        return str(job._job_id_from_submit_output(answer))
-    except ValueError:
-        raise RunError(f'{job.submit_command} gave no job id: "{answer.strip()}"') from None
+    if not (found := re.search(job.job_id_regexp, answer)):
+        raise RunError(f'{job.submit_command} gave no job id: "{answer.strip()}"')
+    return found["job_id"]
 
 
-def rehearse(system: BatchSystem, job: Any) -> None:
+def try_submitting(system: BatchSystem, job: Any) -> None:
     """Ask whether the job would be accepted, where the system can say so without taking it."""
     if system.test_flags:
         _hand_in(job, system.test_flags)
 
 
 def listing(system: BatchSystem) -> dict[str, Listed]:
-    """The user's jobs, by id."""
+    """List the user's jobs, by id."""
     user = getpass.getuser()
     return system.read_listing(_call([word.replace("{user}", user) for word in system.list_jobs]))
 
@@ -64,7 +64,7 @@ def _call(command: list[str], stdin: str = "") -> str:
     except subprocess.TimeoutExpired:
         raise RunError(f"{command[0]} did not answer in {COMMAND_SECONDS} s") from None
     except OSError as error:
-        raise RunError(f"{command[0]}: {error.strerror}") from error
+        raise RunError(f"{command[0]}: {reason(error)}") from error
     if done.returncode:
         lines = (done.stderr or done.stdout).strip().splitlines()
         raise RunError("; ".join(lines) or f"{command[0]} exited with status {done.returncode}")

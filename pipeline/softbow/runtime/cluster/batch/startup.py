@@ -9,24 +9,26 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from distributed import Security
 
-from softbow.core.errors import InputError, RunError
+from softbow.core.errors import InputError, RunError, reason
 from softbow.runtime.cluster.batch import commands
 from softbow.runtime.cluster.batch.cluster_file import ClusterFile
 from softbow.runtime.cluster.batch.supervisor import JobConnection
 from softbow.runtime.cluster.connection import Connection
-from softbow.runtime.cluster.preflight import Needs
-from softbow.runtime.cluster.scheduler import Roster, own_scheduler
+from softbow.runtime.cluster.preflight import Requirements
+from softbow.runtime.cluster.scheduler import own_scheduler
 
 
 @contextmanager
-def job_cluster(file: ClusterFile, needs: Needs, logs: Path) -> Iterator[Connection]:
+def job_cluster(file: ClusterFile, required: Requirements, logs: Path) -> Iterator[Connection]:
+    """Start a scheduler and keep the file's jobs in the queue, until the block ends."""
     wanted = file.supervision
-    _rehearse(file, logs)
+    _try_job(file, logs)
     with ExitStack() as stack:
         stack.enter_context(_signals_unwind())
         logs = stack.enter_context(_log_folder(_expanded(wanted.log_directory or logs)))
@@ -35,19 +37,16 @@ def job_cluster(file: ClusterFile, needs: Needs, logs: Path) -> Iterator[Connect
             security = Security.temporary()
             shared = _expanded(wanted.shared_temp_directory or logs)
             key = stack.enter_context(_key_folder(security, shared))
-        roster = Roster(needs)
-        client = stack.enter_context(own_scheduler(roster, security=security, **_listening(file)))
+        scheduler = own_scheduler(required, security=security, **_listening(file))
+        client, roster = stack.enter_context(scheduler)
         address = wanted.scheduler_options.get("contact_address") or client.scheduler.address
-
-        def make_job(name: str, log: Path) -> Any:
-            return file.job(address, name, log, key)
-
+        make_job = partial(file.job, address, key=key)
         yield stack.enter_context(JobConnection(client, file, roster, make_job, logs).supervised())
 
 
-def _rehearse(file: ClusterFile, logs: Path) -> None:
+def _try_job(file: ClusterFile, logs: Path) -> None:
     """Refuse a cluster file that this machine's batch system would refuse."""
-    job = file.job("tcp://127.0.0.1:0", "rehearsal", logs / "rehearsal.log", None)
+    job = file.job("tcp://127.0.0.1:0", "trial", logs / "trial.log", None)
     for program in (shlex.split(job.submit_command)[0], file.system.list_jobs[0]):
         if not shutil.which(program):
             raise InputError(
@@ -55,7 +54,7 @@ def _rehearse(file: ClusterFile, logs: Path) -> None:
                 "Run from a machine that can submit jobs."
             )
     try:
-        commands.rehearse(file.system, job)
+        commands.try_submitting(file.system, job)
     except RunError as error:
         if "Unable to contact" in str(error) or "did not answer" in str(error):
             raise
@@ -63,11 +62,13 @@ def _rehearse(file: ClusterFile, logs: Path) -> None:
 
 
 def _listening(file: ClusterFile) -> dict[str, Any]:
-    """The scheduler's options. A dashboard that names no host stays on loopback."""
+    """Turn the file's options into those of LocalCluster. A dashboard defaults to loopback."""
     options = dict(file.supervision.scheduler_options)
     options["protocol"] = "tls" if file.supervision.security else "tcp"
-    if "host" not in options:
-        options.setdefault("interface", file.option("interface"))
+    options["scheduler_port"] = options.pop("port", 0)
+    options.pop("contact_address", None)
+    if "host" not in options and not options.setdefault("interface", file.option("interface")):
+        options["host"] = ""  # Every interface.
     if options.get("dashboard_address") is not None:
         host, _, port = str(options["dashboard_address"]).rpartition(":")
         options["dashboard_address"] = f"{host or '127.0.0.1'}:{port}"
@@ -79,20 +80,20 @@ def _expanded(path: Path) -> Path:
 
 
 def _new_folder(parent: Path, prefix: str) -> Path:
-    """A folder that only this user can open."""
+    """Make a folder that only this user can open."""
     try:
         parent.mkdir(parents=True, exist_ok=True)
         return Path(tempfile.mkdtemp(prefix=prefix, dir=parent))
     except OSError as error:
         raise RunError(
-            f"{parent}: cannot write the jobs' files ({error.strerror}). "
+            f"{parent}: cannot write the jobs' files ({reason(error)}). "
             "Set log_directory in the cluster file."
         ) from error
 
 
 @contextmanager
 def _log_folder(parent: Path) -> Iterator[Path]:
-    """One for each run, so that no message quotes the log of an earlier one."""
+    """Make a folder for this run alone, so that no message quotes the log of an earlier one."""
     folder = _new_folder(parent, time.strftime("%Y%m%d-%H%M%S-"))
     try:
         yield folder

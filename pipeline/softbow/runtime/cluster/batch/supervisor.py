@@ -4,17 +4,19 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from distributed import Client
 
 from softbow.core.errors import RunError
+from softbow.core.text import counted, last_line
 from softbow.runtime.cluster.batch import commands
 from softbow.runtime.cluster.batch.cluster_file import ClusterFile
 from softbow.runtime.cluster.batch.systems import Listed
-from softbow.runtime.cluster.connection import Connection, counted, last_line
+from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.cluster.preflight import near_lifetime
 from softbow.runtime.cluster.scheduler import Roster
 
 # The queue is listed only while some job has no worker: soon after a change, then ever less often.
@@ -30,12 +32,12 @@ logger = logging.getLogger("softbow")
 class Submitted:
     id: str
     spec: Any
-    listed: Listed = field(default=Listed("pending", "submitted"))
+    listed: Listed = Listed("pending", "submitted")  # noqa: RUF009
     times_gone: int = 0
 
 
 class JobConnection(Connection):
-    """Jobs are known by the name of their crew, which is also the name of their log."""
+    """Submits, watches and cancels jobs. A job's name is also that of its workers and its log."""
 
     def __init__(
         self,
@@ -46,25 +48,20 @@ class JobConnection(Connection):
         logs: Path,
     ) -> None:
         super().__init__(client, file.supervision.wait)
-        self.file = file
-        self.roster = roster
-        self.make_job = make_job
-        self.logs = logs
+        self.file, self.roster, self.make_job, self.logs = file, roster, make_job, logs
         self.jobs: dict[str, Submitted] = {}
-        self.submissions = 0
-        self.losses = 0
+        self.submissions = self.losses = 0
         self._last_trouble = ""
         self._staffed: set[str] = set()
         self._last_change = self._next_poll = self._next_submission = time.monotonic()
 
     def count_workers(self) -> int:
-        return self.roster.count()
+        return len(self.roster.workers)
 
     def status(self) -> str:
-        jobs = self.jobs.copy()
+        jobs, staffed = self.jobs.copy(), set(self.roster.workers.copy().values())
         running = sum(
-            self.roster.workers[name] > 0 or job.listed.phase == "running"
-            for name, job in jobs.items()
+            name in staffed or job.listed.phase == "running" for name, job in jobs.items()
         )
         pending = sum(
             name not in self.roster.arrived and job.listed.phase == "pending"
@@ -75,7 +72,7 @@ class JobConnection(Connection):
     def supervise(self) -> None:
         self.roster.check()
         now = time.monotonic()
-        staffed = {name for name in self.jobs if self.roster.workers[name]}
+        staffed = set(self.roster.workers.copy().values())
         if self._staffed - staffed:
             self._last_change = self._next_poll = now
         self._staffed = staffed
@@ -111,6 +108,12 @@ class JobConnection(Connection):
                 command = f"{jobs[0].spec.cancel_command} {' '.join(ids)}"
                 logger.warning("Jobs may be left in the queue (%s). Run: %s", error, command)
 
+    def _is_retiring(self, name: str) -> bool:
+        """Tell whether the job's workers have begun to leave because their lifetime is over."""
+        return name in self.roster.left and near_lifetime(
+            self.roster.left[name], self.file.lifetime
+        )
+
     def _poll(self, idle: list[str]) -> None:
         """Find out what has become of the jobs that have no worker."""
         try:
@@ -124,14 +127,14 @@ class JobConnection(Connection):
             job.listed = queue.get(job.id, Listed("ended", ""))
             job.times_gone = job.times_gone + 1 if job.listed.phase == "ended" else 0
             # Twice, because a new job may be missing from a listing that the site caches.
-            if job.times_gone >= 2 and not self.roster.workers[name]:
+            if job.times_gone >= 2 and name not in self.roster.workers.copy().values():
                 self._drop(name)
 
     def _drop(self, name: str) -> None:
         job = self.jobs.pop(name)
         with suppress(RunError):  # one that is held, or in an error state, would stay queued
             commands.cancel(job.spec, [job.id])
-        if name not in self.roster.retiring:
+        if not self._is_retiring(name):
             self.losses += 1
             how = "ended" if name in self.roster.arrived else "ended before a worker connected"
             words = f" ({job.listed.words})" if job.listed.words else ""
@@ -139,7 +142,6 @@ class JobConnection(Connection):
 
     def _fill_queue(self) -> None:
         """Submit what is missing. A retiring job is succeeded at once, and is not a loss."""
-        self.roster.check()
         wanted = self.file.supervision
         if not self.roster.arrived and self.losses >= FALSE_STARTS:
             if not any(job.listed.phase == "running" for job in self.jobs.values()):
@@ -152,7 +154,7 @@ class JobConnection(Connection):
                 f"in {self.file.path}. {self._last_trouble}"
             )
         while (
-            sum(name not in self.roster.retiring for name in self.jobs) < target
+            sum(not self._is_retiring(name) for name in self.jobs) < target
             and time.monotonic() >= self._next_submission
             and not self.closing.is_set()
         ):

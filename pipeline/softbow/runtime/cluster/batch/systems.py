@@ -16,9 +16,14 @@ class Listed(NamedTuple):
 
 @dataclass(frozen=True)
 class BatchSystem:
-    """`list_jobs` prints the jobs of `{user}`, and `row` finds each one's id and state in that."""
+    """One batch system. To add another, add it to `SYSTEMS` and give it a file in `deploy/`.
 
-    job_class: str
+    `cluster_class` names its class in dask-jobqueue. The command `list_jobs` prints the jobs of
+    `{user}`, the pattern `row` finds each one's id and state in that, and `running` and `ended`
+    list states. With `test_flags`, submitting only says whether the job would be accepted.
+    """
+
+    cluster_class: str
     log_directives: Callable[[Path], list[str] | dict[str, str]]
     list_jobs: tuple[str, ...]
     row: str
@@ -53,7 +58,7 @@ class BatchSystem:
 
 SYSTEMS = {
     "slurm": BatchSystem(
-        job_class="slurm.SLURMJob",
+        cluster_class="SLURMCluster",
         log_directives=lambda log: [f'-o "{str(log).replace("%", "%%")}"'],
         list_jobs=("squeue", "--all", "--noheader", "--user={user}", "--format=%i %T %r"),
         row=r"^(?P<id>\d+) (?P<state>\S+) (?P<reason>.*)",
@@ -63,7 +68,7 @@ SYSTEMS = {
         test_flags=("--test-only",),
     ),
     "pbs": BatchSystem(
-        job_class="pbs.PBSJob",
+        cluster_class="PBSCluster",
         log_directives=lambda log: ["-j oe", f'-o "{log}"'],
         list_jobs=("qstat", "-u", "{user}"),
         row=r"^(?P<id>\d+)\S* .* (?P<state>[A-Z]) +\S+ *$",
@@ -71,7 +76,7 @@ SYSTEMS = {
         ended=("C", "E", "F"),
     ),
     "sge": BatchSystem(
-        job_class="sge.SGEJob",
+        cluster_class="SGECluster",
         log_directives=lambda log: [f'-o "{log}"'],
         list_jobs=("qstat", "-u", "{user}"),
         row=r"^ *(?P<id>\d+) +\S+ +\S+ +\S+ +(?P<state>\w+)",
@@ -79,7 +84,7 @@ SYSTEMS = {
         ended=("Eqw", "dr", "dt"),
     ),
     "lsf": BatchSystem(
-        job_class="lsf.LSFJob",
+        cluster_class="LSFCluster",
         log_directives=lambda log: [f'-o "{log}"'],
         list_jobs=("bjobs", "-a", "-noheader", "-o", "jobid stat"),
         row=r"^(?P<id>\d+) +(?P<state>\w+)",
@@ -88,7 +93,7 @@ SYSTEMS = {
         walltime_units=((60,), (3600, 60), (3600, 60, 1)),
     ),
     "htcondor": BatchSystem(
-        job_class="htcondor.HTCondorJob",
+        cluster_class="HTCondorCluster",
         log_directives=lambda log: {"Error": str(log), "Stream_Error": "True"},
         list_jobs=("condor_q", "{user}", "-af:j", "JobStatus", "HoldReason"),
         row=r"^(?P<id>\d+\.\d+) +(?P<state>\d) *(?P<reason>.*)",

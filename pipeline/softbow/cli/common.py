@@ -1,0 +1,73 @@
+"""The options that several commands take, and what they do with them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from softbow.core.errors import RunError
+
+if TYPE_CHECKING:
+    from softbow.report.outcome import Outcome
+    from softbow.report.tables import Tables
+    from softbow.runtime.executor import Executor
+
+
+def _load_plugins(files: list[Path] | None) -> None:
+    for file in files or ():
+        from softbow.core.plugins import load_file
+
+        load_file(file)
+
+
+Plugins = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE", callback=_load_plugins, help="Your own methods. May be repeated."),
+]
+StoreDir = Annotated[
+    Path | None,
+    Option(
+        metavar="DIR",
+        help="Where finished work is kept. [default: $SOFTBOW_STORE, else softbow-store]",
+    ),
+]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Local worker processes. [default: one for each CPU]")
+]
+Cluster = Annotated[
+    Path | None, Option(metavar="FILE", help="Run the workers as the batch jobs of this file.")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
+]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a key of the config. May be repeated."),
+]
+ModelDir = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
+Sources = Annotated[
+    list[str], Argument(metavar="DATA", help="Files, folders, lists of paths or CSV tables.")
+]
+
+
+def make_executor(
+    store: Path | None, workers: int | None, cluster: Path | None, scheduler: str | None
+) -> "Executor":
+    """Check the options that say where to keep work and where to compute."""
+    from softbow.core.text import console
+    from softbow.runtime.cluster.target import Target
+    from softbow.runtime.executor import Executor
+    from softbow.storage.store import open_store
+
+    return Executor(open_store(store), Target(workers, cluster, scheduler), console(stderr=True))
+
+
+def print_results(outcome: "Outcome", tables: "Tables", out: Path) -> None:
+    """Print a run's scores and where its report is. A failed arm gives exit status 1."""
+    from softbow.core.text import console
+    from softbow.report.terminal import print_summary
+
+    print_summary(outcome, tables, console())
+    print(f"Report: {out / 'report.html'}")
+    if failed := sum(row["status"] == "failed" for row in tables.summary_rows):
+        raise RunError(f"{failed} of {len(tables.summary_rows)} arms failed. See the report.")

@@ -1,0 +1,42 @@
+"""`softbow demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from softbow.cli import common
+from softbow.cli.common import (
+    Cluster,
+    Plugins,
+    Scheduler,
+    StoreDir,
+    Workers,
+)
+
+
+def demo(
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the images, the tables and the report.")
+    ] = Path("softbow-demo"),
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+    plugin: Plugins = None,
+) -> None:
+    """Compare three kinds of assignment on sample images.
+
+    \b
+    Example:
+      softbow demo
+    """
+    from softbow.api.running import run_sweep
+    from softbow.config.loading import load_config
+    from softbow.datasets.demo import write_images
+    from softbow.report.folder import check_out
+
+    executor = common.make_executor(store, workers, cluster, scheduler)
+    check_out(out)
+    write_images(images := out / "demo-images")
+    common.print_results(*run_sweep(load_config("demo", data=images), executor, out), out)

@@ -1,0 +1,45 @@
+"""What `softbow run --dry-run` prints."""
+
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from softbow.config.arm import Sweep
+from softbow.core.errors import reason
+from softbow.core.text import console, plain_table
+from softbow.planning.dry_run import dry_run
+from softbow.report.folder import check_out
+from softbow.runtime.executor import Executor
+from softbow.storage.store import STAGES
+
+
+def print_plan(sweep: Sweep, executor: Executor, out: Path) -> None:
+    """Print each arm, what each stage has stored and has left to do, and where it would run."""
+    check_out(out, sweep.file)
+    session, runs = dry_run(sweep, executor)
+    arms, lines = [], ["Stored counts an arm's splits, and a stage's entries."]
+    for bound, dataset, plans in runs:
+        errors = [plan for plan in plans if isinstance(plan, Exception)]
+        lines += [f"{bound.arm.name} would fail: {reason(error)}" for error in errors[:1]]
+        kernels = bound.base_kernels() if isinstance(plans[0], Exception) else plans[0].data.kernels
+        stored, dimensions = sum(map(session.is_stored, plans)), kernels[-1].columns.stop
+        arms.append([bound.arm.name, len(dataset.items), len(plans), stored, dimensions])
+    stages = []
+    for stage in STAGES[:-1]:
+        stored = sum(entry.stage == stage for entry in session.found - session.planned.keys())
+        counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
+        stages.append(
+            [
+                stage,
+                stored,
+                *counts,
+                *(decimal(session.stages[stage][k]) for k in ("disk", "memory")),
+            ]
+        )
+    lines.append("Disk is an upper estimate. Memory is for one process.")
+    if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk):
+        lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")
+    header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory"]
+    console().print(plain_table(["Arm", "Items", "Splits", "Stored", "Dimensions"], arms), "")
+    console().print(plain_table(header, stages), "")
+    print(*lines, executor.target and executor.target.describe(), sep="\n")

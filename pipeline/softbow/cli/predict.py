@@ -1,0 +1,47 @@
+"""`softbow predict`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from softbow.cli import common
+from softbow.cli.common import (
+    Cluster,
+    ModelDir,
+    Plugins,
+    Scheduler,
+    Sources,
+    StoreDir,
+    Workers,
+)
+
+
+def predict(
+    model: ModelDir,
+    data: Sources,
+    out: Annotated[
+        Path, Option(metavar="FILE", help="The CSV file to write: path, label, score.")
+    ] = Path("predictions.csv"),
+    all_scores: Annotated[
+        bool, Option("--all-scores", help="Add a column score.<class> for every class.")
+    ] = False,
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+    plugin: Plugins = None,
+) -> None:
+    """Label new images with a model.
+
+    An image that cannot be read keeps its row, with no label.
+
+    \b
+    Example:
+      softbow predict model new-photos one-more.jpg --out predictions.csv
+    """
+    from softbow.api.predict import Prediction
+
+    prediction = Prediction(model, data, common.make_executor(store, workers, cluster, scheduler))
+    prediction.write_labels(out, all_scores=all_scores)
+    print(f"Predictions: {out} ({prediction.summary()})")

@@ -1,0 +1,59 @@
+"""`softbow train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from softbow.cli import common
+from softbow.cli.common import (
+    Cluster,
+    Overrides,
+    Plugins,
+    Scheduler,
+    StoreDir,
+    Workers,
+)
+
+
+def train(
+    data: Annotated[
+        str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="MODEL", help="The folder for the model and its report.")
+    ] = Path("softbow-model"),
+    config: Annotated[
+        str, Option(metavar="FILE|NAME", help="A YAML file, or the name of a shipped config.")
+    ] = "presets/accurate",
+    arm: Annotated[
+        str | None, Option(metavar="NAME", help="Which arm, if the config is a sweep.")
+    ] = None,
+    overrides: Overrides = None,
+    include_test: Annotated[
+        bool, Option("--include-test", help="After scoring, fit on the data's test part as well.")
+    ] = False,
+    store: StoreDir = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
+    scheduler: Scheduler = None,
+    plugin: Plugins = None,
+) -> None:
+    """Score a method on your images, then fit it and save the model.
+
+    The score is from the data's own test part if it has one, and otherwise from cross-validation.
+
+    \b
+    Example:
+      softbow train photos --out model --config presets/fast
+    """
+    from softbow.api import training
+
+    executor = common.make_executor(store, workers, cluster, scheduler)
+    sweep = training.chosen_arm(config, arm, data, overrides or [])
+    keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
+    scored = training.train(
+        sweep, executor, out, include_test=include_test, keep_splits=keep_splits
+    )
+    common.print_results(*scored, out)
+    print(f"Model: {out}")

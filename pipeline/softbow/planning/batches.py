@@ -1,0 +1,46 @@
+"""Keeping a sweep's signatures within `signature_disk`, by running its jobs in batches."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from softbow.planning.jobs import JobPlan
+from softbow.storage.store import Entry
+
+
+class Batch(NamedTuple):
+    """Jobs to run together, and the signatures and tiles that may be deleted after them."""
+
+    plans: list[JobPlan]
+    spent: set[Entry]
+
+
+def plan_batches(plans: Sequence[JobPlan], disk: float) -> list[Batch]:
+    """Cut jobs into batches whose signatures fit in `disk`. Those of one vocabulary stay close."""
+    if sum(_sizes(plans).values()) <= disk:
+        return [Batch(list(plans), set())]
+    by_vocabulary = defaultdict(list)
+    for plan in plans:
+        by_vocabulary[plan.channels[0].encoding.vocabulary].append(plan)
+    batches: list[Batch] = []
+    held: dict[str, float] = {}
+    for plan in chain(*by_vocabulary.values()):
+        more = held | _sizes([plan])
+        if not held or (more != held and sum(more.values()) > disk):
+            batches.append(Batch([], set()))
+            more = _sizes([plan])
+        batches[-1].plans.append(plan)
+        held = more
+    needed = {task.entry for plan in plans for task in plan.results}
+    for batch in reversed(batches):
+        used = {task.entry for plan in batch.plans for task in plan.signatures + plan.tiles}
+        batch.spent.update(used - needed)
+        needed |= used
+    return batches
+
+
+def _sizes(plans: Iterable[JobPlan]) -> dict[str, float]:
+    """Map the key of each distinct encoding to the most bytes that it can take."""
+    encodings = {c.encoding.key: c.encoding for plan in plans for c in plan.channels}
+    return {key: sum(task.estimate.disk for task in e.tasks) for key, e in encodings.items()}

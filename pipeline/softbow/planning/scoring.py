@@ -1,0 +1,139 @@
+"""Running a sweep, and putting together its outcome."""
+
+import time
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+from softbow.classifiers.metrics import average_precisions, scores
+from softbow.config.arm import Sweep
+from softbow.config.document import document_of
+from softbow.core.arrays import FloatArray
+from softbow.core.errors import InputError, reason
+from softbow.planning.binding import BoundArm, ReadArm, split_items
+from softbow.planning.jobs import JobPlan, check_memory, make_job
+from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.session import Attempts, Session
+from softbow.report.listings import item_warnings
+from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome, StageTally
+from softbow.report.scores import rank
+from softbow.runtime.executor import Executor
+from softbow.stages.explain import evidence, plan_explain
+from softbow.storage.store import STAGES, Entry
+
+HELD_BYTES = 2**20
+"""Smaller arrays of decisions are kept once read. Larger ones are read again when needed."""
+
+
+class ArmRun(NamedTuple):
+    """An arm that has been run, with the plan of its job on each split, or what made it fail."""
+
+    bound: BoundArm
+    dataset: DatasetOutcome
+    plans: list[JobPlan | Exception]
+
+
+def score(sweep: Sweep, executor: Executor) -> Outcome:
+    """Run every arm on every split, and score it."""
+    started, before, session = time.perf_counter(), executor.seconds.copy(), Session(executor)
+    arms = checked_arms(session, sweep)
+    outcome = session.until_done(lambda: _outcome(session, sweep, run_arms(session, sweep, arms)))
+    computed = Counter(entry.stage for entry in session.computed)
+    reused = Counter(entry.stage for entry in session.found - session.computed)
+    for stage in STAGES:
+        seconds = executor.seconds.get(stage, 0.0) - before[stage]
+        outcome.stages[stage] = StageTally(seconds, computed[stage], reused[stage])
+    outcome.notes, outcome.seconds = session.notes, time.perf_counter() - started
+    return outcome
+
+
+def checked_arms(session: Session, sweep: Sweep) -> list[BoundArm]:
+    """Bind the arms, and refuse whatever can be seen to be wrong before any work."""
+    arms, memory = bind_arms(session, sweep.arms), session.executor.memory_per_worker()
+    for arm, dataset in zip(arms, split_items([ReadArm(arm) for arm in arms]), strict=True):
+        check_memory(arm, dataset.splits, memory)
+    return arms
+
+
+def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRun]:
+    """Run the stages from extract to classify."""
+    read = run_extract(session, arms)
+    datasets = split_items([read.values.get(arm) or ReadArm(arm) for arm in arms])
+    for dataset in {id(dataset): dataset for dataset in datasets}.values():
+        session.executor.progress.say(*item_warnings(dataset))
+    splits = {arm: dataset.splits for arm, dataset in zip(arms, datasets, strict=True)}
+    keys = [(arm, split) for arm in arms for split in splits[arm]]
+    jobs = Attempts(keys, lambda key: make_job(read[key[0]], key[1], splits[key[0]]))
+    planned = run_jobs(session, list(jobs), sweep.limits.signature_disk)
+    plans = Attempts(keys, lambda key: planned[jobs[key]]).results
+    return [
+        ArmRun(arm, dataset, [plans[arm, split] for split in dataset.splits])
+        for arm, dataset in zip(arms, datasets, strict=True)
+    ]
+
+
+def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
+    arms, errors = [], []
+    for run in runs:
+        scored = Attempts(range(len(run.plans)), partial(_split_outcome, session, run))
+        errors += [scored.errors.get(number) for number in scored.results]
+        splits = [
+            s if isinstance(s, SplitOutcome) else SplitOutcome(reason(s))
+            for s in scored.results.values()
+        ]
+        first, arm = run.plans[0], run.bound.arm
+        curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
+        fit_on = "all" if any(c.codebook.fit_on == "all" for c in run.bound.channels) else "train"
+        arms.append(
+            ArmOutcome(
+                arm.name, arm.axes, arm.settings, fit_on, run.dataset, splits, curves, arm.published
+            )
+        )
+    if all(isinstance(error, InputError) for error in errors):
+        raise InputError(str(errors[0]))
+    report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"
+    title, config = str(report.title), document_of(sweep)
+    outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
+    _run_explain(session, outcome, {run.bound.arm.name: run for run in runs})
+    return outcome
+
+
+def _split_outcome(session: Session, run: ArmRun, number: int) -> SplitOutcome:
+    if isinstance(plan := run.plans[number], Exception):
+        raise plan
+    session.check(plan.results)
+    values: dict[str, float] = {"dimensions": plan.data.kernels[-1].columns.stop}
+    for channel, (encoding, _, error) in zip(run.bound.channels, plan.channels, strict=True):
+        suffix, coding = f".{channel.name}" * (len(plan.channels) > 1), encoding.encoder.coding
+        if coding and (sigma := coding.sigma_in_use()) is not None:
+            values[f"sigma{suffix}"] = sigma
+        if error:
+            values[f"reconstruction_error{suffix}"] = session.read(error).attrs["error"]
+    if plan.classify is None:
+        return SplitOutcome(values=values)
+    result, truth = session.read(plan.classify), run.dataset.truth[plan.data.split.test]
+    decisions = _decisions(result.entry)
+    values = scores(truth, decisions, multilabel=run.dataset.multilabel) | values
+    read = decisions.view if decisions.nbytes < HELD_BYTES else partial(_decisions, result.entry)
+    precisions = average_precisions(truth, decisions)
+    return SplitOutcome(None, values | result.attrs["values"], precisions, read)
+
+
+def _decisions(result: Entry) -> FloatArray:
+    return result.arrays("decisions")["decisions"]
+
+
+def _run_explain(session: Session, outcome: Outcome, runs: dict[str, ArmRun]) -> None:
+    """Add pictures to the outcome, for the best arm of each dataset of images."""
+    planned = []
+    for best in filter(None, (ranking.best for ranking in rank(outcome))):
+        bound, _, (first, *_) = runs[best.name]
+        if isinstance(first, JobPlan) and not bound.listing.reader.arrays:
+            encoding = first.channels[0].encoding
+            planned.append((best, plan_explain(session.store, best, encoding, bound.arm.seed)))
+    session.compute(task for _, tasks in planned for task in tasks)
+    for arm, tasks in planned:
+        if errors := [*Attempts(tasks, session.read).errors.values()]:
+            session.note(f"The report has no pictures for {arm.name}: {reason(errors[0])}")
+        else:
+            outcome.evidence.append(evidence(arm, *(task.entry for task in tasks)))

@@ -1,0 +1,140 @@
+"""Computing the entries that a plan wants and the store lacks, and keeping count."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
+from typing import Generic, TypeVar
+
+from softbow.core.errors import RunError, Unwritable
+from softbow.runtime.executor import Executor
+from softbow.runtime.retries import run_with_retries
+from softbow.runtime.tasks import Results, Task
+from softbow.storage.groups import Damaged
+from softbow.storage.store import Entry, Stored
+
+MOST_REWRITES = 3
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+class Attempts(Generic[Key, Value]):
+    """A function's value for each distinct key. Looking up a key for which it raised raises again.
+
+    So a failure reaches just the jobs that depend on it, and the others go on.
+    """
+
+    def __init__(self, keys: Iterable[Key], function: Callable[[Key], Value]) -> None:
+        self.results: dict[Key, Value | Exception] = {}
+        self.values: dict[Key, Value] = {}
+        self.errors: dict[Key, Exception] = {}
+        for key in dict.fromkeys(keys):
+            try:
+                self.results[key] = self.values[key] = function(key)
+            except (Damaged, Unwritable):
+                raise
+            except Exception as error:
+                self.results[key] = self.errors[key] = error
+
+    def __iter__(self) -> Iterator[Value]:
+        """Go through the values, passing over the failures."""
+        return iter(self.values.values())
+
+    def __getitem__(self, key: Key) -> Value:
+        if key in self.errors:
+            raise self.errors[key]
+        return self.values[key]
+
+
+class Session:
+    """One run's use of the store: which entries it found, which it computed, and which failed."""
+
+    def __init__(self, executor: Executor) -> None:
+        self.executor, self.store = executor, executor.store
+        self.notes: list[str] = []
+        self.found: set[Entry] = set()
+        self.computed: set[Entry] = set()
+        self._failures: dict[Entry, Exception] = {}
+        self._written_as: dict[Entry, Entry] = {}
+        self._damages: Counter[Entry] = Counter()
+
+    def note(self, *texts: str) -> None:
+        """Tell the user, and keep the texts for the report."""
+        self.notes = list(dict.fromkeys([*self.notes, *texts]))
+        self.executor.progress.say(*texts)
+
+    def missing(self, wanted: Iterable[Task | None]) -> list[Task]:
+        """List the tasks that must run for the wanted entries to exist, each after those it reads.
+
+        Tasks that write the same entry count as one. Those that cannot succeed are left out.
+        """
+        stored, todo = cache(self._keys), dict[Entry, Task]()
+
+        def visit(task: Task) -> Exception | None:
+            entry = self._written_as.get(task.entry, task.entry)
+            if entry.key in stored(entry.stage):
+                self.found.add(task.entry)
+            elif task.entry not in todo and task.entry not in self._failures:
+                if error := next(filter(None, map(visit, task.after)), None):
+                    self._failures[task.entry] = error
+                else:
+                    todo[task.entry] = task
+            return self._failures.get(task.entry)
+
+        for task in filter(None, wanted):
+            visit(task)
+        return list(todo.values())
+
+    def compute(self, wanted: Iterable[Task | None]) -> None:
+        """Run what is missing. A failure is kept for `read`, but a damaged input is raised."""
+        tasks = self.missing(wanted)
+        self._record(run_with_retries(self.executor, [t for t in tasks if not t.on_driver]))
+        for task in self.missing(task for task in tasks if task.on_driver):
+            if task.on_driver:
+                steered = Attempts([task], lambda task: task.function(*task.args, self.executor))
+                self._record(steered.results)
+
+    def read(self, task: Task) -> Stored:
+        """Read the attributes of a computed task's entry, or raise what made it fail."""
+        self.check([task])
+        return self._written_as.get(task.entry, task.entry).summary()
+
+    def check(self, tasks: Iterable[Task]) -> None:
+        """Raise what made any of these tasks fail."""
+        for task in tasks:
+            if task.entry in self._failures:
+                raise self._failures[task.entry]
+
+    def until_done(self, attempt: Callable[[], Value]) -> Value:
+        """Call `attempt`, and again after discarding each entry that proves damaged or missing."""
+        while True:
+            try:
+                return attempt()
+            except Damaged as error:
+                self._discard(error)
+
+    def _keys(self, stage: str) -> set[str]:
+        return self.store.keys(stage)
+
+    def _record(self, results: Results) -> None:
+        damaged: dict[Entry, Damaged] = {}
+        for task, result in results.items():
+            if isinstance(result, Damaged):
+                damaged[result.group] = result
+            elif isinstance(result, Exception):
+                self._failures[task.entry] = result
+            else:
+                self.computed.add(task.entry)
+                self._written_as[task.entry] = (result or {}).get(task.entry, task.entry)
+        for error in list(damaged.values())[1:]:
+            self._discard(error)
+        for error in damaged.values():
+            raise error
+
+    def _discard(self, error: Damaged) -> None:
+        self._damages[error.group] += 1
+        if self._damages[error.group] > MOST_REWRITES:
+            raise RunError(f"{error} It was each time that it was written. Check the disk.")
+        if error.group.exists():
+            self.note(f"{error} It is computed again.")
+            error.group.discard()

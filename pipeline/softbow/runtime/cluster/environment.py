@@ -1,0 +1,32 @@
+"""How the `dask worker` processes that softbow starts are set up, on this machine and in jobs."""
+
+import os
+import sys
+
+from softbow.core.threads import ONE_THREAD
+
+# With no memory limit a worker neither spills nor pauses. Tasks are sized to fit. Dask always
+# opens an HTTP port, so that gets no pages and stays on loopback.
+WORKER_ARGUMENTS = "--nthreads 1 --memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0"
+WORKER_ENVIRONMENT = {
+    **ONE_THREAD,
+    "NUMBA_NUM_THREADS": "1",
+    "PYTHONFAULTHANDLER": "1",
+    "DASK_LOGGING__DISTRIBUTED": "warning",
+    "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "[]",
+    # Sampling and measuring would take CPU from the tasks.
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "1h",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__TICK__LIMIT": "1h",
+    # Keep NumPy's temporaries in one heap. Given back to the kernel, as Dask's default has it,
+    # each would be zeroed and faulted in again, page by page.
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+def python_path() -> dict[str, str]:
+    """Return the environment in which a new Python finds the modules that this one does."""
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}

@@ -1,0 +1,25 @@
+"""The hashes that name entries and check their content."""
+
+import json
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+
+def digest(*parts: Any) -> str:
+    """Hash arrays, config sections and JSON values.
+
+    A section counts by its settings and its version, and a plug-in by its code as well.
+    """
+    return xxh3_128(json.dumps(parts, sort_keys=True, default=as_json).encode()).hexdigest()
+
+
+def as_json(part: Any) -> Any:
+    """Stand in for an array, a NumPy scalar or a section with a JSON value."""
+    if isinstance(part, np.ndarray):
+        content = xxh3_128(np.ascontiguousarray(part).data).hexdigest() if part.size else ""
+        return [part.dtype.str, part.shape, content]
+    if isinstance(part, np.generic):
+        return part.item()
+    return [part.settings(), part.version, *([part.plugin.digest] if part.plugin else [])]
