@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import stages, vlfeat
 from benchmarks.peer_pipeline import tune_faiss
+from benchmarks.svm import svm
 from benchmarks.timing import HEADER, product_peak
 from benchmarks.whole_run import whole
 from benchmarks.workload import Workload
@@ -32,6 +33,7 @@ ROWS = {
         stages.sparse,
         stages.aggregates,
         stages.chi2,
+        svm,
         whole,
     )
 }

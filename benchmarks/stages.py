@@ -180,7 +180,8 @@ def aggregates(work):
 
 def chi2(work):
     count, kernel = work.size(250, 20), KERNELS["chi2"]
-    bags = [(values, None) for values in np.array_split(work.sample[: 400 * count], 2 * count)]
+    parts = np.array_split(work.sample[: 400 * count], 2 * count)
+    bags = [(values, np.zeros((len(values), 2), np.float32)) for values in parts]
     coding, pooling = Soft(neighbors="all", beta=30), Average(pyramid=1, norm="l1")
     left, right = np.split(np.array(encoding(bags, {"words": work.words}, [coding], pooling)()), 2)
     seconds, results = in_turns(

@@ -1,11 +1,13 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from softbow.config.schema import FAMILIES
 from tests.drawing import write_dataset
 from tests.runs import numbers, run, stored
 
@@ -68,3 +70,11 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def registries(monkeypatch):
+    """Forget the plug-ins that a test registers."""
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    for family in FAMILIES.values():
+        monkeypatch.setattr(family, "kinds", dict(family.kinds))

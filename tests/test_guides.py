@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 from PIL import Image
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -23,14 +24,15 @@ def follow(guide):
                 program, *args = shlex.split(line)
                 ended = softbow(*args)
                 assert (program, ended.status) == ("softbow", 0), (line, ended)
+        elif saved := re.search(r"`(\w+\.(py|yaml))`", lead):
+            Path(saved[1]).write_text(block)
         elif language == "python":
             with no_workers():
                 exec(block, names)
-        elif language == "yaml":
-            Path(re.search("`(.*)`", lead)[1]).write_text(block)
     return names
 
 
+@pytest.mark.usefixtures("registries")
 def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SOFTBOW_STORE", raising=False)
@@ -53,3 +55,7 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, c
     names = follow("python.md")
     assert names["search"].predict(paths).tolist() == ["brick"] * 10 + ["grass"] * 10
     assert names["codes"].shape == (81, 41)
+
+    follow("extending.md")
+    labels = [row["label"] for row in read_rows("my-predictions.csv")]
+    assert labels == ["brick"] * 2 + ["grass"] * 2

@@ -23,7 +23,7 @@ from benchmarks.scale.watch import ROLES, Cost, watched
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
-from softbow.storage.store import STAGES
+from softbow.storage.store import STAGES, Store
 
 TIMES = 10
 TRAINING_SHARE = 0.8
@@ -71,16 +71,14 @@ class Bench:
     def scheduler(self) -> None:
         count = 1600 // self.options.thin
         row(f"16 workers, {count} tasks", "tasks a second", "workers busy, %", "driver CPU, %")
-        with Executor(
-            Target(workers=16), store=self.work / "idle", logs=self.work / "logs"
-        ) as pool:
-            while pool.size() < 16:
-                pool.run([Task("start", time.sleep, 0.1)])
-            pool.run([Task("start", time.sleep, 0.5) for _ in range(32)])  # Each worker's first.
+        with Executor(Store(self.work / "idle"), Target(workers=16)) as executor:
+            while executor.count_workers() < 16:
+                executor.run([Task("start", time.sleep, (0.1,))])
+            executor.run([Task("start", time.sleep, (0.5,)) for _ in range(32)])
             for pause in (0, 0.05, 0.2):
-                tasks = [Task("sleep", time.sleep, pause) for _ in range(count)]
+                tasks = [Task("sleep", time.sleep, (pause,)) for _ in range(count)]
                 started, cpu = time.perf_counter(), time.process_time()
-                pool.run(tasks)
+                executor.run(tasks)
                 seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
                 rate = len(tasks) / seconds
                 row(f"of {1e3 * pause:g} ms", rate, 100 * rate * pause / 16, 100 * cpu / seconds)

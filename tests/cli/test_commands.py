@@ -34,7 +34,7 @@ def test_help_imports_no_slow_library(words):
     command = [sys.executable, "-X", "importtime", "-m", "softbow", *words, "--help"]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "softbow.cli.app" in imported
+    assert "softbow.cli" in imported
     assert not imported & {"numpy", "numba", "dask", "zarr", "rich", "pydantic"}
 
 

@@ -31,7 +31,8 @@ def peer():
 
 def encode(coding, values, state, positions=None, **pooling):
     encoder = CodebookEncoder(coding, Average(**{"pyramid": 1} | pooling))
-    [signature] = signatures(values, positions, Codebook(state), [encoder])
+    positions = np.zeros((len(values), 2), np.float32) if positions is None else positions
+    [signature] = encoder.signatures([encoder], values, positions, Codebook(state))
     assert signature.shape == encoder.shape(*state["words"].shape)
     assert signature.dtype == np.float32
     return signature[0]

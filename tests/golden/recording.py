@@ -59,6 +59,7 @@ METHODS = {
     "kda": {"channels": CHANNELS, "classifier": {"kind": "kda", "combine": "tuned"}},
     "linear": {"classifier": {"kind": "linear", "steps": 4, "class_weight": "balanced"}},
     "none": {"classifier": "none"},
+    "no codebook": {"codebook": "none", "transform.pca": 6},
 }
 CONFIG = {
     "dataset": {"path": "images", "splits": {"kind": "per_class", "train": 4, "repeats": 1}},

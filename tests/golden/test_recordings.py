@@ -31,6 +31,8 @@ KINDS = [
     ("kernel", "part0"),
     ("classify", "decisions"),
 ]
+# These kinds are computed only while a later one is missing.
+NEEDED_FOR = {KINDS[3]: KINDS[4:6], KINDS[6]: KINDS[7:], KINDS[7]: KINDS[8:]}
 
 
 @pytest.fixture(params=RECORDINGS, ids=lambda path: path.name[:2])
@@ -83,10 +85,8 @@ def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, 
     for entry in list(Path("store").glob("*/*")):
         if (found := kind_of(entry)) == kind:
             golden[entry] = values_of(entry)
-        if found == kind or (found and kind[0] in ("encode", "kernel") and found[0] == "classify"):
+        if found == kind or found in NEEDED_FOR.get(kind, ()):
             shutil.rmtree(entry)
-    if kind[0] == "encode":
-        shutil.rmtree("store/kernel")
     assert golden
     run_sweep()
     for entry, expected in golden.items():

@@ -20,6 +20,7 @@ import yaml
 
 from softbow.core.errors import RunError
 from softbow.core.seeds import ranking
+from softbow.core.threads import one_thread
 from softbow.datasets.readers.reader import Reader
 from softbow.planning.probing import PROBES
 from softbow.runtime.executor import Executor
@@ -78,7 +79,8 @@ def in_a_fork(function):
     """The child's exit status, and what it returned."""
     receiver, sender = FORK.Pipe(duplex=False)
     child = FORK.Process(target=lambda: sender.send(function()))
-    child.start()
+    with one_thread():  # A fork of OpenCV's idle threads would hang.
+        child.start()
     child.join()
     return child.exitcode, receiver.recv() if receiver.poll() else None
 
@@ -99,7 +101,7 @@ def failing_writes(store, number, *, after=0):
         return call
 
     with pytest.MonkeyPatch.context() as patch:
-        for module, name in ((io, "open"), (os, "mkdir"), (os, "rename")):
+        for module, name in ((io, "open"), (os, "mkdir"), (os, "rename"), (os, "replace")):
             patch.setattr(module, name, guarded(getattr(module, name)))
         yield
 
@@ -185,7 +187,7 @@ def run_in_step(images, store):
 
 def test_two_runs_share_a_store(images, store, clean, monkeypatch):
     monkeypatch.setattr(run_in_step, "barrier", FORK.Barrier(2), raising=False)
-    with ProcessPoolExecutor(2, FORK) as pool:
+    with one_thread(), ProcessPoolExecutor(2, FORK) as pool:
         assert list(pool.map(run_in_step, [images] * 2, [store] * 2)) == [clean.numbers] * 2
     assert stored(store) == clean.stored
     assert not list(store.glob("*/.unfinished-*"))
@@ -197,7 +199,7 @@ def test_entries_that_are_pruned_during_a_run_are_computed_again(images, store, 
     def prune_first(*args):
         monkeypatch.undo()
         for stage in ("extract", "learn", "encode"):
-            shutil.rmtree(store / stage)
+            shutil.rmtree(store / stage, ignore_errors=True)
         compute_tile(*args)
 
     monkeypatch.setattr("softbow.stages.kernel.compute_tile", prune_first)

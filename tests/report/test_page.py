@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from softbow.core.items import Split
-from softbow.report import classes, write_outputs
+from softbow.report import classes
 from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TypicalWord
+from softbow.report.outputs import write_outputs
 from softbow.report.pictures import gallery
 from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outcome, make_sweep
 

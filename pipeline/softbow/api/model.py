@@ -66,9 +66,8 @@ class Model:
         Model.__init__(self, unpack(packed, "the pickled model"))
 
     def __repr__(self) -> str:
-        return (
-            f"<softbow model: {len(self.classes_)} classes, {self._fitted.dimensions} dimensions>"
-        )
+        classes = len(self.classes_)
+        return f"<softbow model: {classes} classes, {self._fitted.dimensions} dimensions>"
 
     def transform(self, items: Any) -> FloatArray:
         """Compute the float32 signatures, (items, dimensions)."""

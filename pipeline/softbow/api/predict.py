@@ -82,18 +82,10 @@ class Prediction:
             for first in range(0, len(tasks), WAVE_BLOCKS):
                 for result in results_of(executor, tasks[first : first + WAVE_BLOCKS]):
                     names = listing.names[result.first : result.first + self.length]
-                    say(
-                        *(
-                            f"Skipped {names[n]}: {why}."
-                            for n, why in sorted(result.skipped.items())
-                        )
-                    )
-                    say(
-                        *(
-                            f"{names[n]} is flat or too small, so its result means little."
-                            for n in result.blank
-                        )
-                    )
+                    for place, why in sorted(result.skipped.items()):
+                        say(f"Skipped {names[place]}: {why}.")
+                    for place in result.blank:
+                        say(f"{names[place]} is flat or too small, so its result means little.")
                     self.skipped += len(result.skipped)
                     yield result
         if self.skipped == len(listing.items):

@@ -29,11 +29,8 @@ def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]
         with suppress(InputError):
             written = load_config(config).arm(arm).settings
             alone = load_config(written, data=data, overrides=overrides)
-            return replace(
-                alone,
-                report=alone.report.model_copy(update={"title": sweep.report.title}),
-                file=sweep.file,
-            )
+            report = alone.report.model_copy(update={"title": sweep.report.title})
+            return replace(alone, report=report, file=sweep.file)
     return sweep.only(arm)
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from softbow.classifiers.kernels import KernelName
+from softbow.classifiers.metrics import scores
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Split
 
@@ -35,6 +36,11 @@ class Labels:
             return [(rows[: len(self.folds)], rows[len(self.folds) :])]
         folds = np.unique(self.folds)
         return [(rows[self.folds != k], rows[self.folds == k]) for k in folds if len(folds) > 1]
+
+    def score(self, rows: IntArray, decisions: FloatArray) -> float:
+        """Return what tuning maximizes. Adding mAP to accuracy steadies it when items are few."""
+        found = scores(self.truth[rows], decisions, multilabel=self.multilabel)
+        return found.get("map", 0.0) + found.get("balanced_accuracy", 0.0)
 
 
 class BaseKernel(NamedTuple):

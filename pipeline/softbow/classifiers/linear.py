@@ -10,7 +10,6 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
 from softbow.classifiers.data import TrainingData
-from softbow.classifiers.metrics import tuning_score
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 
 COSTS = (1, 10, 100)
@@ -88,8 +87,7 @@ class Linear(Weighted):
             for cost in costs:
                 start = self.minimize(loss, spread, cost, start, -(-self.steps // 2))
                 found = data.map_blocks(decisions, indices[held], start.astype(np.float32))
-                score = tuning_score(labels.truth[held], found, multilabel=labels.multilabel)
-                if score > best:
+                if (score := labels.score(held, found)) > best:
                     best, chosen = score, (cost, start)
         return chosen
 
@@ -123,12 +121,8 @@ class Linear(Weighted):
             return value / total, gradient.ravel() / total
 
         classes = coefficients.shape[1]
-        point = np.vstack(
-            [
-                coefficients[:-1] * unit,
-                (coefficients[-1] + spread.mean @ coefficients[:-1]) / damping,
-            ]
-        )
+        biases = (coefficients[-1] + spread.mean @ coefficients[:-1]) / damping
+        point = np.vstack([coefficients[:-1] * unit, biases])
         options = {"maxiter": steps, "maxcor": MEMORY, "ftol": 1e-6, "gtol": 0}
         found = minimize(objective, point.ravel(), jac=True, method="L-BFGS-B", options=options)
         return to_coefficients(found.x)

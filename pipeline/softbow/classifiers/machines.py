@@ -12,7 +12,6 @@ from softbow.classifiers import linear
 from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
 from softbow.classifiers.data import Labels, TrainingData
 from softbow.classifiers.kernels import KERNELS, KernelName, versioned
-from softbow.classifiers.metrics import tuning_score
 from softbow.core.arrays import BoolArray, FloatArray
 from softbow.core.errors import InputError
 
@@ -159,13 +158,9 @@ class KernelMachine(Weighted):
         scores = np.zeros(len(regularizations))
         for fit, held in labels.inner_folds():
             inner, outer = (kernel[rows].take(fit, axis=1) for rows in (fit, held))
-            for index, (dual, bias) in enumerate(
-                self.solve(inner, labels.truth[fit], regularizations)
-            ):
-                decisions = outer @ dual.astype(np.float32) + bias
-                scores[index] += tuning_score(
-                    labels.truth[held], decisions, multilabel=labels.multilabel
-                )
+            solutions = self.solve(inner, labels.truth[fit], regularizations)
+            for index, (dual, bias) in enumerate(solutions):
+                scores[index] += labels.score(held, outer @ dual.astype(np.float32) + bias)
         return scores
 
     def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
@@ -207,9 +202,8 @@ class KernelMachine(Weighted):
         for index in range(1, len(kernels)):
             for factor in TRIED_FACTORS:
                 tried = np.where(np.arange(len(kernels)) == index, factor, weights)
-                found = self._tuning_scores(
-                    combined(kernels, tried / tried.mean()), labels, [regularization]
-                )[0]
+                kernel = combined(kernels, tried / tried.mean())
+                [found] = self._tuning_scores(kernel, labels, [regularization])
                 if found > best + margin:
                     best, weights = found, tried
         return weights / weights.mean()

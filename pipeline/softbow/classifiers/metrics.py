@@ -36,9 +36,3 @@ def scores(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> dict
             np.mean(truth[right].sum(0)[sizes > 0] / sizes[sizes > 0])
         )
     return found
-
-
-def tuning_score(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> float:
-    """What tuning maximizes. Adding mAP to accuracy steadies it when items are few."""
-    found = scores(truth, decisions, multilabel=multilabel)
-    return found.get("map", 0.0) + found.get("balanced_accuracy", 0.0)

@@ -6,24 +6,17 @@ from typing import Annotated
 from typer import Option
 
 from softbow.cli import common
-from softbow.cli.common import (
-    Cluster,
-    Plugins,
-    Scheduler,
-    StoreDir,
-    Workers,
-)
 
 
 def demo(
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for the images, the tables and the report.")
     ] = Path("softbow-demo"),
-    store: StoreDir = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    scheduler: Scheduler = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    scheduler: common.Scheduler = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Compare three kinds of assignment on sample images.
 

@@ -28,14 +28,8 @@ def print_plan(sweep: Sweep, executor: Executor, out: Path) -> None:
     for stage in STAGES[:-1]:
         stored = sum(entry.stage == stage for entry in session.found - session.planned.keys())
         counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
-        stages.append(
-            [
-                stage,
-                stored,
-                *counts,
-                *(decimal(session.stages[stage][k]) for k in ("disk", "memory")),
-            ]
-        )
+        sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
+        stages.append([stage, stored, *counts, *sizes])
     lines.append("Disk is an upper estimate. Memory is for one process.")
     if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk):
         lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")

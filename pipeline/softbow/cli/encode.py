@@ -6,28 +6,19 @@ from typing import Annotated
 from typer import Option
 
 from softbow.cli import common
-from softbow.cli.common import (
-    Cluster,
-    ModelDir,
-    Plugins,
-    Scheduler,
-    Sources,
-    StoreDir,
-    Workers,
-)
 
 
 def encode(
-    model: ModelDir,
-    data: Sources,
+    model: common.ModelDir,
+    data: common.Sources,
     out: Annotated[
         Path, Option(metavar="DIR", help="The Zarr group to write: signatures, paths, labels.")
     ] = Path("signatures.zarr"),
-    store: StoreDir = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    scheduler: Scheduler = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    scheduler: common.Scheduler = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Write the signature that a model gives each image.
 

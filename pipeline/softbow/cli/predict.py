@@ -6,31 +6,22 @@ from typing import Annotated
 from typer import Option
 
 from softbow.cli import common
-from softbow.cli.common import (
-    Cluster,
-    ModelDir,
-    Plugins,
-    Scheduler,
-    Sources,
-    StoreDir,
-    Workers,
-)
 
 
 def predict(
-    model: ModelDir,
-    data: Sources,
+    model: common.ModelDir,
+    data: common.Sources,
     out: Annotated[
         Path, Option(metavar="FILE", help="The CSV file to write: path, label, score.")
     ] = Path("predictions.csv"),
     all_scores: Annotated[
         bool, Option("--all-scores", help="Add a column score.<class> for every class.")
     ] = False,
-    store: StoreDir = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    scheduler: Scheduler = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    scheduler: common.Scheduler = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Label new images with a model.
 

@@ -6,14 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from softbow.cli import common
-from softbow.cli.common import (
-    Cluster,
-    Overrides,
-    Plugins,
-    Scheduler,
-    StoreDir,
-    Workers,
-)
 
 
 def run(
@@ -21,18 +13,18 @@ def run(
         str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")
     ],
     data: Annotated[str | None, Option(metavar="PATH", help="Replaces dataset.path.")] = None,
-    overrides: Overrides = None,
+    overrides: common.Overrides = None,
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for the tables and the report.")
     ] = Path("softbow-results"),
     dry_run: Annotated[
         bool, Option("--dry-run", help="List the arms, what is stored and what is needed.")
     ] = False,
-    store: StoreDir = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    scheduler: Scheduler = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    scheduler: common.Scheduler = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Score every arm of a config, and write a report.
 

@@ -6,10 +6,7 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, confirm
 
-from softbow.cli.common import (
-    Plugins,
-    StoreDir,
-)
+from softbow.cli import common
 from softbow.core.errors import InputError, RunError
 
 
@@ -22,7 +19,7 @@ def store_commands() -> None:
     """
 
 
-def ls(store: StoreDir = None, plugin: Plugins = None) -> None:
+def ls(store: common.StoreDir = None, plugin: common.Plugins = None) -> None:
     """Show what is stored, with its size and parameters.
 
     \b
@@ -32,7 +29,7 @@ def ls(store: StoreDir = None, plugin: Plugins = None) -> None:
     _show(store, [], None)
 
 
-def verify(store: StoreDir = None, plugin: Plugins = None) -> None:
+def verify(store: common.StoreDir = None, plugin: common.Plugins = None) -> None:
     """Check every entry against its checksums. Damage gives exit status 1.
 
     \b
@@ -59,8 +56,8 @@ def prune(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be deleted.")] = False,
     yes: Annotated[bool, Option("--yes", help="Delete without asking.")] = False,
-    store: StoreDir = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Delete entries to free space. A run that needs them computes them again.
 
@@ -72,9 +69,8 @@ def prune(
         raise InputError(f"--older-than is {older_than:g}. Give a number of days, 0 or more.")
     if not (entries := _show(store, stage or [], older_than or 0)) or dry_run:
         return
-    if not yes and not confirm(
-        f"Delete these from {entries[0].root}? (--yes does not ask)", err=True
-    ):
+    question = f"Delete these from {entries[0].root}? (--yes does not ask)"
+    if not yes and not confirm(question, err=True):
         raise RunError("Nothing was deleted.")
     for entry in entries:
         entry.discard()
@@ -89,22 +85,13 @@ def _show(store: Path | None, stages: list[str], days: float | None) -> list[Any
     from softbow.storage.maintenance import DAY, list_entries
     from softbow.storage.store import open_store
 
-    found = [
-        e for e in list_entries(open_store(store), stages) if days is None or e.is_older_than(days)
-    ]
-    groups = defaultdict(list)
-    for listed in found:
-        groups[listed.entry.stage, listed.about].append(listed)
-    rows = [
-        [
-            stage,
-            len(g),
-            decimal(sum(e.size for e in g)),
-            f"{min(e.age for e in g) / DAY:.1f}",
-            about,
-        ]
-        for (stage, about), g in groups.items()
-    ]
+    listed, groups = list_entries(open_store(store), stages), defaultdict(list)
+    for entry in (found := [e for e in listed if days is None or e.is_older_than(days)]):
+        groups[entry.entry.stage, entry.about].append(entry)
+    rows = []
+    for (stage, about), group in groups.items():
+        size, age = sum(e.size for e in group), min(e.age for e in group)
+        rows.append([stage, len(group), decimal(size), f"{age / DAY:.1f}", about])
     if rows:
         console().print(plain_table(["Stage", "Entries", "Size", "Days", "Parameters"], rows))
     print(f"{len(found):,} entries, {decimal(sum(listed.size for listed in found))}")

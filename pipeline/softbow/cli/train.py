@@ -6,14 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from softbow.cli import common
-from softbow.cli.common import (
-    Cluster,
-    Overrides,
-    Plugins,
-    Scheduler,
-    StoreDir,
-    Workers,
-)
 
 
 def train(
@@ -29,15 +21,15 @@ def train(
     arm: Annotated[
         str | None, Option(metavar="NAME", help="Which arm, if the config is a sweep.")
     ] = None,
-    overrides: Overrides = None,
+    overrides: common.Overrides = None,
     include_test: Annotated[
         bool, Option("--include-test", help="After scoring, fit on the data's test part as well.")
     ] = False,
-    store: StoreDir = None,
-    workers: Workers = None,
-    cluster: Cluster = None,
-    scheduler: Scheduler = None,
-    plugin: Plugins = None,
+    store: common.StoreDir = None,
+    workers: common.Workers = None,
+    cluster: common.Cluster = None,
+    scheduler: common.Scheduler = None,
+    plugin: common.Plugins = None,
 ) -> None:
     """Score a method on your images, then fit it and save the model.
 

@@ -49,7 +49,7 @@ def _as_given(axis: Axis) -> Any:
 
 
 def _unquoted(value: Any) -> Any:
-    """Turn text back into a number wherever YAML would then spell it the same."""
+    """Turn text back into a number or None wherever YAML would then spell it the same."""
     if isinstance(value, dict):
         return {key: _unquoted(part) for key, part in value.items()}
     if isinstance(value, list):
@@ -57,4 +57,4 @@ def _unquoted(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
         number = float(value) if "." in value else int(value)
         return number if str(number) == value else value
-    return value
+    return None if value == "null" else value

@@ -124,10 +124,8 @@ class Resolver:
         family, last = FAMILIES[name], self._latest(assignments)
         values = {} if "kind" in last and "kind" in dict(defaults) else dict(defaults)
         method = family.method(values | {key: one.value for key, one in last.items()})
-        types, kind_was_set = (
-            method.key_types(),
-            "kind" in last and last["kind"].source.role == "set",
-        )
+        types = method.key_types()
+        kind_was_set = "kind" in last and last["kind"].source.role == "set"
         for key, one in list(last.items()):
             # A key of another type means something else, as `sigma` does for soft and llc.
             if key not in types or (one.owner and one.owner.key_types()[key] != types[key]):

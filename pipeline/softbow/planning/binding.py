@@ -52,11 +52,9 @@ class BoundArm:
             for part, name in enumerate(names):
                 span = range(part, part + parts // len(names))
                 first = kernels[-1].columns.stop if kernels else 0
-                name, columns = (
-                    ".".join(filter(None, [channel.name, name])),
-                    slice(first, first + len(span) * width),
-                )
-                kernels.append(BaseKernel(name, number, span, channel.kernel, columns))
+                columns = slice(first, first + len(span) * width)
+                title = ".".join(filter(None, [channel.name, name]))
+                kernels.append(BaseKernel(title, number, span, channel.kernel, columns))
         return kernels
 
 
@@ -70,9 +68,7 @@ class ReadArm:
     @cached_property
     def skipped(self) -> dict[int, str]:
         """The reason for each item that could not be read, by its index."""
-        return dict(
-            sorted({i: why for d in self.descriptors for i, why in d.skipped.items()}.items())
-        )
+        return dict(sorted(pair for found in self.descriptors for pair in found.skipped.items()))
 
     @cached_property
     def readable(self) -> BoolArray:
@@ -135,16 +131,10 @@ def bind(
             datasets[key] = probe_dataset(listing or arm.dataset.listing(), isolated=isolated)
         dataset, notes = datasets[key], list(datasets[key].listing.notes)
         channels = dataset.suited(arm.channels, notes)
-        for descriptor in (
-            c.descriptor for c in channels if (key, c.descriptor) not in extractions
-        ):
-            shares, (extractor, count) = (
-                dataset.block_shares(descriptor),
-                dataset.measure(descriptor),
-            )
-            extractions[key, descriptor] = plan_extract(
-                store, dataset.listing, extractor, shares, count
-            )
+        for descriptor in (channel.descriptor for channel in channels):
+            if (key, descriptor) not in extractions:
+                sizes = *dataset.measure(descriptor), dataset.block_shares(descriptor)
+                extractions[key, descriptor] = plan_extract(store, dataset.listing, *sizes)
         own = [extractions[key, channel.descriptor] for channel in channels]
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
@@ -167,9 +157,6 @@ def split_items(arms: Sequence[ReadArm]) -> list[DatasetOutcome]:
 
 
 def _configured_words(channel: Channel, dimensions: int) -> int:
-    learner = channel.codebook.learner()
-    return (
-        learner.size
-        if learner
-        else len(given_codebook(channel.codebook, dimensions).get("words", ()))
-    )
+    if learner := channel.codebook.learner():
+        return learner.size
+    return len(given_codebook(channel.codebook, dimensions).get("words", ()))

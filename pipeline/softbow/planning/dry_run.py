@@ -44,9 +44,7 @@ class DryRun(Session):
 
     def is_stored(self, plan: JobPlan | Exception) -> bool:
         """Tell whether a job has nothing left to compute."""
-        return isinstance(plan, JobPlan) and self.planned.keys().isdisjoint(
-            t.entry for t in plan.results
-        )
+        return isinstance(plan, JobPlan) and all(t.entry not in self.planned for t in plan.results)
 
     def _keys(self, stage: str) -> set[str]:
         damaged = {entry.key for entry in self._damages}

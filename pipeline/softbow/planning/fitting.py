@@ -26,9 +26,8 @@ def fit(
     """
     session = Session(executor)
     [bound] = bind_arms(session, [arm], listing)
-    check_memory(
-        bound, [final_split(ReadArm(bound), include_test)[0]], executor.memory_per_worker()
-    )
+    planned, _ = final_split(ReadArm(bound), include_test)
+    check_memory(bound, [planned], executor.memory_per_worker())
 
     def attempt(_: object) -> FittedPipeline:
         read = run_extract(session, [bound])[bound]
@@ -70,12 +69,5 @@ def fitted_pipeline(session: Session, bound: BoundArm, plan: JobPlan) -> FittedP
     if plan.classify:
         trained = Trained(plan.classify.entry.arrays(), plan.classify.entry.attrs())
         classes, parameters = listing.classes, arm.classifier.fitted_form(trained, plan.data)
-    return FittedPipeline(
-        arm.settings,
-        listing.reader,
-        channels,
-        classes,
-        listing.multilabel,
-        arm.classifier,
-        parameters,
-    )
+    labelling = classes, listing.multilabel, arm.classifier, parameters
+    return FittedPipeline(arm.settings, listing.reader, channels, *labelling)

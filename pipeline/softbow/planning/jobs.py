@@ -87,18 +87,16 @@ def tuning_labels(listing: Listing, split: Split, seed: int) -> Labels:
     """Return the labels that a classifier may see, with the training items dealt to inner folds."""
     items = [listing.items[index] for index in split.train.tolist()]
     folds = fold_numbers(items, listing.truth[split.train], TUNING_FOLDS, seed, "tuning")
-    return Labels(
-        listing.truth[np.concatenate([split.train, split.val])], folds, listing.multilabel
-    )
+    known = np.concatenate([split.train, split.val])
+    return Labels(listing.truth[known], folds, listing.multilabel)
 
 
 def check_memory(bound: BoundArm, splits: list[Split], worker_memory: int) -> None:
     """Refuse an arm whose classifier would not fit in the process that it runs in."""
     classifier, kernels = bound.arm.classifier, bound.base_kernels()
     on_driver = classifier.needs == "blocks"
-    holder, memory = (
-        ("the driver", resources.memory()) if on_driver else ("a worker", worker_memory)
-    )
+    holder = "the driver" if on_driver else "a worker"
+    memory = resources.memory() if on_driver else worker_memory
     for split in splits:
         cost = classifier.cost(problem_size(split, kernels, len(bound.listing.classes)))
         if cost.memory > memory:

@@ -156,8 +156,7 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
             if descriptor is None:
                 return Probe(found.shape[1], found.shape[0], found.ndim == 3)
             [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
-        return Probe(
-            0, 0, False, len(found.values), found.values.shape[1], found.frames is not None
-        )
+        count, dimensions = found.values.shape
+        return Probe(0, 0, False, count, dimensions, found.frames is not None)
     except Exception as error:
         return reason(error)

@@ -41,9 +41,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> Attempts[BoundArm
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
     session.compute(task for plan in plans for task in plan.tasks)
-    stored = Attempts(
-        plans, lambda plan: stored_descriptors(plan, [*map(session.read, plan.tasks)])
-    )
+    stored = Attempts(plans, lambda p: stored_descriptors(p, [*map(session.read, p.tasks)]))
     read = Attempts(arms, lambda arm: ReadArm(arm, [stored[plan] for plan in arm.extractions]))
     for arm in read:
         arm.check_skipped()
@@ -125,12 +123,11 @@ def _plan_jobs(
     def plan(job: Job) -> JobPlan:
         bound, classifier = job.bound, job.bound.arm.classifier
         plans = [channels[channel] for channel in job.channels]
+        needs_kernel = classifier.needs == "kernel"
         encodings, tiles = [plan.encoding for plan in plans], []
         for channel, encoding in zip(bound.channels, encodings, strict=True):
             splits = job.all_splits if channel.codebook.fit_on == "all" else (job.split,)
-            tiles.append(
-                tilings(encoding, channel.kernel, splits) if classifier.needs == "kernel" else []
-            )
+            tiles.append(tilings(encoding, channel.kernel, splits) if needs_kernel else [])
         data = StoredTrainingData(
             job.split,
             labels(bound.listing, job.split, bound.arm.seed),

@@ -73,22 +73,17 @@ def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRu
 
 
 def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
-    arms, errors = [], []
+    arms, errors = [], list[Exception | None]()
     for run in runs:
-        scored = Attempts(range(len(run.plans)), partial(_split_outcome, session, run))
-        errors += [scored.errors.get(number) for number in scored.results]
-        splits = [
-            s if isinstance(s, SplitOutcome) else SplitOutcome(reason(s))
-            for s in scored.results.values()
-        ]
+        numbers = range(len(run.plans))
+        scored = Attempts(numbers, partial(_split_outcome, session, run))
+        errors += map(scored.errors.get, numbers)
+        splits = [scored.values.get(n) or SplitOutcome(reason(scored.errors[n])) for n in numbers]
         first, arm = run.plans[0], run.bound.arm
         curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
         fit_on = "all" if any(c.codebook.fit_on == "all" for c in run.bound.channels) else "train"
-        arms.append(
-            ArmOutcome(
-                arm.name, arm.axes, arm.settings, fit_on, run.dataset, splits, curves, arm.published
-            )
-        )
+        results = run.dataset, splits, curves, arm.published
+        arms.append(ArmOutcome(arm.name, arm.axes, arm.settings, fit_on, *results))
     if all(isinstance(error, InputError) for error in errors):
         raise InputError(str(errors[0]))
     report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"

@@ -6,7 +6,7 @@ The task is given the labels of the training and validation items alone. The dri
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -65,9 +65,7 @@ class StoredTrainingData:
 
     def map_blocks(self, function: Callable[..., Array], indices: IntArray, *args: Any) -> Array:
         tasks = self._plan_blocks(map_chunks, function, indices, [], args)
-        return np.concatenate(
-            [part for parts in results_of(self.executor, tasks) for part in parts]
-        )
+        return np.concatenate([*chain(*results_of(self.executor, tasks))])
 
     def groups(self, indices: IntArray) -> list[list[IntArray]]:
         """Cut sorted items into chunks, and those into the groups that one task each goes through.

@@ -64,10 +64,8 @@ def plan_encode(
             entry = store.entry("encode", key, descriptors.digests[starts[-1] : block.start + stop])
             output = Output(entry, range(first, stop), encoder, (parts, width), about)
             size = 4 * parts * width * (stop - first)
-            estimate = Estimate(size, size, 2 * parts)
-            tasks.append(
-                Task.sharing(entry, encode_block, output, source, vocabulary, estimate=estimate)
-            )
+            args, estimate = (output, source, vocabulary), Estimate(size, size, 2 * parts)
+            tasks.append(Task.sharing(entry, encode_block, *args, estimate=estimate))
     signatures = StoredSignatures([task.entry for task in tasks], np.array(starts), parts, width)
     key = digest([entry.key for entry in signatures.entries])
     return Encoding(descriptors, vocabulary, encoder, signatures, tasks, key)

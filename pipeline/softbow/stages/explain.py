@@ -28,9 +28,8 @@ def plan_explain(store: Store, arm: ArmOutcome, encoding: Encoding, seed: int) -
     worst = [index for index, _, _ in worst_mistakes(arm)]
     digests = [descriptors.digests[index] for index in worst]
     entry = store.entry("explain", listing.reader, digests, THUMBNAIL_SIDE)
-    tasks = [
-        Task.writing(entry, draw_thumbnails, listing.reader, [listing.items[i] for i in worst])
-    ]
+    items = [listing.items[index] for index in worst]
+    tasks = [Task.writing(entry, draw_thumbnails, listing.reader, items)]
     if encoding.vocabulary.words:
         tasks.append(_plan_words(store, encoding, arm.dataset.splits[0].train, seed))
     return tasks
@@ -105,10 +104,8 @@ def draw_words(
         order = np.argsort(distances, kind="stable")
         used, firsts = np.unique(words[order].astype(int), return_index=True)
         assert found.frames is not None
-        nearest[row, used], frames[row, used] = (
-            distances[order[firsts]],
-            found.frames[order[firsts]],
-        )
+        nearest[row, used] = distances[order[firsts]]
+        frames[row, used] = found.frames[order[firsts]]
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
     image = cache(lambda row: np.asarray(reader.read(items[row])[0]))
     listed = []
@@ -130,13 +127,10 @@ def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:
 
     x, y, size = frame
     half = max(size, 8) / 2
-    left, top = (
-        int(np.clip(at - half, 0, end - 1))
-        for at, end in zip((x, y), image.shape[1::-1], strict=True)
-    )
+    left = int(np.clip(x - half, 0, image.shape[1] - 1))
+    top = int(np.clip(y - half, 0, image.shape[0] - 1))
     patch = image[top : round(y + half) + 1, left : round(x + half) + 1]
     method = cv2.INTER_AREA if size > side else cv2.INTER_CUBIC
-    pixels = (cv2.resize(patch, (side, side), interpolation=method).clip(0, 1) * 255).astype(
-        np.uint8
-    )
+    resized = cv2.resize(patch, (side, side), interpolation=method)
+    pixels = (resized.clip(0, 1) * 255).astype(np.uint8)
     return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)

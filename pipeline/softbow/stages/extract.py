@@ -47,11 +47,11 @@ class StoredDescriptors:
 
 
 def plan_extract(
-    store: Store, listing: Listing, extractor: Extractor, shares: FloatArray, count: float
+    store: Store, listing: Listing, extractor: Extractor, count: float, shares: FloatArray
 ) -> Extraction:
-    """Plan a task for each block. `shares` are each item's share of a block.
+    """Plan a task for each block of items.
 
-    `count` is about how many descriptors an item has.
+    `count` is about how many descriptors an item has, and `shares` each item's share of a block.
     """
     reader, descriptor = listing.reader, extractor.descriptor
     method = descriptor.max_count if reader.arrays else descriptor

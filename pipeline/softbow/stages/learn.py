@@ -102,10 +102,8 @@ def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
 
 def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Task:
     """Plan the codebook, given the stored principal axes."""
-    frame, axes = (
-        (fit.transform, projection and projection.content),
-        projection and projection.entry,
-    )
+    axes = projection and projection.entry
+    frame = fit.transform, projection and projection.content
     state: State | Task
     if (learner := fit.source.learner()) is None:
         state = given_codebook(fit.source, fit.dimensions)
@@ -118,10 +116,8 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
         entry = store.entry("learn", method, sample.key(), fit.seed, *frame)
         shards = sample.shards(shard_count(len(sample), learner.size, fit.dimensions))
         state = _plan_steps(learner, shards, fit.seed, fit.transform, axes)
-        about, mixture = (
-            f"{fit.descriptors.plan.about}, {learner.brief()}",
-            learner.covariance_form(),
-        )
+        about = f"{fit.descriptors.plan.about}, {learner.brief()}"
+        mixture = learner.covariance_form()
         attrs = {"words": learner.size, "mixture": bool(mixture), "sigma": 1.0}
         arrays, held = 4 if mixture else 1, 4 * len(sample) * fit.dimensions
     disk = 4 * attrs["words"] * fit.dimensions * (3 if attrs["mixture"] else 1)

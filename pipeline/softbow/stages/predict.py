@@ -53,10 +53,8 @@ def plan_predict(
     """Plan a task for each `length` items. It decides them, or writes them to an `export`."""
     stage, trial, tasks = "encode" if export else "predict", partial(_try_item, model), []
     for first in range(0, len(items), length):
-        block = items[first : first + length]
-        tasks.append(
-            Task(stage, apply_model, (model, first, block, export), isolate=(trial, block))
-        )
+        args = model, first, (block := items[first : first + length]), export
+        tasks.append(Task(stage, apply_model, args, isolate=(trial, block)))
     return tasks
 
 

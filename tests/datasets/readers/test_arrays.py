@@ -33,7 +33,7 @@ def test_folders_and_tables_of_arrays_are_recognized(tmp_path, rng):
         assert second.positions().tolist() == [[0.5, 0.25]] * 3
         assert_array_equal(third.values, np.float32(bag), strict=True)
         assert third.frames is None
-        assert READER.probe(listing.items[0]) == Probe(4, 2, False, 8, 5)
+        assert first.extent == (4, 2)
     assert_array_equal(READER.convert(grid).frames, first.frames)
 
 

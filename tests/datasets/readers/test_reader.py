@@ -167,7 +167,7 @@ def test_the_digest_follows_content_and_box_and_grey_is_not_color(tmp_path, phot
     a, b = (Item(name, str(tmp_path / name)) for name in ("a.png", "b.png"))
     reader = Reader(max_side=32)
     assert reader.read(a)[1] == reader.read(b)[1] != reader.read(a._replace(box=(0, 0, 9, 9)))[1]
-    assert reader.probe(a) == Probe(32, 24, color=False)
+    assert reader.read(a)[0].shape == (24, 32)
     with pytest.raises(InputError, match="outside the 64x48 image"):
         reader.read(a._replace(box=(64, 0, 70, 9)))
 

@@ -4,7 +4,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster import Target, existing
+from softbow.runtime.cluster import existing
+from softbow.runtime.cluster.target import Target
 
 
 @pytest.fixture

@@ -17,8 +17,7 @@ from softbow.core.errors import RunError
 UNGUARDED_SCRIPT = """
 import sys, time
 from pathlib import Path
-from softbow.runtime.cluster.target import Target
-from softbow.runtime.cluster.target import connect
+from softbow.runtime.cluster.target import Target, connect
 
 with connect(Target(workers=1), [], Path("store")) as connection:
     print(connection.client.submit(abs, -3).result(), flush=True)
@@ -90,9 +89,10 @@ def test_a_terminated_worker_is_replaced(connected, until):
     with connected(workers=2) as connection:
         until(lambda: connection.status() == "2 workers", connection)
         first = psutil.Process(connection.client.submit(os.getpid).result())
+        addresses = set(connection.client.nthreads())
         first.terminate()
-        until(lambda: not alive(first), connection)
-        until(lambda: connection.status() == "2 workers", connection)
+        until(lambda: len(addresses ^ set(connection.client.nthreads())) == 2, connection)
+        assert not alive(first)
         assert first.pid not in connection.client.run(os.getpid).values()
 
 

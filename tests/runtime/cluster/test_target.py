@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.runtime.cluster import Target, resources
+from softbow.runtime.cluster import resources
+from softbow.runtime.cluster.target import Target
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ def test_local_workers_share_the_memory(monkeypatch):
 
 def test_planning_a_local_run_imports_no_dask():
     script = (
-        "import sys; from softbow.runtime.cluster import Where\n"
+        "import sys; from softbow.runtime.cluster.target import Target\n"
         "Target().validate(); Target().describe()\n"
         "print({'dask', 'distributed'} & sys.modules.keys())"
     )

@@ -34,17 +34,13 @@ def problem(required: Requirements) -> str | None:
     """Say what this process lacks, if anything. It runs on the worker."""
     worker, store = f"A worker on {socket.gethostname()}", required["store"]
     share = "Put it on a file system that every node mounts at the same path."
+    version, install = required["version"], "Install the same version on every node."
     try:
-        from softbow import __version__
+        from softbow.core.version import __version__
     except ImportError as error:
-        return (
-            f"{worker} cannot run softbow ({error}). Install {required['version']} on every node."
-        )
-    if required["version"] != __version__:
-        return (
-            f"{worker} has softbow {__version__}, but the driver has {required['version']}. "
-            "Install the same version on every node."
-        )
+        return f"{worker} cannot run softbow {version} ({error}). {install}"
+    if version != __version__:
+        return f"{worker} has softbow {__version__}, but the driver has {version}. {install}"
     for path in required["visible"]:
         if not os.access(path, os.R_OK):
             return f"{worker} cannot read {path}. {share}"

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tests.commands import refusal, softbow
+from tests.core.test_plugins import EXAMPLES
 from tests.drawing import write_dataset
 from tests.runs import BASE, stored
 
@@ -61,6 +62,15 @@ def test_results_equal_a_local_run(arguments, cluster_file, local, tmp_path):
     assert ended.status == 0, ended.err
     assert "running" in ended.err
     assert results(tmp_path) == results(local)
+
+
+@pytest.mark.usefixtures("registries")
+def test_a_plugin_runs_in_jobs(arguments, cluster_file, tmp_path):
+    Path("mine.py").write_text(EXAMPLES)
+    arguments += ["--plugin", "mine.py", "--set", "descriptor=pixels", "--set", "coding=triangle"]
+    assert softbow("run", *arguments, "--cluster", cluster_file(), workers=True).status == 0
+    assert softbow("run", *arguments, "--store", "here/store", "--out", "here/out").status == 0
+    assert results(tmp_path) == results(tmp_path / "here")
 
 
 def test_results_equal_a_local_run_when_a_job_is_cancelled(

@@ -108,9 +108,7 @@ class ClusterFile:
     def job(self, address: str, name: str, log: Path, key: Path | None) -> Any:
         """Make the dask-jobqueue job of this name. `key` is the folder of the TLS files."""
         arguments = [WORKER_ARGUMENTS, *map(str, self.option("worker_extra_args") or ())]
-        if (
-            self.lifetime
-        ):  # Jobs differ a little, so that one that leaves can hand over to the rest.
+        if self.lifetime:  # Jobs differ a little, so that one can hand over to the rest.
             early = random.uniform(0, min(self.lifetime / 18, 450))
             arguments += ["--lifetime", f"{self.lifetime - early:.1f}s"]
         if "contact_address" in (given := self.worker_arguments):  # Dask then wants this form.
