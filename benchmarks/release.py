@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing import timed
+from benchmarks.whole_run import miniature
 
-ROUNDS = 3
+ROUNDS = 5
 SCENE15 = "run liu2011/scene15 --set dataset.splits.repeats=1 --workers 2"
 ROWS = {
-    "start-up": f"{SCENE15} --data {{data}}/scene15 --set dataset.classes=[{{two}}]"
-    " --set codebook.size=8 --set dataset.max_side=32 --set classifier.C=1",
+    "start-up": SCENE15 + " --data {few} --set dataset.splits.train=4 --set codebook.size=8",
     "scene15": SCENE15,
     "linear": f"{SCENE15} --set classifier=linear",
     "preset": "run presets/fast --data {data}/flowers17 --workers 2",
@@ -37,10 +37,11 @@ def run(checkout, command):
 
 def main(earlier, *names):
     data = Path(os.environ["SOFTBOW_DATA"]).resolve()
-    two = ",".join(sorted(path.name for path in (data / "scene15").iterdir() if path.is_dir())[:2])
+    scratch = tempfile.TemporaryDirectory()
+    few = miniature(data / "scene15", Path(scratch.name))
     print("| command | now | earlier | speed ratio | predictions |\n" + "| --- " * 5 + "|")
     for name in names or ROWS:
-        command, both = ROWS[name].format(data=data, two=two), (Path(__file__).parents[1], earlier)
+        command, both = ROWS[name].format(data=data, few=few), (Path(__file__).parents[1], earlier)
         same = len({run(checkout, command)[1] for checkout in both}) == 1  # This also compiles.
         times = [[run(checkout, command)[0] for checkout in both] for _ in range(ROUNDS)]
         now, before = np.median(times, axis=0)
