@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -78,3 +79,14 @@ def registries(monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
     for family in FAMILIES.values():
         monkeypatch.setattr(family, "kinds", dict(family.kinds))
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 64 kB."""
+    (folder := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", folder]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting needs root on Linux")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

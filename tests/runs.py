@@ -55,3 +55,9 @@ def computed(outcome):
     """How many entries each stage computed, apart from the report's pictures."""
     tallies = outcome.stages.items()
     return {stage: t.computed for stage, t in tallies if t.computed and stage != "explain"}
+
+
+def results(folder):
+    """The tables in a folder's `out`, and the entries of its `store`."""
+    tables = [(folder / "out" / name).read_text() for name in ("results.csv", "predictions.csv")]
+    return tables, stored(folder / "store")

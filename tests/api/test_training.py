@@ -178,3 +178,19 @@ def test_a_channel_whose_patches_outgrow_the_images_is_left_out():
     write_dataset("photos", per_class=5, side=22)
     coefficients_after("--set", "channels=[{name: small}, {name: large, descriptor: {patch: 24}}]")
     assert [channel.name for channel in read_model(Path("model")).channels] == ["small"]
+
+
+def test_a_final_fit_that_is_too_large_is_refused_before_any_fold(monkeypatch):
+    write_dataset("photos", per_class=5, side=48)
+    between_a_fold_and_all = 4 * 14 * (2 * 15 + 3 * 14)
+    monkeypatch.setattr(
+        "softbow.runtime.cluster.resources.memory", lambda: 2 * between_a_fold_and_all
+    )
+    assert "fitting svm to 15 items needs" in refusal(*TRAIN)
+    assert not Path("softbow-store").exists()
+
+
+def test_the_linear_classifier_is_held_to_the_drivers_memory(monkeypatch):
+    write_dataset("photos", per_class=5, side=48)
+    monkeypatch.setattr("softbow.runtime.cluster.resources.memory", lambda: 1000)
+    assert "the driver has" in refusal(*TRAIN, "--set", "classifier=linear")

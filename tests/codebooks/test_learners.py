@@ -139,9 +139,7 @@ def test_dictionary_has_unit_words_and_nears_the_objective_of_the_true_one(rng):
 
 def test_words_from_a_file(tmp_path):
     np.save(tmp_path / "words.npy", np.eye(3, dtype=int))
-    assert_array_equal(
-        WordsFromFile(path=str(tmp_path / "words.npy")).given(3, None)["words"], np.eye(3)
-    )
+    assert_array_equal(WordsFromFile(path=str(tmp_path / "words.npy")).given()["words"], np.eye(3))
 
 
 @pytest.mark.parametrize("content", [None, np.ones(3), np.ones((0, 3)), [[np.nan]], [["a"]]])
@@ -149,4 +147,4 @@ def test_bad_words_file_is_named(tmp_path, content):
     if content is not None:
         np.save(tmp_path / "words.npy", content)
     with pytest.raises(InputError, match=r"codebook\.path: .*words\.npy"):
-        WordsFromFile(path=str(tmp_path / "words.npy")).given(3, None)
+        WordsFromFile(path=str(tmp_path / "words.npy")).given()

@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import multiprocessing
 import os
 import shutil
@@ -11,6 +12,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from time import monotonic, sleep
 
@@ -22,6 +24,7 @@ from softbow.core.errors import RunError
 from softbow.core.seeds import ranking
 from softbow.core.threads import one_thread
 from softbow.datasets.readers.reader import Reader
+from softbow.model.files import read_model
 from softbow.planning.probing import PROBES
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
@@ -135,6 +138,7 @@ def test_a_signal_to_the_driver_ends_its_busy_worker_and_the_next_run_goes_on(
     ended = in_a_process(*command, "--workers", 1)
     assert (ended.returncode, ended.stdout) == (status, "")
     assert "Traceback" not in ended.stderr
+    assert ("Finished work is kept" in ended.stderr) == (number == signal.SIGINT)
     with suppress(psutil.NoSuchProcess):
         worker, deadline = psutil.Process(int((tmp_path / "worker").read_text())), monotonic() + 30
         while worker.status() != psutil.STATUS_ZOMBIE:
@@ -301,3 +305,39 @@ def test_an_item_is_blamed_only_if_it_also_crashes_alone():
     items = ["fine", "guilty", "poison", "bystander", "guilty"]
     _, found = in_a_fork(lambda: find_crashers(work, items))
     assert found == dict.fromkeys([1, 4], "it crashes the process that reads it (exit status 3)")
+
+
+@pytest.mark.parametrize("retraining", [False, True])
+def test_a_kill_among_trains_renames_leaves_a_whole_model(images, warm, tmp_path, retraining):
+    (config := tmp_path / "c.yaml").write_text(yaml.safe_dump(BASE))
+    train, out = ("train", images, "--config", config, "--store", warm, "--out"), tmp_path / "out"
+
+    def killed_at(number):
+        renames = iter(range(number))
+
+        def die(event, args):
+            final = event == "os.rename" and "/.unfinished-" not in os.path.dirname(args[1])
+            if final and str(args[1]).startswith(str(out)) and next(renames, None) is None:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        sys.addaudithook(die)
+        return softbow(*train, out).status
+
+    softbow(*train, tmp_path / "new")
+    softbow(*train, tmp_path / "old", "--set", "codebook.size=5")
+    for number in count():
+        shutil.rmtree(out, ignore_errors=True)
+        if retraining:
+            shutil.copytree(tmp_path / "old", out)
+        if in_a_fork(partial(killed_at, number)) == (0, 0):
+            break
+        if retraining:
+            dimensions = read_model(out).dimensions
+            complete = json.loads((out / "run.json").read_text())["complete"]
+            assert not complete or read_rows(out / "results.csv")[0]["dimensions"] == str(
+                dimensions
+            )
+        if number < 7:  # The later renames are all those of the report's files.
+            assert softbow(*train, out).status == 0
+            assert read_model(out).dimensions == 40
+    assert number > 12

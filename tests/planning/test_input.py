@@ -199,7 +199,7 @@ def test_an_array_unlike_the_rest_is_skipped(tmp_path, store, rng, shape, says):
 def test_given_words_of_another_dimension_are_refused(command, images, rng):
     np.save("words.npy", rng.random((4, 64)))
     line = refusal(*command, images, "--set", "codebook={kind: file, path: words.npy}")
-    assert "64 values, but the descriptors have 128" in line
+    assert "descriptors of 64 values, and not 128" in line
 
 
 def test_without_a_terminal_each_stage_gets_a_line_in_order(images, store):

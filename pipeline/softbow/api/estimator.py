@@ -22,6 +22,7 @@ from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.planning.fitting import fit
+from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store, open_store
@@ -43,7 +44,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
     store
         A folder in which fits share their work. By default each fit has a temporary one.
     n_jobs
-        Worker processes for `fit`; -1 is one for each CPU. By default none is started.
+        Worker processes for `fit`; -1 is one for each CPU, and -2 one fewer. By default none.
     random_state
         Replaces the config's `seed`, unless it is None.
 
@@ -125,7 +126,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             listing = input_listing(inputs, labels or nothing, units, reader, scratch)
             store = Store(scratch / "store") if self.store is None else open_store(self.store)
             with Executor(store, self._target()) as executor:
-                executor.visible.append(scratch)
+                executor.visible.append([scratch])
                 try:
                     fitted = fit(arm, executor, include_test=True, listing=listing)
                 except InputError as error:
@@ -189,7 +190,9 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _target(self) -> Target | None:
         if self.n_jobs in (None, 1):
             return None
-        return Target(workers=None if self.n_jobs == -1 else self.n_jobs)
+        if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:
+            return Target(workers=max(resources.default_workers() + 1 + self.n_jobs, 1))
+        return Target(workers=self.n_jobs)
 
 
 def _inherited(section: Any, method: Any) -> Any:

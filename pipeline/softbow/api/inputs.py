@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL.Image import Image
+from PIL.ImageOps import exif_transpose
 
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
@@ -17,9 +19,9 @@ from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
 from softbow.storage.keys import digest
 
-Input = str | Array
-"""The path of a file, or what such a file holds."""
-SAVED_ARRAY = ".input.npy"
+Input = str | bytes | Array
+"""The path of a file, the bytes of an image file, or the array that a file holds."""
+SAVED_IMAGE, SAVED_ARRAY = ".input", ".input.npy"
 
 
 class InputReader(Reader):
@@ -61,13 +63,16 @@ def in_callers_terms(message: str, inputs: Sequence[Input]) -> str:
         index = int(found[1] or found[2])
         return name_of(inputs[index], index)
 
-    message = re.sub(rf"X\[(\d+)\]|^.*/(\d+){re.escape(SAVED_ARRAY)}", given, message)
+    message = re.sub(r"X\[(\d+)\]|^.*/(\d+)\.input(?:\.npy)?", given, message)
     return message.replace(", or set dataset.on_error=skip", "")
 
 
 def _file(given: Input, index: int, scratch: Path) -> File:
     if isinstance(given, str):
         return look_up([str(Path(given).absolute())])[0]
+    if isinstance(given, bytes):
+        (path := scratch / f"{index}{SAVED_IMAGE}").write_bytes(given)
+        return File(str(path), digest(np.frombuffer(given, np.uint8)), len(given))
     if given.dtype.kind not in "buif":
         raise InputError(
             f"item {index}: expected a path or an array of numbers, not {given.dtype}."
@@ -83,8 +88,8 @@ def name_of(given: Input, index: int) -> str:
 
 
 def as_inputs(items: Any) -> list[Input]:
-    """Take one path, or a list, array, Series or one-column table of paths or arrays."""
-    if isinstance(items, str | os.PathLike):
+    """Take a list, array, Series or one-column table of items, or one that is not an array."""
+    if isinstance(items, str | bytes | bytearray | os.PathLike | Image) or hasattr(items, "read"):
         items = [items]
     if hasattr(items, "__array__"):
         items = np.asarray(items)
@@ -101,10 +106,18 @@ def as_inputs(items: Any) -> list[Input]:
 
 
 def _as_input(item: Any, index: int) -> Input:
+    item = item.read() if hasattr(item, "read") else item
+    # Every image file has one of these two bytes. A path may be bytes too.
+    if isinstance(item, bytes | bytearray) and (b"\0" in item or b"\n" in item or not item):
+        return bytes(item)
     if isinstance(item, str | bytes | os.PathLike):
-        return os.path.expanduser(os.fsdecode(item))
-    if getattr(item, "mode", None) in ("P", "PA", "CMYK", "LAB", "YCbCr", "HSV"):
-        item = item.convert("RGB")  # As an array, this Pillow image would be another picture.
+        if "\0" in (path := os.fsdecode(item)):
+            raise InputError(f"item {index}: a path has no null character. Open images as binary.")
+        return os.path.expanduser(path)
+    if isinstance(item, Image):
+        item = exif_transpose(item)
+        if item.mode in ("P", "PA", "CMYK", "LAB", "YCbCr", "HSV"):
+            item = item.convert("RGB")  # As an array, it would be another picture.
     try:
         return np.asarray(item)
     except ValueError as error:

@@ -1,5 +1,6 @@
 """A trained model, used in this process."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ import numpy as np
 
 from softbow.api.inputs import Input, as_inputs, name_of
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.errors import InputError, reason
+from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.items import Item
 from softbow.core.threads import one_thread
 from softbow.model.files import read_model
@@ -33,13 +34,14 @@ def load(model_dir: str | os.PathLike[str]) -> "Model":
     Model
         It has `predict`, `decision_function`, `transform` and `classes_`.
     """
-    return Model(read_model(Path(model_dir).expanduser()))
+    return Model(read_model(Path(os.path.expanduser(model_dir))))
 
 
 class Model:
     """A trained model, which labels or encodes new items in this process.
 
-    Each method takes a sequence of items, which are paths or arrays, or else one path.
+    Each method takes a sequence of items, or else one that is not an array. An item is a path, an
+    array, a Pillow image, or an image file as bytes or as an open binary file.
     An array is a grey (h, w) or RGB (h, w, 3) image of any type, or, for a model that was trained
     on descriptors, (n, d) or (h, w, d). An item that cannot be used raises InputError.
 
@@ -102,11 +104,14 @@ class Model:
         try:
             if isinstance(given, str):
                 content, _ = reader.read(Item(given, given))
+            elif isinstance(given, bytes):
+                content, _ = reader.read_image(io.BytesIO(given))
             else:
                 content = reader.convert(given)
             signature = self._fitted.signature(content)
         except (InputError, OSError) as error:
-            raise InputError(f"{name}: {reason(error)}.") from error
+            kind = InputError if is_items_fault(error) else RunError
+            raise kind(f"{name}: {reason(error)}.") from error
         if self._fitted.is_blank(content):
             warnings.warn(f"{name} is flat or too small, so its result means little.", stacklevel=2)
         return signature

@@ -1,16 +1,19 @@
 """The `predict` and `encode` commands: from a saved model and paths to one output."""
 
+import os
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from softbow.core.atomic import atomic_write, check_writable
 from softbow.core.errors import InputError
-from softbow.core.text import counted
+from softbow.core.text import counted, one_line
 from softbow.datasets.sources import find_items
 from softbow.model.files import model_checksum, read_model
-from softbow.report.files import write_csv
+from softbow.report.files import csv_lines, write_csv
 from softbow.report.listings import truth
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -40,7 +43,8 @@ class Prediction:
         """Write a CSV row for each item, in order. That of a skipped item has only its path."""
         if not (classes := self.fitted.classes):
             raise InputError("The model was trained with classifier: none. Use softbow encode.")
-        _check_csv_out(out, self.sources)
+        if not (to_stdout := str(out) == "-"):
+            _check_csv_out(out, self.sources)
         extra = [f"score.{label}" for label in classes] if all_scores else []
 
         def rows() -> Iterator[list[object]]:
@@ -51,16 +55,18 @@ class Prediction:
                     name = self.listing.items[first + place].name
                     yield [name, label, scores.max(), *scores[: len(extra)]]
 
-        with self.executor:
-            write_csv(out, COLUMNS + extra, rows())
+        if not to_stdout:
+            return write_csv(out, COLUMNS + extra, rows())
+        for line in list(csv_lines(COLUMNS + extra, rows())):  # None is printed if the run fails.
+            print(one_line(line[:-1]) if sys.stdout.isatty() else line[:-1])
 
     def write_signatures(self, out: Path) -> None:
         """Write a signature for each item, in order. That of a skipped item is NaN."""
         check_export_out(out)
         names, labels = self.listing.names, list(map(truth, self.listing.items))
-        with atomic_write(out) as path, self.executor:
+        with atomic_write(out) as path:
             create_export(path, names, labels, self.fitted.dimensions, self.length)
-            self.executor.visible.append(path)
+            self.executor.visible.append([path])
             list(self._results(path))
 
     def summary(self) -> str:
@@ -72,13 +78,17 @@ class Prediction:
         """Run the blocks and yield them in order, naming the items that are skipped or blank."""
         executor, listing, say = self.executor, self.listing, self.executor.progress.say
         present = (item for item, stamp in zip(listing.items, listing.stamps, strict=True) if stamp)
-        executor.visible += [self.model.folder, *(Path(i.path) for i in [next(present, None)] if i)]
+        executor.visible += [[self.model.folder], [Path(item.path) for item in islice(present, 12)]]
         say(*self.fitted.notes, *listing.notes)
         tasks = plan_predict(self.model, listing.items, self.length, export)
         with ExitStack() as stack:
             if executor.target == Target() and len(listing.items) <= HANDFUL:
-                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                executor.store, executor.target = Store(scratch), None
+                executor.target = None
+            # Nothing is stored. Only other machines need the store, for their logs and their key.
+            if executor.target is None or executor.target.is_local:
+                scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+                executor.store = Store(Path(stack.enter_context(scratch)))
+            stack.enter_context(executor)
             for first in range(0, len(tasks), WAVE_BLOCKS):
                 for result in results_of(executor, tasks[first : first + WAVE_BLOCKS]):
                     names = listing.names[result.first : result.first + self.length]
@@ -99,7 +109,7 @@ def _check_csv_out(out: Path, sources: Sequence[str]) -> None:
     check_writable(out.parent)
     if not out.is_file() or not out.stat().st_size:
         return
-    if any(out.resolve() == Path(source).resolve() for source in sources):
+    if any(os.path.realpath(out) == os.path.realpath(source) for source in sources):
         raise InputError(f"--out: {out} is also an input. Choose another --out.")
     with out.open(encoding="utf-8", errors="replace") as file:
         header = file.readline(1 << 20).rstrip("\n")

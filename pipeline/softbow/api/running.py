@@ -60,7 +60,7 @@ def run(
     sweep = load_config(config, data=data, overrides=overrides)
     target = Target(workers=workers, client=client)
     executor = Executor(open_store(store), target, console(stderr=True))
-    return run_sweep(sweep, executor, None if out is None else Path(out).expanduser())[1]
+    return run_sweep(sweep, executor, None if out is None else Path(os.path.expanduser(out)))[1]
 
 
 def run_sweep(sweep: Sweep, executor: Executor, out: Path | None) -> tuple[Outcome, Tables]:

@@ -11,9 +11,10 @@ from softbow.config.loading import load_config
 from softbow.core.errors import InputError, RunError
 from softbow.datasets.splits import TooManyFolds
 from softbow.model.files import GROUP, check_model_out, staged_model
-from softbow.planning.fitting import fit
+from softbow.planning.fitting import check_fit, fit
 from softbow.planning.scoring import score
-from softbow.report.folder import check_out
+from softbow.planning.session import Session
+from softbow.report.folder import check_out, holds_a_run
 from softbow.report.outcome import Outcome
 from softbow.report.outputs import write_outputs
 from softbow.report.tables import Tables
@@ -44,7 +45,7 @@ def train(
     """
     check_out(out, sweep.file)
     check_model_out(out)
-    if (out / "run.json").exists() and not (out / GROUP).exists():
+    if holds_a_run(out) and not (out / GROUP).exists():
         raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
     arm, keep_test_out = sweep.arm(None), False
     if arm.classifier.needs != "nothing" and not include_test:
@@ -56,6 +57,7 @@ def train(
         if keep_test_out:
             sweep = _fitted_on_train(sweep)
             executor.progress.say(TEST_IS_KEPT_OUT)
+        check_fit(Session(executor), sweep.arm(None), include_test=include_test)
         sweep, outcome = _scored(sweep, executor)
         for split in outcome.arms[0].splits:
             if split.error is not None:
@@ -63,8 +65,7 @@ def train(
         fitted = fit(sweep.arm(None), executor, include_test=include_test)
     if keep_test_out:
         outcome.notes.insert(0, TEST_IS_KEPT_OUT)
-    with staged_model(out, fitted):
-        return outcome, write_outputs(outcome, out)
+    return outcome, write_outputs(outcome, out, staged_model(out, fitted))
 
 
 def _scored(sweep: Sweep, executor: Executor) -> tuple[Sweep, Outcome]:

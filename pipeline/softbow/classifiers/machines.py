@@ -71,6 +71,9 @@ class KernelMachine(Weighted):
     ) -> Iterator[Solution]:
         """Fit all classes to an (items, items) kernel, at each regularization in turn."""
 
+    def unused_keys(self) -> dict[str, str]:
+        return {} if self.combine == "mkl" else {"mkl_norm": f"combine: {self.combine}"}
+
     def default_kernel(self) -> KernelName:
         return self.kernel
 

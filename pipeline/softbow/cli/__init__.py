@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from softbow.cli import demo, encode, predict, run, store, train
-from softbow.core.errors import InputError, RunError
+from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.version import __version__
 
 app = Typer(
@@ -57,7 +57,23 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="softbow")
-    except (InputError, RunError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        try:
+            app(prog_name="softbow")
+        finally:
+            sys.stdout.flush()
+    except SystemExit as ending:
+        if ending.code == 130:
+            print("Interrupted. Finished work is kept: the same command goes on.", file=sys.stderr)
+        raise
+    except (InputError, RunError, OSError, MemoryError) as error:
+        from softbow.core.text import one_line
+
+        message, path = reason(error), getattr(error, "filename", None)
+        if isinstance(error, OSError | MemoryError):
+            message = f"{path or 'Cannot go on'}: {message}."
+        print(one_line(message), file=sys.stderr, flush=True)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            sys.stdout = None  # Else Python tries again at exit, and prints a traceback.
+        sys.exit(2 if is_items_fault(error) else 1)

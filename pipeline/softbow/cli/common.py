@@ -62,12 +62,19 @@ def make_executor(
     return Executor(open_store(store), Target(workers, cluster, scheduler), console(stderr=True))
 
 
+def print_line(text: object) -> None:
+    """Print a line in which a user's names cannot drive the terminal."""
+    from softbow.core.text import one_line
+
+    print(one_line(str(text)))
+
+
 def print_results(outcome: "Outcome", tables: "Tables", out: Path) -> None:
     """Print a run's scores and where its report is. A failed arm gives exit status 1."""
     from softbow.core.text import console
     from softbow.report.terminal import print_summary
 
     print_summary(outcome, tables, console())
-    print(f"Report: {out / 'report.html'}")
+    print_line(f"Report: {out / 'report.html'}")
     if failed := sum(row["status"] == "failed" for row in tables.summary_rows):
         raise RunError(f"{failed} of {len(tables.summary_rows)} arms failed. See the report.")

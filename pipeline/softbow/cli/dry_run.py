@@ -6,7 +6,7 @@ from rich.filesize import decimal
 
 from softbow.config.arm import Sweep
 from softbow.core.errors import reason
-from softbow.core.text import console, plain_table
+from softbow.core.text import console, one_line, plain_table
 from softbow.planning.dry_run import dry_run
 from softbow.report.folder import check_out
 from softbow.runtime.executor import Executor
@@ -36,4 +36,4 @@ def print_plan(sweep: Sweep, executor: Executor, out: Path) -> None:
     header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory"]
     console().print(plain_table(["Arm", "Items", "Splits", "Stored", "Dimensions"], arms), "")
     console().print(plain_table(header, stages), "")
-    print(*lines, executor.target and executor.target.describe(), sep="\n")
+    print(*map(one_line, lines), executor.target and executor.target.describe(), sep="\n")

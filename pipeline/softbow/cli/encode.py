@@ -32,4 +32,4 @@ def encode(
 
     prediction = Prediction(model, data, common.make_executor(store, workers, cluster, scheduler))
     prediction.write_signatures(out)
-    print(f"Signatures: {out} ({prediction.summary()})")
+    common.print_line(f"Signatures: {out} ({prediction.summary()})")

@@ -12,7 +12,7 @@ def predict(
     model: common.ModelDir,
     data: common.Sources,
     out: Annotated[
-        Path, Option(metavar="FILE", help="The CSV file to write: path, label, score.")
+        Path, Option(metavar="FILE", help="The CSV file to write, or - for standard output.")
     ] = Path("predictions.csv"),
     all_scores: Annotated[
         bool, Option("--all-scores", help="Add a column score.<class> for every class.")
@@ -35,4 +35,5 @@ def predict(
 
     prediction = Prediction(model, data, common.make_executor(store, workers, cluster, scheduler))
     prediction.write_labels(out, all_scores=all_scores)
-    print(f"Predictions: {out} ({prediction.summary()})")
+    if str(out) != "-":
+        common.print_line(f"Predictions: {out} ({prediction.summary()})")

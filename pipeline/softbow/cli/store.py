@@ -42,7 +42,8 @@ def verify(store: common.StoreDir = None, plugin: common.Plugins = None) -> None
     checked = list(maintenance.verify(open_store(store)))
     damaged = [error for error in checked if error]
     fix = " A run that needs one computes it again." if damaged else ""
-    print(*damaged, f"{len(checked):,} entries checked, {len(damaged):,} damaged.{fix}", sep="\n")
+    for line in (*damaged, f"{len(checked):,} entries checked, {len(damaged):,} damaged.{fix}"):
+        common.print_line(line)
     raise Exit(bool(damaged))
 
 

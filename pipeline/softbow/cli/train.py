@@ -48,4 +48,4 @@ def train(
         sweep, executor, out, include_test=include_test, keep_splits=keep_splits
     )
     common.print_results(*scored, out)
-    print(f"Model: {out}")
+    common.print_line(f"Model: {out}")

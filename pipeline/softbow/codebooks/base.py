@@ -1,6 +1,6 @@
 """The base classes of codebooks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, Self
 
@@ -21,8 +21,8 @@ class CodebookSource(Section):
     kind: str
     fit_on: Literal["train", "all", "auto"] = Field(
         "train",
-        description="Learn transform, words and sigma from each split's training items, "
-        "or once from the unlabelled descriptors of all items. "
+        description="Learn transform, words and sigma from each split's training items "
+        "and the unlabelled ones outside a test part, or once from the descriptors of all items. "
         "`auto` is `all` from 1,000 items up.",
     )
 
@@ -32,11 +32,12 @@ class CodebookSource(Section):
         """Return the method that learns the words, or None if nothing is to be learned."""
         return None
 
-    def given(self, dimensions: int, from_model: Callable[[Path, str | None], State]) -> State:
-        """Return the state of a codebook that is not learned, for descriptors of this length.
+    def lender(self) -> tuple[Path, str | None] | None:
+        """Return the folder and the channel of the model whose vocabulary this is, if any."""
+        return None
 
-        `from_model` reads the codebook of a saved model, given its folder and a channel's name.
-        """
+    def given(self) -> State:
+        """Return the state of a codebook that is neither learned nor lent."""
         return {}
 
     def covariance_form(self) -> str | None:

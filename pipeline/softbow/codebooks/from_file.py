@@ -1,6 +1,6 @@
 """Words that were learned elsewhere."""
 
-from collections.abc import Callable
+import os
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -21,17 +21,10 @@ class WordsFromFile(CodebookSource):
     path: str = Field(description="The `.npy` file or the model's folder.")
     channel: str | None = Field(None, description="Which channel of a model that has several.")
 
-    def given(self, dimensions: int, from_model: Callable[[Path, str | None], State]) -> State:
-        path = Path(self.path)
-        state = from_model(path, self.channel) if path.is_dir() else self._from_npy()
-        if (found := state["words"].shape[1]) != dimensions:
-            raise InputError(
-                f"codebook.path: the words in {path} have {found} values, but the descriptors have "
-                f"{dimensions} after their transform. Use the settings that they were made with."
-            )
-        return state
+    def lender(self) -> tuple[Path, str | None] | None:
+        return (Path(self.path), self.channel) if os.path.isdir(self.path) else None
 
-    def _from_npy(self) -> State:
+    def given(self) -> State:
         try:
             words = np.load(Path(self.path), allow_pickle=False)
         except (OSError, ValueError, EOFError) as error:

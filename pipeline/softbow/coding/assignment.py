@@ -69,6 +69,10 @@ class Smoothed(Searching):
     def covariances(self) -> tuple[str, ...]:
         return ("shared",) if self.sigma == "codebook" else ()
 
+    def unused_keys(self) -> dict[str, str]:
+        keys = ["beta", "sigma_scale"] + ["sigma"] * (self.sigma != "auto")
+        return dict.fromkeys(keys, "neighbors: 1") if self.neighbors == 1 else {}
+
     def sigma_neighbors(self) -> Neighbors | None:
         return None if self.neighbors == 1 else self.neighbors
 

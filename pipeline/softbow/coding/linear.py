@@ -33,6 +33,9 @@ class LocalityConstrained(Searching):
 
     signed: ClassVar[bool] = True
 
+    def unused_keys(self) -> dict[str, str]:
+        return {} if self.neighbors == "all" else {"sigma": f"neighbors: {self.neighbors}"}
+
     def encode(self, query: Query) -> Codes:
         book = query.codebook
         if self.neighbors == "all":

@@ -56,6 +56,8 @@ class Arm:
 
     Each entry of its `channels` holds what that channel does not inherit.
     """
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """Which of its settings were replaced or have no effect."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
-"""Sections that are each valid, but cannot run together."""
+"""Sections that are each valid, but cannot run together or leave a key with no effect."""
+
+from collections.abc import Iterator, Sequence
 
 from softbow.classifiers.base import Classifier
 from softbow.classifiers.kernels import KERNELS
 from softbow.config.arm import Channel
+from softbow.core.section import Section
 
 
 def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> str | None:
@@ -52,3 +55,22 @@ def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> s
                 + (", or pooling.signed: magnitude." if fixable else ".")
             )
     return None
+
+
+def unused_settings(channels: Sequence[Channel], classifier: Classifier) -> Iterator[str]:
+    """Say which keys that differ from their defaults have no effect, and why."""
+    sections: list[tuple[str, Section, dict[str, str]]] = [("classifier", classifier, {})]
+    if len(channels) == 1 and len(channels[0].pooling.part_names()) == 1:
+        sections.append(("classifier", classifier, {"combine": "a single kernel"}))
+    for channel in channels:
+        sections += [(name, getattr(channel, name), {}) for name in ("descriptor", "coding")]
+        if (coding := channel.encoder.coding) is None:
+            if channel.coding.brief() != "soft":
+                yield f'The coding "{channel.coding.brief()}" has no effect with codebook: none.'
+        elif coding.aggregates or not coding.signed:
+            sections.append(("pooling", channel.pooling, {"signed": f"coding: {coding.kind}"}))
+    for name, section, more in sections:
+        changed = section.model_dump(exclude_defaults=True)
+        for key, cause in (section.unused_keys() | more).items():
+            if key in changed:
+                yield f"{name}.{key} has no effect with {cause}."

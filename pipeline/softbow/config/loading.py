@@ -41,7 +41,7 @@ def load_config(
     elif isinstance(config, str | os.PathLike):
         file, title = find_config(config)
         tree = read_yaml(file)
-        base = Source(os.fspath(config), str(file.parent.resolve()), "base")
+        base = Source(os.fspath(config), os.path.realpath(file.parent), "base")
     else:
         raise InputError(f"config: expected a path, a name or a dict, not {type(config).__name__}.")
     if not isinstance(tree, dict):

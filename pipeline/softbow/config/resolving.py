@@ -9,7 +9,7 @@ from typing import Any
 
 from softbow.config.arm import Arm, Channel
 from softbow.config.assignments import Address, Assignment, kinds_with
-from softbow.config.conflicts import conflict
+from softbow.config.conflicts import conflict, unused_settings
 from softbow.config.schema import CHANNEL_SECTIONS, FAMILIES, RIVALS, ArmKeys, ChannelKeys
 from softbow.core.errors import InputError
 from softbow.core.registry import kind_of
@@ -27,6 +27,8 @@ class Resolver:
         self.place = place
         self.used: set[Assignment] = set()
         self.passed_over: dict[Assignment, str] = {}
+        self.notes: dict[str, None] = {}
+        """What the arms so far have ignored or replaced, in order."""
         # Most sections are the same in many arms.
         self.section = cache(self._section)
         self.settings = cache(Section.settings)
@@ -87,7 +89,9 @@ class Resolver:
             channels.append(channel)
         settings |= {"classifier": self.settings(classifier), "seed": seed}
         settings = copy.deepcopy(settings)
-        return Arm(name, axes, dataset, tuple(channels), classifier, seed, published, settings)
+        notes = *self.notes, *unused_settings(channels, classifier)
+        methods = dataset, tuple(channels), classifier
+        return Arm(name, axes, *methods, seed, published, settings, notes)
 
     def refuse_unused(self, *, narrowed: bool) -> None:
         """`narrowed` says that `--set` left out arms, which may have used a swept key."""
@@ -111,6 +115,10 @@ class Resolver:
         pooling = sections["pooling"]
         if coding.aggregates and pooling.yields_to_aggregation and sections["codebook"].has_words:
             sections["pooling"] = Average(**{key: v for key, v in pooling if key != "kind"})
+            written = any(one.address[-1] == "kind" for one in given["pooling"])
+            if runs and written and pooling != sections["pooling"]:
+                note = f"pooling.kind: {pooling.kind} is replaced by average for {coding.kind}."
+                self.notes[note] = None
         return sections
 
     def _section(
@@ -134,6 +142,8 @@ class Resolver:
                 if not inherited:
                     reason = f"unknown key for kind {kind_of(method)}. {kinds_with(family, key)}"
                     self.passed_over.setdefault(one, reason)
+                if runs and one.source.role != "base" and not kind_was_set:
+                    self.notes[f"{name}.{key} has no effect with kind {kind_of(method)}."] = None
         self.used.update(one for one in last.values() if runs or one.source.role != "set")
         rivals = [one for key, one in last.items() if key in RIVALS and not is_null(one.value)]
         if len(rivals) == 2 and not method.plugin and not _side_by_side(*rivals):

@@ -58,6 +58,8 @@ def unwritable(error: OSError, path: Path, *, store: bool) -> Unwritable:
 def check_writable(folder: Path) -> None:
     """Refuse an output folder in which nothing could be created. It need not exist yet."""
     refuse_url("--out", folder)
+    if str(folder) == "-":
+        raise InputError("--out: this command writes a folder, so it cannot be -. Give a name.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not os.path.isdir(nearest):
         raise InputError(f"--out: {nearest} is not a folder. Choose another --out.")

@@ -1,5 +1,13 @@
 """The failures that a user is told about in one line, with no traceback."""
 
+import errno
+
+FILE_ERRORS = {
+    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG),
+    *(errno.EACCES, errno.EPERM, errno.EIO),
+}
+"""What the system says of one bad path or file."""
+
 
 class InputError(ValueError):
     """The config or the data is wrong. The command exits with status 2."""
@@ -22,3 +30,8 @@ def reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def is_items_fault(error: BaseException) -> bool:
+    """Tell whether a failure to read an item lies with its file, and not with the machine."""
+    return isinstance(error, InputError) or getattr(error, "errno", None) in FILE_ERRORS

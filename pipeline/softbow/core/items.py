@@ -24,6 +24,8 @@ class Item(NamedTuple):
     """Left, top, right, bottom in pixels of the upright file; 0-based, right and bottom open."""
     row: int | None = None
     """The index along the first axis, when `path` is a Zarr array of many items."""
+    held_out: bool = False
+    """Whether it has no class, and the data puts it in a validation or test part."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,7 @@
 """The numba decorator for every compiled function, with a cache that many machines can share."""
 
-import os
+import pickle
 import sys
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -13,9 +12,12 @@ import numba
 import numba.extending
 import numpy as np
 from filelock import FileLock
-from llvmlite.binding import get_host_cpu_features
+from numba.core import caching, codegen, compiler, serialize
 from platformdirs import user_cache_path
-from xxhash import xxh3_64_hexdigest
+from xxhash import xxh3_64_hexdigest, xxh3_128_digest
+
+from softbow.core.atomic import atomic_write
+from softbow.core.errors import Unwritable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,45 +40,58 @@ def cpu_features() -> frozenset[str]:
     """The instruction sets that kernels are compiled for."""
     flags = _config.CPU_FEATURES
     if flags is None:
-        flags = get_host_cpu_features().flatten()
+        flags = codegen.get_host_cpu_features()  # On some virtual machines, numba turns AVX off.
     return frozenset(flag[1:] for flag in flags.split(",") if flag.startswith("+"))
 
 
 @cache
 def cache_folder() -> Path:
-    """A writable folder outside the install, one for each kind of CPU."""
+    """A folder outside the install, one for each kind of CPU."""
     cpu = xxh3_64_hexdigest(",".join(sorted(cpu_features())).encode())
-    folder = Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder if os.access(folder, os.W_OK) else Path(tempfile.mkdtemp(prefix="softbow-"))
+    return Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
 
 
-def _imported_code(function: Callable[..., Any]) -> str:
-    """A digest of the files that the function's module takes compiled code from.
+class _Cache(caching.NullCache):
+    """One function's machine code, in files with checksums. Any fault only means compiling again.
 
-    numba watches only a kernel's own file, and would go on using an old copy of that code.
+    numba's own cache raises on a full disk, runs damaged code, and does not notice a change to a
+    function in another file that has been inlined.
     """
-    names = function.__globals__.values()
-    modules = {name.__module__ for name in names if type(name).__module__.startswith("numba.core.")}
-    files = (sys.modules[name].__file__ for name in sorted(modules - {function.__module__}))
-    return xxh3_64_hexdigest(b"".join(Path(str(file)).read_bytes() for file in files))
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        names = function.__globals__.values()
+        modules = {n.__module__ for n in names if type(n).__module__.startswith("numba.core.")}
+        files = [sys.modules[name].__file__ for name in sorted(modules - {function.__module__})]
+        sources = [Path(str(file)).read_bytes() for file in (function.__code__.co_filename, *files)]
+        self.name = f"{function.__module__}.{function.__name__}"
+        self.version = xxh3_64_hexdigest(b"".join(sources)), numba.__version__, sys.version
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        with suppress(Exception):
+            content = self._file(sig, target_context.codegen()).read_bytes()
+            if xxh3_128_digest(content[16:]) == content[:16]:
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(content[16:]))
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        content = serialize.dumps(cres._reduce())
+        with suppress(Unwritable), atomic_write(self._file(sig, cres.codegen)) as path:
+            path.write_bytes(xxh3_128_digest(content) + content)
+
+    def _file(self, signature: Any, target: Any) -> Path:
+        key = ascii([self.version, str(signature), target.magic_tuple()])
+        return cache_folder() / f"{self.name}.{xxh3_64_hexdigest(key.encode())}"
 
 
 def jit(function: Function) -> Function:
     """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
-    folder = cache_folder() / _imported_code(function)
-    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(folder)
-    try:
-        dispatcher: Any = _njit(
-            cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=FAST_MATH, error_model="numpy"
-        )(function)
-    finally:
-        _config.CACHE_DIR = users_folder
-    load_or_compile = dispatcher.compile
-    lock = cache_folder() / f"{function.__module__}.{function.__name__}.lock"
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    dispatcher = _njit(fastmath=FAST_MATH, **options)(function)
+    dispatcher._cache, load_or_compile = _Cache(function), dispatcher.compile
 
     def compile_in_turn(signature: Any) -> Any:
+        lock = cache_folder() / f"{function.__module__}.{function.__name__}.lock"
         with ExitStack() as stack:
             # The lock only saves work, so a file system without locks does without.
             with suppress(OSError, NotImplementedError):

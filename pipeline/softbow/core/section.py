@@ -75,6 +75,10 @@ class Section(BaseModel):
         """Return every key, defaults included, as JSON values that validate to an equal section."""
         return self.model_dump(mode="json", serialize_as_any=True)
 
+    def unused_keys(self) -> dict[str, str]:
+        """Map each key that has no effect to the setting that makes it so."""
+        return {}
+
     def brief(self, *without: str) -> str:
         """Name the kind and the keys that differ from their defaults, such as "soft beta=10"."""
         changed = self.model_dump(mode="json", exclude_defaults=True, exclude={"kind", *without})

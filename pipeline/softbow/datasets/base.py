@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from softbow.core.arrays import BoolArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
-from softbow.datasets.files import TABLES, suffix
+from softbow.datasets.files import TABLES, check_exists, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
 from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol
@@ -54,9 +54,10 @@ class Dataset(Reading):
 
     def listing(self) -> Listing:
         """List the items of the wanted classes. No file is read."""
-        if not os.path.exists(self.path):
-            raise InputError(f"dataset.path: {self.path} does not exist. Check the path.")
+        check_exists(self.path, "dataset.path: ")
         listing = self.scan()
+        if listing.reader.arrays and (self.max_side or self.range != "auto"):
+            listing.notes.append(f"{self.title} holds descriptors: max_side and range are ignored.")
         return listing.of_classes(self.classes) if self.classes else listing
 
     def reader(self, *, arrays: bool = False) -> Reader:

@@ -1,7 +1,7 @@
 """Finding files, and the stamps that tell when their content may have changed."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from stat import S_ISDIR, S_ISLNK
@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xxhash import xxh3_128_hexdigest
 
 from softbow.core.errors import InputError, reason
+from softbow.core.items import Item
 
 IMAGES = frozenset({
     ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm",
@@ -20,6 +21,8 @@ UNDECODED = frozenset({".avif", ".dcm", ".heic", ".heif", ".jxl"})
 ARRAYS = frozenset({".npy", ".npz", ".zarr"})
 TABLES = frozenset({".csv", ".tsv"})
 CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
+STAMPED_ROWS = 1024
+"""Stamping a Zarr array looks at every chunk, so later rows are only checked for a moved link."""
 
 
 class File(NamedTuple):
@@ -35,6 +38,16 @@ def suffix(name: str) -> str:
 
 def is_zarr(path: str) -> bool:
     return any(os.path.isfile(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def check_exists(path: str, place: str = "") -> None:
+    """Refuse a path that leads nowhere, with the true cause."""
+    try:
+        os.stat(path)
+    except FileNotFoundError:
+        raise InputError(f"{place}{path} does not exist. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{place}{path}: {reason(error)}. Check the path.") from None
 
 
 def read_text(path: str) -> str:
@@ -67,6 +80,27 @@ def look_up(paths: Iterable[str]) -> list[File]:
     return [stamp(path) for path in paths]
 
 
+def changed(items: Sequence[Item], stamps: Sequence[str | None]) -> list[int]:
+    """List the places of the items whose files are no longer those that were stamped."""
+    listed = {n: stamp for n, stamp in enumerate(stamps) if stamp and "|" in stamp}  # Not hashes.
+    few = [n for n in listed if (items[n].row or 0) < STAMPED_ROWS]
+    files, found = dict(zip(few, look_up(items[n].path for n in few), strict=True)), []
+    for place, stamp in listed.items():
+        real, _, state = stamp.partition("|")
+        # Another host may mount the same file under another real path.
+        moved = os.path.realpath(items[place].path) != real and os.path.exists(real)
+        now = item_stamp(items[place], files[place]) if place in files else stamp
+        if moved or str(now).partition("|")[2] != state:
+            found.append(place)
+    return found
+
+
+def item_stamp(item: Item, file: File) -> str | None:
+    """Make a text that changes whenever the item's content may have."""
+    whole = item.box is None and item.row is None
+    return file.stamp if whole or file.stamp is None else f"{file.stamp}|{item.box}|{item.row}"
+
+
 def walk(root: str, suffixes: Collection[str]) -> list[tuple[str, File]]:
     """Find files at any depth, through links, with their names relative to `root`, sorted."""
     found = _walk(root, "", (os.path.realpath(root),), suffixes)
@@ -82,8 +116,8 @@ def _walk(
             entries = [entry for entry in scan if entry.name[0] != "."]
     except OSError as error:
         raise InputError(f"{folder}: {reason(error)}. Give a folder that can be read.") from None
-    if prefix and {"run.json", "config.yaml"} <= {entry.name for entry in entries}:
-        return  # The plots of an earlier run are not a class.
+    if any(entry.name == "run.json" for entry in entries):  # A saved model is not an item.
+        entries = [entry for entry in entries if entry.name != "model.zarr"]
     parent = os.path.join(trail[-1], "")
     for entry in entries:
         name, ending = entry.name, suffix(entry.name)

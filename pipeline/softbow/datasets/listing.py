@@ -11,7 +11,7 @@ from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part, Split
 from softbow.core.text import suggestion
-from softbow.datasets.files import File
+from softbow.datasets.files import File, item_stamp
 from softbow.datasets.readers.reader import Reader
 
 PARTS: dict[str, Part] = {
@@ -59,12 +59,7 @@ class Listing:
         notes: Sequence[str] = (),
     ) -> "Listing":
         """Assemble a listing from each item's file and, if the data has a split, its part."""
-        stamps = [
-            file.stamp
-            if file.stamp is None or (item.box is None and item.row is None)
-            else f"{file.stamp}|{item.box}|{item.row}"
-            for item, file in zip(items, files, strict=True)
-        ]
+        stamps = [item_stamp(item, file) for item, file in zip(items, files, strict=True)]
         labellings = {item.labels for item in items if item.labels is not None}
         classes = sorted({label for labels in labellings for label in labels})
         multilabel = any(len(labels) != 1 for labels in labellings)
@@ -132,6 +127,11 @@ class Listing:
         train, val, test = (
             np.flatnonzero((names == part) & self.labelled) for part in ("train", "val", "test")
         )
+        items = [
+            item._replace(held_out=True) if part in ("val", "test") and not item.labels else item
+            for item, part in zip(self.items, parts, strict=True)
+        ]
+        self = replace(self, items=items)
         if len(train) and len(test):
             return replace(self, given=[Split(train, val, test)])
         if len(train) and len(val):

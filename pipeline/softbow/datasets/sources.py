@@ -8,7 +8,16 @@ import numpy as np
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets.files import ARRAYS, IMAGES, TABLES, File, look_up, read_lines, suffix
+from softbow.datasets.files import (
+    ARRAYS,
+    IMAGES,
+    TABLES,
+    File,
+    check_exists,
+    look_up,
+    read_lines,
+    suffix,
+)
 from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import Folders
@@ -49,8 +58,7 @@ def find_items(sources: Sequence[str], reader: Reader) -> Listing:
 
 def _listing(source: str, reader: Reader) -> Listing:
     path = os.path.abspath(os.path.expanduser(source))
-    if not os.path.exists(path):
-        raise InputError(f"{source} does not exist. Check the path.")
+    check_exists(os.path.expanduser(source))
     if os.path.isdir(path):
         return _folder(source, path, reader)
     if suffix(path) in LISTS:
@@ -75,7 +83,7 @@ def _folder(source: str, path: str, reader: Reader) -> Listing:
         if item.row is not None:
             return f"{source.rstrip('/')}#{item.row}"
         person = f"#{item.name.rpartition('#')[2]}" if item.box else ""
-        return os.path.join(source, item.path[len(path) :].lstrip("/")) + person
+        return os.path.join(source, item.path[len(path) :].lstrip(os.sep)) + person
 
     return replace(listing, items=[item._replace(name=name(item)) for item in listing.items])
 

@@ -1,6 +1,7 @@
 """The ways to divide labelled items into training, validation and test."""
 
 import os
+import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -42,6 +43,10 @@ class Protocol(Section):
     def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
         """Divide the items that are `usable`: readable and labelled."""
         raise NotImplementedError
+
+    def held_out(self, listing: Listing) -> IntArray:
+        """List the items that the data sets aside, of which unlabelled ones are in no split."""
+        return np.flatnonzero([item.held_out for item in listing.items])
 
 
 class PerClass(Protocol):
@@ -147,6 +152,10 @@ class Given(Protocol):
             for split in splits
         ]
 
+    def held_out(self, listing: Listing) -> IntArray:
+        splits = [self._listed(listing)] if self.train else []
+        return np.concatenate([super().held_out(listing), *(np.r_[s.val, s.test] for s in splits)])
+
     def _listed(self, listing: Listing) -> Split:
         known: dict[str, list[int]] = defaultdict(list)
         for index, item in enumerate([*listing.items, *listing.left_out]):
@@ -179,7 +188,7 @@ def _read_list(path: str, known: Mapping[str, list[int]], listing: Listing) -> I
             for text in (name, *name.rsplit(maxsplit=1)[:1])
             for spelling in (
                 text,
-                os.path.normpath(text).lstrip("/"),
+                posixpath.normpath(text).lstrip("/"),
                 os.path.normpath(os.path.join(os.path.dirname(path), text)),
             )
         )

@@ -96,6 +96,10 @@ class DenseSift(Grid):
     def expected_count(self, width: int, height: int) -> int:
         return super().expected_count(width, height) if self.detector == "grid" else self.points
 
+    def unused_keys(self) -> dict[str, str]:
+        keys = ["points"] if self.detector == "grid" else ["patch", "step", "blur", "gradient"]
+        return dict.fromkeys(keys, f"detector: {self.detector}")
+
     def planes(self, image: FloatArray) -> list[FloatArray]:
         return [grey(image)]
 

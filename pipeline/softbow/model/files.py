@@ -1,42 +1,72 @@
 """A model on disk: one Zarr group, `model.zarr`, in the folder that also has its report."""
 
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from softbow.core.atomic import atomic_write
+from softbow.core.atomic import UNFINISHED, atomic_write
 from softbow.core.errors import InputError
 from softbow.core.text import suggestion
+from softbow.datasets.files import check_exists
 from softbow.model.format import Packed, check_format, pack, unpack
 from softbow.model.pipeline import FittedPipeline, Vocabulary
 from softbow.storage import groups
 
 GROUP = "model.zarr"
+ALTERNATE = ".b"
+"""Ends the names of the arrays of every other model that is written to one folder."""
+ARRAY_NAME = re.compile(r"(classifier|linear|(codebook|projection|support)\d+|\.unfinished)-.+")
 
 
 def check_model_out(folder: Path) -> None:
     """Refuse a folder in which a model would replace something other than an earlier model."""
-    groups.check_replaceable(folder / GROUP, lambda header: header.get("arrays", ()))
+    groups.check_replaceable(folder / GROUP, lambda _, name: ARRAY_NAME.fullmatch(name))
 
 
 @contextmanager
 def staged_model(folder: Path, fitted: FittedPipeline) -> Iterator[None]:
-    """Write the model on entry, and put it in place of an earlier one if the block succeeds."""
+    """Write the model on entry, and put it in place of an earlier one if the block succeeds.
+
+    No rename replaces a folder in one step. So the new arrays move in beside the earlier ones,
+    under other names, and the one file that lists them is replaced last.
+    """
     check_model_out(folder)
-    attrs, arrays, version = pack(fitted)
-    with atomic_write(folder / GROUP) as path:
-        groups.write_group(path, arrays, attrs, version)
-        yield
+    group, (attrs, arrays, version) = folder / GROUP, pack(fitted)
+    earlier = groups.read_header(group).get("arrays")
+    if earlier and not any(name.endswith(ALTERNATE) for name in earlier):
+        arrays = {name + ALTERNATE: array for name, array in arrays.items()}
+    with atomic_write(group if earlier is None else group / "zarr.json") as path:
+        if earlier is None:
+            groups.write_group(path, arrays, attrs, version)
+            yield
+            return
+        with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=group) as new:
+            groups.write_group(Path(new), arrays, attrs, version)
+            yield
+            for name in arrays:
+                shutil.rmtree(group / name, ignore_errors=True)  # Left by a run that was killed.
+                Path(new, name).rename(group / name)
+            Path(new, "zarr.json").rename(path)
+    for member in group.iterdir():
+        if member.name not in arrays and ARRAY_NAME.fullmatch(member.name):
+            shutil.rmtree(member) if member.is_dir() else member.unlink()
 
 
 def read_model(folder: Path) -> FittedPipeline:
     """Read the model in a folder that `softbow train` wrote."""
+    check_exists(str(folder))
     if not (group := folder / GROUP).is_dir():
-        cause = f"is not a model: it has no {GROUP}" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {cause}. Give the folder that `softbow train` wrote.")
+        raise InputError(
+            f"{folder} is not a model: it has no {GROUP}. "
+            "Give the folder that `softbow train` wrote."
+        )
     check_format(version := groups.read_header(group).get("format_version", 1), str(folder))
     try:
-        packed = Packed(groups.read_content(group)[0], groups.read_arrays(group), version)
+        arrays = {k.removesuffix(ALTERNATE): v for k, v in groups.read_arrays(group).items()}
+        packed = Packed(groups.read_content(group)[0], arrays, version)
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
     return unpack(packed, str(folder))

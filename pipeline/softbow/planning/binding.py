@@ -45,9 +45,9 @@ class BoundArm:
         """List the kernels that get a weight. `words` are each channel's, if not as configured."""
         kernels: list[BaseKernel] = []
         for number, channel in enumerate(self.channels):
-            length = channel.transform.dimensions(self.extractions[number].extractor.dimensions)
+            length = self.extractions[number].extractor.dimensions
             size = words[number] if words else _configured_words(channel, length)
-            parts, width = channel.encoder.shape(size, length)
+            parts, width = channel.encoder.shape(size, channel.transform.dimensions(length))
             names = channel.pooling.part_names() if self.arm.classifier.weights_parts() else [""]
             for part, name in enumerate(names):
                 span = range(part, part + parts // len(names))
@@ -78,9 +78,12 @@ class ReadArm:
         """Return the items whose descriptors a vocabulary is learned from."""
         if fit_on == "all":
             return np.flatnonzero(self.readable)
-        listing = self.bound.listing
-        held_out = np.setdiff1d(listing.groups[np.concatenate([split.val, split.test])], [0])
-        chosen = self.readable & ~listing.labelled & ~np.isin(listing.groups, held_out)
+        listing, dataset = self.bound.listing, self.bound.arm.dataset
+        chosen = self.readable & ~listing.labelled
+        if self.bound.supervised and chosen.any():
+            held_out = np.r_[split.val, split.test, dataset.protocol(listing).held_out(listing)]
+            chosen[held_out] = False
+            chosen &= ~np.isin(listing.groups, np.setdiff1d(listing.groups[held_out], [0]))
         chosen[split.train] = True
         return np.flatnonzero(chosen)
 
@@ -129,7 +132,7 @@ def bind(
         key = digest(arm.dataset.model_copy(update={"splits": None, "on_error": "skip"}))
         if key not in datasets:
             datasets[key] = probe_dataset(listing or arm.dataset.listing(), isolated=isolated)
-        dataset, notes = datasets[key], list(datasets[key].listing.notes)
+        dataset, notes = datasets[key], [*arm.notes, *datasets[key].listing.notes]
         channels = dataset.suited(arm.channels, notes)
         for descriptor in (channel.descriptor for channel in channels):
             if (key, descriptor) not in extractions:
@@ -159,4 +162,4 @@ def split_items(arms: Sequence[ReadArm]) -> list[DatasetOutcome]:
 def _configured_words(channel: Channel, dimensions: int) -> int:
     if learner := channel.codebook.learner():
         return learner.size
-    return len(given_codebook(channel.codebook, dimensions).get("words", ()))
+    return len(given_codebook(channel.codebook, channel.transform, dimensions).get("words", ()))

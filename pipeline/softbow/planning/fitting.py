@@ -25,9 +25,7 @@ def fit(
     A `listing` stands in for that of the arm's dataset.
     """
     session = Session(executor)
-    [bound] = bind_arms(session, [arm], listing)
-    planned, _ = final_split(ReadArm(bound), include_test)
-    check_memory(bound, [planned], executor.memory_per_worker())
+    bound = check_fit(session, arm, include_test=include_test, listing=listing)
 
     def attempt(_: object) -> FittedPipeline:
         read = run_extract(session, [bound])[bound]
@@ -40,6 +38,17 @@ def fit(
     if isinstance(fitted, Exception):
         raise fitted if isinstance(fitted, InputError) else RunError(reason(fitted))
     return fitted
+
+
+def check_fit(
+    session: Session, arm: Arm, *, include_test: bool, listing: Listing | None = None
+) -> BoundArm:
+    """Bind an arm, and refuse it before any work if its final fit would not fit in memory."""
+    [bound] = bind_arms(session, [arm], listing)
+    if len(bound.listing.classes) > 1:
+        planned, _ = final_split(ReadArm(bound), include_test)
+        check_memory(bound, [planned], session.executor.memory_per_worker())
+    return bound
 
 
 def final_split(read: ReadArm, include_test: bool) -> tuple[Split, Split | None]:

@@ -10,12 +10,13 @@ import numpy as np
 
 from softbow.config.arm import Channel
 from softbow.core.arrays import FloatArray
-from softbow.core.errors import InputError, reason
+from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.items import DescriptorSet, Item
 from softbow.core.seeds import ranking
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
+from softbow.model.files import read_vocabulary
 from softbow.model.pipeline import Extractor
 from softbow.runtime.isolation import map_isolated
 from softbow.stages.extract import descriptor_bytes
@@ -85,6 +86,8 @@ class ProbedDataset:
         if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
         fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
+        for name in (channel.name for channel in channels if channel not in wanted):
+            notes.append(f'Channel "{name}" is left out: the images are grey.')
         for name in (channel.name for channel in wanted if channel not in fitting):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
         return [self._suited(channel, notes) for channel in fitting]
@@ -92,6 +95,16 @@ class ProbedDataset:
     def _suited(self, channel: Channel, notes: list[str]) -> Channel:
         (extractor, _), name = self.measure(channel.descriptor), self.listing.name
         transform, pooling = channel.transform, channel.pooling
+        if self.listing.reader.arrays and (brief := channel.descriptor.brief()) != "dense_sift":
+            notes.append(f'{name} holds descriptors, so descriptor "{brief}" is not used.')
+        if lender := channel.codebook.lender():
+            lent = read_vocabulary(*lender).transform
+            if lent != transform:
+                notes.append(
+                    f"The words of {lender[0]} were learned under the transform "
+                    f'"{lent.brief() or "none"}", so that replaces "{transform.brief() or "none"}".'
+                )
+            transform = lent
         if (transform.pca or 0) > extractor.dimensions:
             notes.append(
                 f"transform.pca is {transform.pca}, but the descriptors of {name} have "
@@ -146,10 +159,13 @@ def _cached_probes(
 ) -> list[object]:
     """Probe items, unless their files and the descriptor were in this `state` the last time."""
     probe = partial(_probe, reader, descriptor)
-    return map_isolated(probe, items) if isolated else list(map(probe, items))
+    found: list[object] = map_isolated(probe, items) if isolated else list(map(probe, items))
+    for error in (probe for probe in found if isinstance(probe, RunError)):
+        raise error
+    return found
 
 
-def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe | str:
+def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe | str | RunError:
     try:
         found, _ = reader.read(item)
         if not isinstance(found, DescriptorSet):
@@ -159,4 +175,6 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
         count, dimensions = found.values.shape
         return Probe(0, 0, False, count, dimensions, found.frames is not None)
     except Exception as error:
-        return reason(error)
+        if descriptor or is_items_fault(error):
+            return reason(error)
+        return RunError(f"{item.path}: {reason(error)}")

@@ -33,7 +33,8 @@ def bind_arms(
     bound = bind(arms, session.store, listing, isolated=session.executor.target is not None)
     session.note(*(note for arm in bound for note in arm.notes))
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
-        session.executor.visible += [Path(dataset.listing.items[i].path) for i in dataset.probes]
+        probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
+        session.executor.visible.append(probed)
     return bound
 
 

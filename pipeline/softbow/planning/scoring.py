@@ -1,7 +1,7 @@
 """Running a sweep, and putting together its outcome."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from typing import NamedTuple
 
@@ -86,11 +86,24 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
         arms.append(ArmOutcome(arm.name, arm.axes, arm.settings, fit_on, *results))
     if all(isinstance(error, InputError) for error in errors):
         raise InputError(str(errors[0]))
+    session.note(*_identical_arms(runs))
     report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"
     title, config = str(report.title), document_of(sweep)
     outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
     _run_explain(session, outcome, {run.bound.arm.name: run for run in runs})
     return outcome
+
+
+def _identical_arms(runs: list[ArmRun]) -> list[str]:
+    """Name the arms whose settings differ only in ways that have no effect."""
+    names = defaultdict(list)
+    for run in runs:
+        tasks = [p.classify for p in run.plans if isinstance(p, JobPlan) and p.classify]
+        if len(runs) > 1 and tasks and all(task.entry.exists() for task in tasks):
+            contents = tuple(task.entry.summary().content for task in tasks)
+            names[contents].append(run.bound.arm.name)
+    same = ('", "'.join(group) for group in names.values() if len(group) > 1)
+    return [f'These arms give exactly the same decision values: "{group}".' for group in same]
 
 
 def _split_outcome(session: Session, run: ArmRun, number: int) -> SplitOutcome:

@@ -135,6 +135,9 @@ class Session:
         self._damages[error.group] += 1
         if self._damages[error.group] > MOST_REWRITES:
             raise RunError(f"{error} It was each time that it was written. Check the disk.")
-        if error.group.exists():
-            self.note(f"{error} It is computed again.")
-            error.group.discard()
+        try:
+            error.group.arrays()  # It may be whole by now, or have been so on this host all along.
+        except Damaged:
+            if error.group.exists():
+                self.note(f"{error} It is computed again.")
+                error.group.discard()

@@ -8,7 +8,8 @@ from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured, value_keys
 
 FIT_ON = {
-    "train": "transform, codebook and sigma were learned from each split's training items",
+    "train": "transform, codebook and sigma were learned from each split's training items, and "
+    "from any unlabelled items outside the data's validation and test parts",
     "all": "transform, codebook and sigma were learned once from the unlabelled descriptors of "
     "all items, test items included. No test label was used",
 }

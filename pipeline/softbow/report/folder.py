@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,9 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     check_writable(out)
     _refuse_foreign_files(out, FILES)
     config = out / "config.yaml"
-    being_run = config_file is not None and config_file.resolve() == config.resolve()
+    being_run = config_file is not None and os.path.realpath(config_file) == os.path.realpath(
+        config
+    )
     if config.exists() and not being_run and _edited(config):
         raise InputError(
             f"--out: {config} was edited after softbow wrote it, and this run would replace "
@@ -46,8 +48,13 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
         )
 
 
-def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any]) -> None:
-    """Write `files`, and `record` as run.json. None is renamed until all are written.
+def publish(
+    out: Path,
+    files: Mapping[str, Iterable[str]],
+    record: dict[str, Any],
+    model: AbstractContextManager[None] | None = None,
+) -> None:
+    """Write `files`, any staged `model`, and `record` as run.json. All are written, then renamed.
 
     run.json claims the names before the first rename, so a run that is killed among the renames
     leaves no file that the next one would take for a user's.
@@ -55,6 +62,7 @@ def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names)
     record = {"format_version": RUN_FORMAT, **record, "files": sorted({*_ours(out), *names})}
+    record["model"] = model is not None
 
     def run_json(complete: bool) -> list[str]:
         return [json.dumps({**record, "complete": complete}, indent=2, ensure_ascii=False), "\n"]
@@ -63,7 +71,13 @@ def publish(out: Path, files: Mapping[str, Iterable[str]], record: dict[str, Any
         stack.enter_context(staged(out / "run.json", run_json(complete=True)))
         for name, text in files.items():
             stack.enter_context(staged(out / name, text))
+        stack.enter_context(model or nullcontext())
         stack.enter_context(staged(out / "run.json", run_json(complete=False)))
+
+
+def holds_a_run(out: Path) -> bool:
+    """Tell whether the folder has results that were not written as a model's report."""
+    return bool(record := _record(out)) and not record.get("model")
 
 
 def stamped(config: str) -> str:
@@ -83,13 +97,17 @@ def _edited(config: Path) -> bool:
     return text != stamped(text.partition("\n")[2])
 
 
-def _ours(out: Path) -> set[str]:
-    """The files that earlier runs wrote here."""
+def _record(out: Path) -> dict[str, Any]:
+    """Read the folder's run.json, if softbow wrote one."""
     try:
         record = json.loads((out / "run.json").read_bytes())
-        return set(record["files"]) if "softbow" in record["versions"] else set()
+        return record if "softbow" in record["versions"] and "files" in record else {}
     except (OSError, ValueError, KeyError, TypeError):
-        return set()
+        return {}
+
+
+def _ours(out: Path) -> set[str]:
+    return set(_record(out).get("files", ()))
 
 
 def _refuse_foreign_files(out: Path, names: Iterable[str]) -> None:

@@ -34,7 +34,7 @@ class SigmaCurve:
     """Reconstruction error against sigma (Koniusz and Mikolajczyk, eq. 6) for one codebook."""
 
     label: str
-    """Such as "kmeans, 1000 words, 5 neighbors". Equal labels mean the same curve."""
+    """Such as "kmeans, 1000 words, 5 neighbors"."""
     sigmas: FloatArray
     errors: FloatArray
     """(draws, sigmas): the mean squared error of a descriptor."""

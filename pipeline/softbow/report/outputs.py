@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -29,7 +29,9 @@ LIBRARIES = (
 )
 
 
-def write_outputs(outcome: Outcome, out: Path) -> Tables:
+def write_outputs(
+    outcome: Outcome, out: Path, model: AbstractContextManager[None] | None = None
+) -> Tables:
     """Write a run's tables, report, config and record to `out`, replacing an earlier run's."""
     import yaml
 
@@ -54,7 +56,7 @@ def write_outputs(outcome: Outcome, out: Path) -> Tables:
         "stages": {name: asdict(tally) for name, tally in outcome.stages.items()},
         "notes": outcome.notes,
     }
-    publish(out, files, record)
+    publish(out, files, record, model)
     return tables
 
 

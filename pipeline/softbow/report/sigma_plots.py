@@ -1,7 +1,9 @@
 """Figures 2 and 3 of Koniusz and Mikolajczyk (2011): error, and the scores, against sigma."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,22 +33,25 @@ BASELINES = 3
 
 def error_curves(arms: list[ArmOutcome]) -> list[Figure]:
     """Figure 2, for each codebook: the draws' errors over all sigmas, and near the minimum."""
-    curves: dict[str, SigmaCurve] = {}
-    in_use: dict[str, set[float]] = {}
+    curves: dict[bytes, SigmaCurve] = {}
+    users, in_use = defaultdict(list), defaultdict(set)
     for arm in arms:
         values = arm.splits[0].values if arm.splits else {}
         used = [value for key, value in values.items() if key.startswith("sigma.")]
         used = used or [values.get("sigma", math.nan)]
         for channel, curve in enumerate(arm.curves):
-            curves.setdefault(curve.label, curve)
-            sigmas = in_use.setdefault(curve.label, set())
+            curves.setdefault(key := ascii(curve.label).encode() + curve.errors.tobytes(), curve)
+            users[key].append(arm)
             if len(used) == len(arm.curves) and 0 < used[channel] < math.inf:
-                sigmas.add(used[channel])
-    return [
-        _error_curve(curve, sorted(in_use[label]))
-        for label, curve in curves.items()
-        if np.isfinite(curve.errors).any()
-    ]
+                in_use[key].add(used[channel])
+    figures, namesakes = [], Counter(curve.label for curve in curves.values())
+    for key, curve in curves.items():
+        if namesakes[curve.label] > 1:
+            whose = describe(shared_labels(users[key])) or users[key][0].name
+            curve = replace(curve, label=f"{curve.label} ({whose})")
+        if np.isfinite(curve.errors).any():
+            figures.append(_error_curve(curve, sorted(in_use[key])))
+    return figures
 
 
 def score_curves(rankings: list[Ranking]) -> list[Figure]:
@@ -128,7 +133,7 @@ def _score_curve(
         scores.append(Series(SCORES[metric], color, points, marks))
         for arm in baselines:
             if (level := mean(arm, metric)) is not None:
-                label = f"{_telling_name(arm, arms)}: {SCORES[metric]}"
+                label = f"{_baseline_name(arm, arms)}: {SCORES[metric]}"
                 scores.append(Series(label, color, level=100 * level))
 
     def score(arm: ArmOutcome) -> float:
@@ -172,7 +177,7 @@ def _baselines(family: list[ArmOutcome], unsmoothed: list[ArmOutcome]) -> list[A
     return []
 
 
-def _telling_name(arm: ArmOutcome, family: list[ArmOutcome]) -> str:
+def _baseline_name(arm: ArmOutcome, family: list[ArmOutcome]) -> str:
     """The labels that set an arm apart from a family, without an axis that it ignores."""
     shared = shared_labels(family)
     labels = {

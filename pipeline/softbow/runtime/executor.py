@@ -27,8 +27,8 @@ class Executor:
 
     def __init__(self, store: Store, target: Target | None, console: Console | None = None) -> None:
         self.store, self.target = store, target
-        self.visible: list[Path] = []
-        """Paths that every worker must be able to read."""
+        self.visible: list[list[Path]] = []
+        """Groups of paths. Every worker must be able to read at least half of each."""
         self.seconds: dict[str, float] = defaultdict(float)
         """The time that passed until each task was done, added up by stage."""
         self.progress = Progress(console)
@@ -72,11 +72,13 @@ class Executor:
         if self.target is None:
             return _run_here(graph, wanted, done)
         if self._connection is None:
-            cluster = connect(self.target, self.visible, self.store.root)
+            cluster = connect(
+                self.target, [] if self.target.is_local else self.visible, self.store.root
+            )
             self._connection = self._stack.enter_context(cluster)
         from softbow.runtime.on_dask import run_on_dask
 
-        return run_on_dask(self._connection, graph, wanted, done, self.progress.show_status)
+        return run_on_dask(self._connection, graph, wanted, done, self.progress)
 
 
 def _run_here(graph: Graph, wanted: list[Task], done: Callable[[Task, Any], None]) -> Results:

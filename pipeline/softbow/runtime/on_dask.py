@@ -11,6 +11,7 @@ from distributed import KilledWorker
 
 from softbow.core.errors import RunError
 from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call, is_task_list
 
 CHECK_SECONDS = 0.2
@@ -21,7 +22,7 @@ def run_on_dask(
     graph: Graph,
     wanted: list[Task],
     done: Callable[[Task, Any], None],
-    show_status: Callable[[str], None],
+    progress: Progress,
 ) -> Results:
     """Run a graph, calling `done` after each task. Only the `wanted` results reach the driver."""
     token = os.urandom(6).hex()
@@ -36,7 +37,8 @@ def run_on_dask(
     try:
         while futures:
             connection.check()
-            show_status(connection.status())
+            progress.say(*connection.notes)
+            progress.show_status(connection.status())
             try:
                 task = finished.get(timeout=CHECK_SECONDS)
             except Empty:

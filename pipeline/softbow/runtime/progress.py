@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from rich import progress
 from rich.console import Console
 
+from softbow.core.text import one_line
+
 LINE_SECONDS = 30
 
 
@@ -37,7 +39,7 @@ class Progress:
         """Tell the user each text that has not been said yet."""
         for text in (text for text in texts if text not in self._said):
             self._said.add(text)
-            self.console.print(text, soft_wrap=True)
+            self.console.print(one_line(text), soft_wrap=True)
 
     def expect(self, counts: Mapping[str, int]) -> None:
         """Add this many tasks to each stage."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from softbow.core.errors import InputError, RunError, reason
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.tasks import Results, Task, WorkerLost
@@ -68,7 +69,8 @@ def results_of(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
     results = run_with_retries(executor, tasks)
     for task in tasks:
         if isinstance(results[task], Exception):
-            raise results[task]
+            known = isinstance(error := results[task], InputError | RunError)
+            raise error if known else RunError(reason(error)) from error.__cause__
     return [results[task] for task in tasks]
 
 

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+from softbow.core.errors import RunError
 from softbow.core.items import Item
 from softbow.core.seeds import ranking
 from softbow.datasets.readers.reader import Reader
@@ -28,7 +29,7 @@ def plan_explain(store: Store, arm: ArmOutcome, encoding: Encoding, seed: int) -
     worst = [index for index, _, _ in worst_mistakes(arm)]
     digests = [descriptors.digests[index] for index in worst]
     entry = store.entry("explain", listing.reader, digests, THUMBNAIL_SIDE)
-    items = [listing.items[index] for index in worst]
+    items = [(listing.items[index], descriptors.digests[index]) for index in worst]
     tasks = [Task.writing(entry, draw_thumbnails, listing.reader, items)]
     if encoding.vocabulary.words:
         tasks.append(_plan_words(store, encoding, arm.dataset.splits[0].train, seed))
@@ -69,16 +70,16 @@ def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) ->
     sample = Sample.capped(descriptors, np.unique(np.concatenate(members)), DESCRIPTORS_PER_ITEM)
     truth = listing.truth[sample.indices] & np.isin(np.arange(len(listing.classes)), shown)
     entry = store.entry("explain", sample.key(), encoding.vocabulary.key_parts, truth, seed)
-    items = [listing.items[index] for index in sample.indices.tolist()]
+    items = [(listing.items[i], descriptors.digests[i]) for i in sample.indices.tolist()]
     source = sample.picks(), seed, listing.reader, items, truth
     return Task.writing(entry, draw_words, encoding.vocabulary, *source)
 
 
-def draw_thumbnails(entry: Entry, reader: Reader, items: list[Item]) -> None:
+def draw_thumbnails(entry: Entry, reader: Reader, items: list[tuple[Item, str | None]]) -> None:
     """Store a square from the middle of each image."""
     pictures = np.zeros((len(items), THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
     for picture, item in zip(pictures, items, strict=True):
-        image = np.asarray(reader.read(item)[0])
+        image = _image(reader, *item)
         height, width = image.shape[:2]
         picture[:] = _square(image, (width / 2, height / 2, min(height, width)), THUMBNAIL_SIDE)
     entry.write({"pictures": pictures}, about="mistakes")
@@ -90,7 +91,7 @@ def draw_words(
     picks: list[Pick],
     seed: int,
     reader: Reader,
-    items: list[Item],
+    items: list[tuple[Item, str | None]],
     truth: BoolArray,
 ) -> None:
     """Store the patches nearest to the words whose items are mostly of one class."""
@@ -107,7 +108,7 @@ def draw_words(
         nearest[row, used] = distances[order[firsts]]
         frames[row, used] = found.frames[order[firsts]]
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
-    image = cache(lambda row: np.asarray(reader.read(items[row])[0]))
+    image = cache(lambda row: _image(reader, *items[row]))
     listed = []
     patches: list[Array] = []
     for label in np.flatnonzero(truth.any(axis=0)).tolist():
@@ -119,6 +120,13 @@ def draw_words(
             patches += [_square(image(row), tuple(frames[row, word]), PATCH_SIDE) for row in rows]
     stacked = np.array(patches, np.uint8).reshape(-1, PATCH_SIDE, PATCH_SIDE, 3)
     entry.write({"patches": stacked}, about="telling words", words=listed)
+
+
+def _image(reader: Reader, item: Item, expected_digest: str | None) -> FloatArray:
+    image, found_digest = reader.read(item)
+    if found_digest != expected_digest:
+        raise RunError(f"{item.path} changed during the run.")
+    return np.asarray(image)
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:

@@ -1,20 +1,20 @@
 """The extract stage: one task reads a block of items and stores their descriptors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.errors import InputError, RunError, reason
+from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.items import DescriptorSet, Item
-from softbow.core.plugins import PluginError
 from softbow.core.seeds import hashes
+from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
-from softbow.model.pipeline import Extractor, extract
+from softbow.model.pipeline import Content, Extractor, extract
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.descriptor_blocks import block_attrs, write_block
 from softbow.storage.keys import digest
@@ -61,14 +61,14 @@ def plan_extract(
     blocks, tasks = cut(listing.names, shares), []
     for block in blocks:
         stamps = listing.stamps[block.start : block.stop]
-        items = [listing.items[i] if listing.stamps[i] is not None else None for i in block]
+        items = listing.items[block.start : block.stop]
         entry = store.entry("extract", key, stamps)
         size = len(block) * count * descriptor_bytes(reader, extractor)
         task = Task.sharing(
-            *(entry, extract_block, (entry, extractor, about), reader, items),
+            *(entry, extract_block, (entry, extractor, about), reader, items, stamps),
             estimate=Estimate(size, 2 * size, 2, block_attrs(stamps, [round(count)] * len(block))),
             shared_pass=(listing, descriptor.shared_pass(), block),
-            isolate=(partial(_try_item, reader, extractor), items),
+            isolate=(reader.read, items),
         )
         tasks.append(task)
     return Extraction(listing, extractor, key, about, blocks, tasks)
@@ -108,35 +108,37 @@ def cut(names: Sequence[str], shares: FloatArray | Sequence[float]) -> list[rang
 def extract_block(
     outputs: list[tuple[Entry, Extractor, str]],
     reader: Reader,
-    items: list[Item | None],
+    items: list[Item],
+    stamps: list[str | None],
     crashers: Mapping[int, str] = {},
 ) -> dict[Entry, Entry]:
     """Write each output's entry, and return the entries as they were written.
 
-    None stands for a missing file. A bad file is skipped for good. An item that fails for a reason
-    that may pass, such as an I/O error, changes the entry's key, so the next run tries it again.
+    A bad file is skipped for good. An item that fails for a reason that may pass, or that no longer
+    has its stamp, changes the entry's key, so the next run tries it again.
     """
     extractors = [extractor for _, extractor, _ in outputs]
-    for_good, for_now = dict[int, str](), dict(crashers)
-    found: dict[int, list[DescriptorSet]] = {}
-    digests: dict[int, str] = {}
-    rows = [row for row in range(len(items)) if row not in crashers]
+    for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
+    for_now, found, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
+    rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
     size = extractors[0].descriptor.batch_size
     for first in range(0, len(rows), size):
         batch = {}
         for row in rows[first : first + size]:
-            try:
-                batch[row], digests[row] = _read(reader, extractors[0], item := items[row])
-            except InputError as error:
-                for_good[row] = reason(error)
-            except (OSError, MemoryError) as error:
-                for_now[row] = reason(error)
-        try:
+            with naming(items[row]):
+                match read_checked(reader, extractors, items[row]):
+                    case InputError() as error:
+                        for_good[row] = reason(error)
+                    case Exception() as error:
+                        for_now[row] = reason(error)
+                    case content, content_digest:
+                        batch[row], digests[row] = content, content_digest
+        with naming(items[rows[first]]):
             found |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
-        except PluginError:
-            raise
-        except Exception as error:
-            raise RunError(f"{item and item.path}: {reason(error)}") from error
+    for row in changed(items, stamps):
+        for_now.setdefault(row, "it changed after the run had listed it")
+        for results in (for_good, found, digests):
+            results.pop(row, None)
     written = {}
     for number, (entry, extractor, about) in enumerate(outputs):
         key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
@@ -152,15 +154,27 @@ def extract_block(
     return written
 
 
-def _read(reader: Reader, extractor: Extractor, item: Item | None) -> tuple[object, str]:
-    if item is None:
-        raise InputError("the file is missing")
-    content, content_digest = reader.read(item)
-    extractor.check(content)
+def read_checked(
+    reader: Reader, extractors: Sequence[Extractor], item: Item
+) -> tuple[Content, str] | Exception:
+    """Return an item's content and its digest, or else the fault for which to skip the item."""
+    try:
+        content, content_digest = reader.read(item)
+        for extractor in extractors:
+            extractor.check(content)
+    except Exception as error:
+        if not is_items_fault(error):
+            raise
+        return error
     return content, content_digest
 
 
-def _try_item(reader: Reader, extractor: Extractor, item: Item | None) -> None:
-    content, _ = _read(reader, extractor, item)
-    if not extractor.descriptor.plugin:  # An item is not blamed for a plug-in's crash.
-        extract([extractor], [content])
+@contextmanager
+def naming(item: Item) -> Iterator[None]:
+    """Turn a failure of the machine, or of softbow, into a RunError that says where it struck."""
+    try:
+        yield
+    except RunError:
+        raise
+    except Exception as error:
+        raise RunError(f"{item.path}: {reason(error)}") from error

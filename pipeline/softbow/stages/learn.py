@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -89,7 +88,7 @@ class StoredVocabulary(NamedTuple):
 
 def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
     """Plan the learning of principal axes, if the transform has any."""
-    if (learner := fit.transform.projection()) is None:
+    if (learner := fit.transform.projection()) is None or fit.source.lender():
         return None
     rooted, sample = Transform(root=fit.transform.root), fit.sample(PROJECTION_SAMPLE)
     entry = store.entry("learn", learner, rooted, sample.key(), fit.seed)
@@ -106,7 +105,7 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
     frame = fit.transform, projection and projection.content
     state: State | Task
     if (learner := fit.source.learner()) is None:
-        state = given_codebook(fit.source, fit.dimensions)
+        state = given_codebook(fit.source, fit.transform, fit.descriptors.plan.extractor.dimensions)
         entry, about = store.entry("learn", state, *frame), fit.source.brief()
         attrs, arrays, held = _attrs(state), len(state), 0
     else:
@@ -147,14 +146,25 @@ def shard_count(descriptors: int, words: int, dimensions: int) -> int:
     return 2 * math.ceil(max(for_speed, 4 * descriptors * dimensions / SHARD_BYTES) / 2)
 
 
-def given_codebook(source: CodebookSource, dimensions: int) -> State:
-    """Read a codebook that is not learned. A model's words come with their principal axes."""
+def given_codebook(source: CodebookSource, transform: Transform, length: int) -> State:
+    """Read a codebook that is not learned, for descriptors of this length before the transform.
 
-    def from_model(folder: Path, channel: str | None) -> State:
-        lent = read_vocabulary(folder, channel)
-        return lent.state | _prefixed(lent.projection or {})
-
-    return source.given(dimensions, from_model)
+    A model's words come with their principal axes.
+    """
+    if lender := source.lender():
+        lent = read_vocabulary(*lender)
+        state = lent.state | _prefixed(lent.projection or {})
+    elif not (state := source.given()):
+        return state
+    expected, found = state["words"].shape[1], transform.dimensions(length)
+    if f"{PCA}axes" in state:
+        expected, found = len(state[f"{PCA}axes"]), length
+    if expected != found:
+        raise InputError(
+            f"codebook.path: its words are for descriptors of {expected} values, and not {found}. "
+            "Use the descriptor and the transform that they were made with."
+        )
+    return state
 
 
 def _plan_steps(

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.core.arrays import FloatArray
-from softbow.core.errors import InputError, RunError, reason
+from softbow.core.errors import RunError, reason
 from softbow.core.items import Item
 from softbow.core.section import Section
 from softbow.datasets.listing import Listing
 from softbow.model.files import model_checksum, read_model
 from softbow.model.pipeline import FittedPipeline
 from softbow.runtime.tasks import Task
+from softbow.stages.extract import naming, read_checked
 from softbow.storage.export import write_chunk
 
 BLOCK_ITEMS = (8, 256)
@@ -68,13 +69,16 @@ def apply_model(
     """Encode a block whose first item has this index, and decide or export its signatures."""
     fitted, skipped, blank = _load(model), dict(crashers), []
     signatures = np.zeros((len(items), fitted.dimensions), np.float32)
+    extractors = [channel.extractor for channel in fitted.channels]
     for place, item in enumerate(items):
-        try:
-            if place not in crashers:
-                signatures[place] = fitted.signature(content := fitted.reader.read(item)[0])
-                blank += [place] * fitted.is_blank(content)
-        except (InputError, OSError, MemoryError) as error:
-            skipped[place] = reason(error)
+        with naming(item):
+            if place in crashers:
+                continue
+            if isinstance(read := read_checked(fitted.reader, extractors, item), Exception):
+                skipped[place] = reason(read)
+            else:
+                signatures[place] = fitted.signature(read[0])
+                blank += [place] * fitted.is_blank(read[0])
     rows = signatures if export else fitted.decisions(signatures)
     rows[list(skipped)] = np.nan
     if export:
@@ -83,9 +87,7 @@ def apply_model(
 
 
 def _try_item(model: SavedModel, item: Item) -> None:
-    content, _ = _load(model).reader.read(item)
-    if not model.plugins:  # An item is not blamed for a plug-in's crash.
-        _load(model).signature(content)
+    _load(model).reader.read(item)
 
 
 @lru_cache(maxsize=1)

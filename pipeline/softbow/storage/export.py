@@ -12,13 +12,13 @@ from softbow.core.version import __version__
 from softbow.storage.groups import check_replaceable
 
 EXPORT_FORMAT = 1
-MEMBERS = {"signatures": ("signatures", "paths", "labels")}
+MEMBERS = ("signatures", "paths", "labels")
 TEXTS_PER_CHUNK = 1 << 16
 
 
 def check_export_out(path: Path) -> None:
     """Refuse a path at which an export would replace something other than an earlier export."""
-    check_replaceable(path, lambda header: MEMBERS.get(str(header.get("content")), ()))
+    check_replaceable(path, lambda header, name: name in MEMBERS and "content" in header)
 
 
 def create_export(
@@ -26,7 +26,7 @@ def create_export(
 ) -> None:
     """Write all but the signatures, whose rows read as NaN until they are written."""
     header = {"format_version": EXPORT_FORMAT, "softbow": __version__, "content": "signatures"}
-    group = zarr.create_group(zarr.storage.LocalStore(path), attributes=header)
+    group = zarr.create_group(zarr.storage.LocalStore(path), zarr_format=3, attributes=header)
     group.create_array(
         "signatures",
         shape=(len(paths), dimensions),

@@ -5,11 +5,13 @@ attributes, and the attributes have a checksum of their own.
 """
 
 import json
+import math
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,8 +21,11 @@ from softbow.core.errors import InputError, RunError, reason
 from softbow.core.version import __version__
 from softbow.storage.keys import as_json, digest
 
+PAUSES = (0.05, 0.25, 1.0, 0.0)
+"""The seconds after each try at a read that fails for a cause that may pass."""
 IGNORED = ("zarr.json", ".DS_Store")
 
+Value = TypeVar("Value")
 Attrs = dict[str, Any]
 Group = os.PathLike[str]
 """A store's entry, or the path of another group."""
@@ -44,7 +49,8 @@ def write_group(path: Path, arrays: Mapping[str, Array], attrs: Attrs, format_ve
     content = {"attrs": attrs, "arrays": {name: digest(array) for name, array in arrays.items()}}
     content = json.loads(json.dumps(content, default=as_json))
     header = {"format_version": format_version, "softbow": __version__, "checksum": digest(content)}
-    group = zarr.create_group(zarr.storage.LocalStore(path), attributes=header | content)
+    store = zarr.storage.LocalStore(path)
+    group = zarr.create_group(store, zarr_format=3, attributes=header | content)
     for name, array in arrays.items():
         group.create_array(
             name,
@@ -58,19 +64,16 @@ def write_group(path: Path, arrays: Mapping[str, Array], attrs: Attrs, format_ve
 
 
 def read_header(group: Group) -> Attrs:
-    """Read a group's Zarr attributes as they are, unchecked. Give {} if that is not possible."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return dict(json.loads(Path(group, "zarr.json").read_bytes())["attributes"])
+    """Read a group's Zarr attributes as they are, unchecked. Give {} if it has none."""
+    with suppress(Damaged):
+        return _read(group, "zarr.json", _attributes)
     return {}
 
 
 def read_content(group: Group) -> tuple[Attrs, dict[str, str]]:
     """Read the `attrs` that a group was written with, and the checksum of each array."""
-    # Plain JSON, so that planning a run does not wait for Zarr.
-    with _as_damage(group, "its attributes cannot be read"):
-        stored = json.loads(Path(group, "zarr.json").read_bytes())["attributes"]
-        intact = digest({key: stored[key] for key in ("attrs", "arrays")}) == stored["checksum"]
-    if not intact:
+    stored = _read(group, "zarr.json", _attributes)
+    if digest({key: stored.get(key) for key in ("attrs", "arrays")}) != stored.get("checksum"):
         raise Damaged(group, "its attributes fail their checksum")
     return stored["attrs"], stored["arrays"]
 
@@ -79,46 +82,64 @@ def read_arrays(group: Group, names: Iterable[str] = ()) -> dict[str, Array]:
     """Read the named arrays, or else all, and check them."""
     checksums, arrays = read_content(group)[1], {}
     for name in names or checksums:
-        with _as_damage(group, f'"{name}" cannot be read'):
-            arrays[name] = _read_chunk(Path(group, name))
+        arrays[name] = _read(group, name, _chunk)
         if digest(arrays[name]) != checksums[name]:
             raise Damaged(group, f'"{name}" fails its checksum')
     return arrays
 
 
-def check_replaceable(path: Path, members: Callable[[Attrs], Collection[str]]) -> None:
+def check_replaceable(path: Path, is_ours: Callable[[Attrs, str], object]) -> None:
     """Refuse an output that cannot be written, or that holds more than a group of softbow's.
 
-    `members` names the arrays that belong in the group, given its header.
+    `is_ours` tells from the group's header whether a member of this name belongs in it.
     """
-    check_writable(path.parent)
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+    check_writable(path if str(path) == "-" else path.parent)
+    if not path.exists():
         return
-    ours = {*members(read_header(path))}
-    found = path.iterdir() if ours else [path]
-    if foreign := [file for file in found if not ours or file.name not in {*ours, *IGNORED}]:
-        raise InputError(
-            f"--out: softbow does not know {min(foreign)} as its own, and would replace it. "
-            "Move it, or choose another --out."
-        )
+    header = read_header(path)
+    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if not ("softbow" in header and (file.name in IGNORED or is_ours(header, file.name))):
+            raise InputError(
+                f"--out: softbow does not know {file} as its own, and would replace it. "
+                "Move it, or choose another --out."
+            )
 
 
-def _read_chunk(folder: Path) -> Array:
+def _read(group: Group, name: str, parse: Callable[[Path], Value]) -> Value:
+    """Read a member of a group. Only one that is absent or malformed counts as damage."""
+    path = Path(group, name)
+    for pause in PAUSES:
+        try:
+            return parse(path)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            if pause != PAUSES[0]:
+                break
+            # An NFS client remembers that a name was absent, until its folder is listed.
+            for folder in reversed(path.parents[:3]):
+                with suppress(OSError):
+                    os.listdir(folder)
+        except (OSError, MemoryError) as error:
+            if pause == PAUSES[-1] or isinstance(error, PermissionError | MemoryError):
+                raise RunError(f"Cannot read {path}: {reason(error)}.") from error
+            time.sleep(pause)
+        except (ArithmeticError, KeyError, TypeError, ValueError):
+            break
+    raise Damaged(group, f'"{name}" cannot be read')
+
+
+def _attributes(file: Path) -> Attrs:
+    # Plain JSON, so that planning a run does not wait for Zarr.
+    return dict(json.loads(file.read_bytes())["attributes"])
+
+
+def _chunk(folder: Path) -> Array:
     """Read an array's one chunk directly, because Zarr takes milliseconds to open an array."""
     layout = json.loads((folder / "zarr.json").read_bytes())
     shape, dtype = layout["shape"], np.dtype(layout["data_type"])
     if 0 in shape:
         return np.empty(shape, dtype)
-    return np.fromfile(folder / ("c" + ".0" * len(shape)), dtype).reshape(shape)
-
-
-@contextmanager
-def _as_damage(group: Group, cause: str) -> Iterator[None]:
-    try:
-        yield
-    except PermissionError as error:
-        raise RunError(f"Cannot read {os.fspath(group)}: {reason(error)}.") from error
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise Damaged(group, cause) from error
+    with (folder / ("c" + ".0" * len(shape))).open("rb") as file:
+        if os.fstat(file.fileno()).st_size != math.prod(shape) * dtype.itemsize:
+            raise ValueError("the chunk has another size than its array")
+        file.readinto((array := np.empty(shape, dtype)).reshape(-1).view(np.uint8).data)
+    return array

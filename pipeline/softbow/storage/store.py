@@ -82,10 +82,11 @@ class Store:
 
     def keys(self, stage: str) -> set[str]:
         """List the keys of a stage's entries."""
-        try:
-            return set(os.listdir(self.root / stage))
-        except FileNotFoundError:
-            return set()
+        # Listing each folder also makes an NFS client forget the names that it found absent.
+        with suppress(FileNotFoundError):
+            if stage in os.listdir(self.root):
+                return set(os.listdir(self.root / stage))
+        return set()
 
     def prepare(self) -> None:
         """Create the store if need be, and show that it can be written."""
@@ -96,7 +97,7 @@ class Store:
 def open_store(given: str | os.PathLike[str] | None) -> Store:
     """Return the given store, or else the default one. Refuse a store of a newer format."""
     refuse_url("--store", path := given or os.environ.get("SOFTBOW_STORE") or "softbow-store")
-    root = Path(path).expanduser().absolute()
+    root = Path(os.path.expanduser(path)).absolute()
     if root.exists() and not root.is_dir():
         raise InputError(f"--store: {root} is not a folder. Choose another --store.")
     with suppress(OSError, json.JSONDecodeError, UnicodeError, KeyError, TypeError):

@@ -18,7 +18,7 @@ def test_clutter_is_neither_an_image_nor_a_class(tree, tmp_path):
     root = tree(
         *("a/1.jpg", "b/1.png", "a/Thumbs.db", "a/._1.jpg", ".DS_Store", "README.md"),
         *("__MACOSX/a/1.jpg", "b/.ipynb_checkpoints/1.png"),
-        *("out/run.json", "out/config.yaml", "out/plots/sigma.png"),
+        *("out/run.json", "out/config.yaml", "out/model.zarr/zarr.json"),
     )
     (tmp_path / "empty").mkdir()
     assert labels(Auto(path=root).listing()) == {"a/1.jpg": ("a",), "b/1.png": ("b",)}

@@ -1,8 +1,11 @@
+import ntpath
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.datasets.layouts.table import Table
+from softbow.datasets.layouts.table import Table, _item
 
 CLEAN = "path,label,group\nim/1.jpg,NA,p\nim/2.jpg,007,q\nim/é 3.jpg,1.0,\nim/4.jpg,,q\n"
 
@@ -98,3 +101,8 @@ def test_a_group_may_not_straddle_the_tables_split(table):
     dataset = table("path,label,split,group\n" + rows)
     with pytest.raises(InputError, match='group "p" is in both train and test'):
         dataset.make_splits(dataset.listing(), np.ones(3, bool), 0)
+
+
+def test_names_and_so_splits_are_the_same_on_windows(monkeypatch):
+    monkeypatch.setattr("softbow.datasets.layouts.table.os", SimpleNamespace(path=ntpath))
+    assert _item({"path": "a\\b/./c.png"}, "C:\\data").name == "a/b/c.png"

@@ -185,3 +185,21 @@ def test_real_files_of_uncommon_forms_show_the_same_picture(data):
 def test_a_lab_tiff_is_converted_to_rgb(data):
     lab, rgb = (read(data / f"formats/pillow/hopper.{end}") for end in ("Lab.tif", "png"))
     assert np.corrcoef(lab.ravel(), rgb.ravel())[0, 1] > 0.95  # libtiff has a gamma of its own.
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({"xmp": b'<x:xmpmeta><rdf:Description tiff:Orientation="6"/></x:xmpmeta>'}, (20, 30)),
+        ({"exif": b"Exif\0\0broken"}, (20, 30)),
+        (
+            {"exif": b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06" + bytes(6)},
+            (30, 20),
+        ),
+    ],
+    ids=["xmp", "broken exif", "exif"],
+)
+def test_a_large_jpeg_has_the_shape_of_a_small_one(tmp_path, photo, options, shape):
+    for size in ((300, 200), (3000, 2000)):
+        Image.fromarray(photo).resize(size).save(tmp_path / "a.jpg", **options)
+        assert read(tmp_path / "a.jpg", max_side=30).shape[:2] == shape

@@ -14,7 +14,7 @@ def connected(tmp_path):
 
     def open_connection(visible=(), **where):
         Target(**where).validate()
-        return connect(Target(**where), visible, tmp_path / "store")
+        return connect(Target(**where), [[path] for path in visible], tmp_path / "store")
 
     return open_connection
 

@@ -32,6 +32,7 @@ def test_a_client_is_used_and_left_open(cluster, connected):
 
 
 def test_a_scheduler_is_left_running(cluster, connected):
+    assert Target(scheduler=cluster.scheduler_address).memory_per_worker() == 4 * 10**9
     for number in range(2):
         with connected(scheduler=cluster.scheduler_address) as connection:
             assert connection.client.submit(abs, -number).result() == number

@@ -1,4 +1,5 @@
 import asyncio
+import ctypes
 import os
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from distributed import KilledWorker, default_client
 
 from softbow.core.errors import RunError
+from softbow.runtime.cluster import watchdog
 
 UNGUARDED_SCRIPT = """
 import sys, time
@@ -149,3 +151,26 @@ def test_no_worker_outlives_a_script_without_main_guard(tmp_path, until, ending)
     if ending is None:
         assert (driver.returncode, output) == (0, (b"", b""))
     until(lambda: not any(map(alive, family)))
+
+
+@pytest.mark.parametrize("frozen", ["worker", "nanny too"])
+def test_a_frozen_worker_is_replaced_and_a_busy_one_is_not(connected, until, monkeypatch, frozen):
+    def hold_the_interpreter():
+        ctypes.PyDLL(None).sleep(4)
+        return os.getpid()
+
+    monkeypatch.setattr(watchdog, "PULSE_SECONDS", 0.3)
+    with connected(workers=1) as connection:
+        first = psutil.Process(connection.client.submit(os.getpid).result())
+        if frozen == "worker":
+            assert connection.client.submit(hold_the_interpreter).result() == first.pid
+        else:
+            first.parent().suspend()
+        assert connection.notes == []
+        first.suspend()
+        task = connection.client.submit(os.getpid, pure=False)
+        until(task.done, connection)
+        assert task.result() != first.pid
+        assert not alive(first)
+        [note] = connection.notes
+        assert "is replaced" in note

@@ -6,7 +6,7 @@ from softbow.runtime.cluster.target import requirements
 
 
 def test_a_worker_that_has_everything_is_admitted_and_the_store_stays_empty(tmp_path):
-    with requirements([tmp_path], tmp_path / "store") as required:
+    with requirements([[tmp_path, tmp_path / "deleted"]], tmp_path / "store") as required:
         assert problem(required) is None
     assert list((tmp_path / "store").iterdir()) == []
 
@@ -15,7 +15,7 @@ def test_each_lack_is_named(tmp_path):
     missing = str(tmp_path / "missing")
     with requirements([], tmp_path / "store") as required:
         assert "the driver has 0.0.0" in problem(required | {"version": "0.0.0"})
-        assert f"cannot read {missing}" in problem(required | {"visible": [missing]})
+        assert f"cannot read {missing}" in problem(required | {"visible": [[missing]]})
         assert "does not see the store" in problem(required | {"store": missing})
         assert "another folder than the driver's" in problem(required | {"token": missing})
 

@@ -29,7 +29,8 @@ class Arrays(Dataset):
         return list_table(self, arrays=True)
 
     def _rows(self) -> Listing:
-        count, columns = zarr_columns(self.path)
+        [file] = look_up([self.path])
+        count, columns = zarr_columns(self.path, file.size)
         if not count:
             raise InputError(f"{self.path} holds no items. Check the path.")
         base = os.path.basename(os.path.abspath(self.path))
@@ -47,7 +48,6 @@ class Arrays(Dataset):
             Item(name, self.path, (label,) if label else None, group or None, row=row)
             for row, (name, label, group) in enumerate(zip(names, labels, groups, strict=True))
         ]
-        [file] = look_up([self.path])
         files = [file._replace(size=file.size // count)] * count
         given = [PARTS.get(part.lower()) for part in parts]
         return Listing.of(self.title, items, files, self.reader(arrays=True), parts=given)

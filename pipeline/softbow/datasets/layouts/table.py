@@ -1,6 +1,7 @@
 """Datasets that a CSV file lists."""
 
 import os
+import posixpath
 import re
 from collections import Counter
 from typing import ClassVar, Literal, NamedTuple
@@ -105,7 +106,7 @@ def files_of(path: str, entries: list[ListedItem]) -> list[File]:
 def _item(cells: dict[str, str], root: str) -> Item:
     if not cells["path"]:
         raise InputError("the path is empty. Fill it in, or drop the row.")
-    name = os.path.normpath(cells["path"].replace("\\", "/"))
+    name = posixpath.normpath(cells["path"].replace("\\", "/"))
     path = os.path.abspath(os.path.join(root, os.path.expanduser(name)))
     box, row = _box(cells), None
     if cells.get("row") and suffix(name) == ".zarr":

@@ -30,11 +30,11 @@ def load(item: Item, max_values: int) -> dict[str, Array]:
             return {"values": stored[name], **{key: stored[key] for key in EXTRAS if key in stored}}
 
 
-def zarr_columns(path: str) -> tuple[int, dict[str, list[str]]]:
+def zarr_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
     """Count the items of a Zarr array or group, and read its labels, groups, splits and names."""
     try:
         with as_input_error("not a Zarr array or group that can be read"):
-            return zarr_arrays.read_columns(path)
+            return zarr_arrays.read_columns(path, size)
     except (InputError, OSError) as error:
         raise InputError(f"{path}: {reason(error)}.") from None
 

@@ -24,6 +24,7 @@ PARSERS = {
     **{b"P%d" % number: "Ppm" for number in range(1, 7)},
 }
 TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+OPENCV_NO_MEMORY = -4
 LARGE = 4_000_000
 """A JPEG with more pixels than this may be decoded at a half, a quarter or an eighth."""
 
@@ -41,18 +42,20 @@ def as_input_error(reason: str) -> Iterator[None]:
     """Turn whatever a parser raises into InputError, unless the machine is at fault."""
     try:
         yield
-    except (InputError, MemoryError, ImportError):
+    except (InputError, MemoryError, ImportError, AttributeError, NameError, SystemError):
         raise
     except Exception as error:
         # A damaged offset makes a seek fail with EINVAL.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
+        if getattr(error, "code", None) == OPENCV_NO_MEMORY:
+            raise MemoryError from error
         raise InputError(reason) from error
 
 
-def decode(path: str, *, max_pixels: int, max_side: int | None) -> Decoded:
+def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
     """Read an image. With `max_side`, a large JPEG may come back at just twice that size."""
-    with open(path, "rb") as file, as_input_error("truncated or damaged"):
+    with as_input_error("truncated or damaged"):
         magic = file.read(8)
         file.seek(0)
         if magic.startswith(TIFF):
@@ -79,7 +82,7 @@ def decode(path: str, *, max_pixels: int, max_side: int | None) -> Decoded:
         pixels = _opencv(content, reduction)
     if reduction == 1:
         return Decoded(pixels, (pixels.shape[1], pixels.shape[0]), content)
-    turned = header.getexif().get(0x0112, 1) in (5, 6, 7, 8)
+    turned = (pixels.shape[1] - len(pixels)) * (width - height) < 0  # By its EXIF orientation.
     return Decoded(pixels, (height, width) if turned else (width, height), content)
 
 

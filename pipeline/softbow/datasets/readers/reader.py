@@ -1,6 +1,6 @@
 """From an item to its pixels or its precomputed descriptors."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, BinaryIO, ClassVar, Literal
 
 from pydantic import Field
 from xxhash import xxh3_128
@@ -46,12 +46,19 @@ class Reader(Reading):
             for array in (found.values, found.frames):
                 digest.update(b"" if array is None else array.tobytes())
             return found, digest.hexdigest()
-        max_side = None if item.box else self.max_side
-        pixels, size, content = decode(item.path, max_pixels=self.max_pixels, max_side=max_side)
+        with open(item.path, "rb") as file:
+            return self.read_image(file, item.box)
+
+    def read_image(
+        self, file: BinaryIO, box: tuple[int, int, int, int] | None = None
+    ) -> tuple[FloatArray | DescriptorSet, str]:
+        """Do what `read` does, for an open image file."""
+        max_side = None if box else self.max_side
+        pixels, size, content = decode(file, max_pixels=self.max_pixels, max_side=max_side)
         digest = xxh3_128(content)
-        if item.box:
-            digest.update(repr(item.box).encode())
-            return self.convert(_crop(pixels, item.box)), digest.hexdigest()
+        if box:
+            digest.update(repr(box).encode())
+            return self.convert(_crop(pixels, box)), digest.hexdigest()
         return resized(bands(pixels), self.range, fitted(*size, max_side)), digest.hexdigest()
 
     def convert(self, array: Array) -> FloatArray | DescriptorSet:

@@ -12,13 +12,19 @@ import numpy as np
 from softbow.core.arrays import Array
 from softbow.core.errors import InputError
 
+MOST_EMPTY_ITEMS = 100_000
 COLUMNS = ("labels", "groups", "splits", "names")
 
 
-def read_columns(path: str) -> tuple[int, dict[str, list[str]]]:
-    """Count the items, and read what arrays or attributes say about each of them."""
+def read_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
+    """Count the items, and read what arrays or attributes say about each of them.
+
+    `size` is the bytes of all its files.
+    """
     node, values = _open(path)
     count = _count(values, offsets := _member(node, "offsets"))
+    if count > max(size, MOST_EMPTY_ITEMS):
+        raise InputError(f"its header claims {count:,} items, but it has only {size:,} bytes")
     if offsets is not None:
         edges = offsets[:]
         whole = edges.dtype.kind in "iu" and edges[0] == 0 and edges[-1] == values.shape[0]
@@ -27,12 +33,11 @@ def read_columns(path: str) -> tuple[int, dict[str, list[str]]]:
     columns = {}
     for name in COLUMNS:
         array = _member(node, name)
-        cells = node.attrs.get(name) if array is None else array[:].tolist()
-        if cells is None:
+        if (cells := node.attrs.get(name) if array is None else array) is None:
             continue
         if np.shape(cells) != (count,):
             raise InputError(f"expected {count} {name}, one for each item, not {np.shape(cells)}")
-        columns[name] = [_text(cell) for cell in cells]
+        columns[name] = [_text(cell) for cell in (cells if array is None else array[:].tolist())]
     return count, columns
 
 
@@ -52,10 +57,15 @@ def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
     if prod(shape) > max_values:
         raise InputError(f"more than {max_values:,} values. Raise dataset.max_pixels")
     found = {"values": values[where]}
-    if (positions := _member(node, "positions")) is not None:
-        found["positions"] = positions[where if positions.ndim >= values.ndim else ...]
-    if (extent := _member(node, "extent")) is not None:
-        found["extent"] = extent[row if extent.ndim == 2 and row is not None else ...]
+    for name in ("positions", "extent"):
+        if (array := _member(node, name)) is None:
+            continue
+        if array.size > 2 * values.size + 2:
+            raise InputError(f"its {name} are shaped {array.shape}, which is far too large")
+        if name == "positions":
+            found[name] = array[where if array.ndim >= values.ndim else ...]
+        else:
+            found[name] = array[row if array.ndim == 2 and row is not None else ...]
     return found
 
 

@@ -30,6 +30,8 @@ class Connection(ABC):
     def __init__(self, client: "Client", wait: float) -> None:
         self.client = client
         self.wait = wait
+        self.notes: list[str] = []
+        """What the user should be told of the workers."""
         self.closing = threading.Event()
         self._failure: Exception | None = None
         self._last_worker = time.monotonic()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from distributed import Client
 
@@ -64,17 +64,29 @@ def existing_cluster(cluster: Client | str, required: Requirements) -> Iterator[
     with ExitStack() as stack:
         if isinstance(cluster, str):
             stack.enter_context(silenced_logs())
-            cluster = _client_of(cluster)
+            cluster = _client_of(cluster, CONNECT_SECONDS)
             stack.callback(cluster.close)
         connection = ExistingConnection(cluster, required)
         connection.supervise()  # the workers already there are checked before any task
         yield stack.enter_context(connection.supervised(patience=1))
 
 
-def _client_of(scheduler: str) -> Client:
+def memory_limits(cluster: Client | str) -> list[int]:
+    """List the bytes for each thread of the workers that have a limit, if the cluster answers."""
+    with ExitStack() as stack, suppress(RunError):  # Only a run with work to do needs it to answer.
+        if isinstance(cluster, str):
+            stack.enter_context(silenced_logs())
+            cluster = _client_of(cluster, CONNECT_SECONDS / 4)
+            stack.callback(cluster.close)
+        workers = cluster.scheduler_info(n_workers=-1)["workers"].values()
+        return [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
+    return []
+
+
+def _client_of(scheduler: str, seconds: float) -> Client:
     place = {"scheduler_file" if scheduler.endswith(".json") else "address": scheduler}
     try:
-        return Client(**place, timeout=CONNECT_SECONDS, set_as_default=False)
+        return Client(**place, timeout=seconds, set_as_default=False)
     except (OSError, RuntimeError, TypeError, ValueError) as error:
         raise RunError(
             f"--scheduler {scheduler}: cannot connect ({last_line(reason(error))}). "

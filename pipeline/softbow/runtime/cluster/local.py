@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from softbow.core.errors import RunError, reason
 from softbow.core.text import last_line
@@ -50,10 +50,17 @@ class LocalWorkers:
             )
 
     def stop(self) -> None:
+        import psutil
+
+        family = []
+        if self.process.poll() is None:
+            family = psutil.Process(self.process.pid).children()
         self.process.terminate()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(5)
-        self.process.kill()
+        for process in (self.process, *family):  # A frozen one would stay for ever.
+            with suppress(psutil.Error):
+                process.kill()
         self.process.wait()
 
     def save_log(self) -> str:
@@ -73,13 +80,16 @@ class LocalConnection(Connection):
 
     def __init__(self, client: "Client", roster: "Roster", workers: LocalWorkers) -> None:
         super().__init__(client, wait_from_environment())
-        self.roster, self.workers = roster, workers
+        self.roster, self.workers, self.notes = roster, workers, roster.notes
 
     def count_workers(self) -> int:
         return len(self.roster.workers)
 
     def supervise(self) -> None:
         self.roster.check()
+        if self.roster.silent:
+            self.roster.silent.clear()
+            self.workers.stop()
         if self.workers.process.poll() is None:
             return
         if not self.roster.arrived:
@@ -111,8 +121,18 @@ def local_cluster(count: int, required: "Requirements", logs: Path) -> Iterator[
         stack.callback(workers.stop)
 
         # Dask is imported only now, so that the workers' imports run meanwhile.
-        from softbow.runtime.cluster.scheduler import own_scheduler
+        from distributed import Security
 
-        client, roster = stack.enter_context(own_scheduler(required, host=LOOPBACK, protocol="tcp"))
+        from softbow.runtime.cluster import tls
+        from softbow.runtime.cluster.scheduler import own_scheduler, requires_encryption
+
+        options: dict[str, Any] = {"host": LOOPBACK, "protocol": "tcp"}
+        if requires_encryption():
+            options |= {"protocol": "tls", "security": Security.temporary()}
+            tls.write_key(options["security"], folder := workers.scheduler_file.parent)
+            workers.stop()
+            workers.command += ["--protocol", "tls", *tls.tls_arguments(folder)]
+            workers.start()
+        client, roster = stack.enter_context(own_scheduler(required, **options))
         client.write_scheduler_file(workers.scheduler_file)
         yield stack.enter_context(LocalConnection(client, roster, workers).supervised())

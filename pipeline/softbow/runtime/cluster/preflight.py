@@ -24,7 +24,8 @@ class Requirements(TypedDict):
     """What the driver asks of each worker."""
 
     version: str
-    visible: list[str]
+    visible: list[list[str]]
+    """Groups of paths. Half of each will do, since a file may be deleted at any time."""
     store: str
     token: str
     """A file in the store. It tells the driver's store from a node's own folder of that name."""
@@ -41,9 +42,10 @@ def problem(required: Requirements) -> str | None:
         return f"{worker} cannot run softbow {version} ({error}). {install}"
     if version != __version__:
         return f"{worker} has softbow {__version__}, but the driver has {version}. {install}"
-    for path in required["visible"]:
-        if not os.access(path, os.R_OK):
-            return f"{worker} cannot read {path}. {share}"
+    for group in required["visible"]:
+        unreadable = [path for path in group if not os.access(path, os.R_OK)]
+        if 2 * len(unreadable) > len(group):
+            return f"{worker} cannot read {unreadable[0]}. {share}"
     if not os.path.isdir(store):
         return f"{worker} does not see the store {store}. {share}"
     try:

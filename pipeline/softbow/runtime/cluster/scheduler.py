@@ -1,8 +1,10 @@
 """Dask's scheduler, in a thread of the driver, for local workers and for jobs alike."""
 
+import asyncio
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -11,6 +13,7 @@ import dask
 from distributed import Client, LocalCluster, Scheduler, SchedulerPlugin
 
 from softbow.core.errors import RunError, reason
+from softbow.runtime.cluster import watchdog
 from softbow.runtime.cluster.preflight import TOPIC, Preflight, Requirements
 
 NOISY_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.application")
@@ -22,6 +25,7 @@ SETTINGS = {
     "distributed.scheduler.work-stealing-interval": "100ms",
     # A task is lost with the second worker that dies under it. `retries.py` takes it from there.
     "distributed.scheduler.allowed-failures": 1,
+    "distributed.scheduler.worker-ttl": None,  # `watchdog.py` does this, and spares busy workers.
 }
 
 _settings_lock = threading.Lock()
@@ -38,9 +42,23 @@ class Roster(SchedulerPlugin):
         """When each job's first worker arrived."""
         self.left: dict[str, float] = {}
         """How long after that a worker of the job last left."""
+        self.notes: list[str] = []
+        self.silent: set[str] = set()
+        """The jobs whose nannies no longer send pulses. Their workers have been removed."""
+        self._missed: Counter[str] = Counter()
+
+    async def start(self, scheduler: Scheduler) -> None:
+        self._counting = asyncio.create_task(self._count_missed_pulses(scheduler))
+
+    async def close(self) -> None:
+        self._counting.cancel()
 
     def log_event(self, topic: str, msg: Any) -> None:
-        if topic == TOPIC and msg["problem"]:
+        if topic == watchdog.PULSE:
+            self._missed[msg["address"]] = 0
+            if msg["killed"]:
+                self._note("was frozen")
+        elif topic == TOPIC and msg["problem"]:
             self.problem = msg["problem"]
         elif topic == TOPIC:
             job = self.workers[msg["worker"]] = msg["name"].partition(".")[0]
@@ -54,6 +72,19 @@ class Roster(SchedulerPlugin):
         """Raise RunError if a worker has failed its preflight."""
         if self.problem:
             raise RunError(self.problem)
+
+    async def _count_missed_pulses(self, scheduler: Scheduler) -> None:
+        while True:
+            await asyncio.sleep(watchdog.PULSE_SECONDS)
+            for address, worker in list(scheduler.workers.items()):
+                self._missed[address] += 1
+                if self._missed[address] > watchdog.SILENT_PULSES:
+                    self._note(f"on {worker.host} stopped answering")
+                    await scheduler.remove_worker(address, stimulus_id="silent")
+                    self.silent.add(str(worker.name).partition(".")[0])
+
+    def _note(self, what: str) -> None:
+        self.notes.append(f"A worker {what}, and is replaced ({len(self.notes) + 1} so far).")
 
 
 @contextmanager
@@ -79,7 +110,13 @@ def own_scheduler(
         client = Client(cluster, set_as_default=False)
         stack.callback(client.close)
         client.register_plugin(Preflight(required))
+        client.register_plugin(watchdog.Watchdog())
         yield client, roster
+
+
+def requires_encryption() -> bool:
+    """Tell whether the user's Dask settings forbid plain connections."""
+    return bool(dask.config.get("distributed.comm.require-encryption", False))
 
 
 @contextmanager

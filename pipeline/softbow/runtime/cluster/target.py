@@ -33,6 +33,10 @@ class Target:
     scheduler: str | None = None
     client: Any = None
 
+    @property
+    def is_local(self) -> bool:
+        return self.cluster is None and self.scheduler is None and self.client is None
+
     def validate(self) -> None:
         """Raise InputError for whatever can be seen to be wrong without starting anything."""
         chosen = [name for name, value in vars(self).items() if value is not None]
@@ -62,11 +66,12 @@ class Target:
         if self.cluster is not None:
             return self._cluster_file().memory_per_worker()
         share = resources.memory_share(self._local_workers())
-        if self.client is None and self.scheduler is None:
+        if self.is_local:
             return share
-        workers = self.client.scheduler_info()["workers"].values() if self.client else ()
-        limits = [worker["memory_limit"] // worker["nthreads"] for worker in workers]
-        return min(filter(None, limits), default=max(share, UNKNOWN_WORKER_MEMORY))
+        from softbow.runtime.cluster.existing import memory_limits
+
+        limits = memory_limits(self.scheduler or self.client)
+        return min(limits, default=max(share, UNKNOWN_WORKER_MEMORY))
 
     def _local_workers(self) -> int:
         return int(self.workers or resources.default_workers())
@@ -79,7 +84,7 @@ class Target:
 
 
 @contextmanager
-def connect(target: Target, visible: Sequence[Path], store: Path) -> Iterator[Connection]:
+def connect(target: Target, visible: Sequence[Sequence[Path]], store: Path) -> Iterator[Connection]:
     """Start or join a cluster. Tasks may be submitted at once; they wait for the workers.
 
     Every worker must be able to read `visible` and write `store`, in whose folder `logs` their
@@ -102,9 +107,9 @@ def connect(target: Target, visible: Sequence[Path], store: Path) -> Iterator[Co
 
 
 @contextmanager
-def requirements(visible: Sequence[Path], store: Path) -> Iterator["Requirements"]:
+def requirements(visible: Sequence[Sequence[Path]], store: Path) -> Iterator["Requirements"]:
     """Yield what workers are checked against, and keep its token in the store meanwhile."""
-    folder, paths = os.path.abspath(store), [os.path.abspath(path) for path in visible]
+    folder, paths = os.path.abspath(store), [[*map(os.path.abspath, group)] for group in visible]
     try:
         os.makedirs(folder, exist_ok=True)
         handle, token = tempfile.mkstemp(prefix=".driver-", dir=folder)

@@ -1,23 +1,19 @@
 """The command and the scripts in deploy/, with real jobs."""
 
-import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.commands import refusal, softbow
 from tests.core.test_plugins import EXAMPLES
-from tests.drawing import write_dataset
-from tests.runs import BASE, stored
+from tests.runs import results
 
 pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("no_job_left")]
 
 DEPLOY = Path(__file__).parents[4] / "deploy"
-CONFIG = BASE | {"sweep": {"method": {"svm": {}, "linear": {"classifier.kind": "linear"}}}}
 
 # The first worker that is about to publish signatures cancels its own job.
 CANCELLING_WORKER = """
@@ -31,30 +27,6 @@ def cancel(event, args):
 
 sys.addaudithook(cancel)
 """
-
-
-@pytest.fixture(scope="module")
-def local(tmp_path_factory):
-    """A folder with the config, and the store and outputs of a local run."""
-    folder = tmp_path_factory.mktemp("local")
-    write_dataset(folder / "images")
-    config = CONFIG | {"dataset": BASE["dataset"] | {"path": "images"}}
-    (folder / "c.yaml").write_text(yaml.safe_dump(config))
-    ended = softbow("run", folder / "c.yaml", "--store", folder / "store", "--out", folder / "out")
-    assert ended.status == 0
-    return folder
-
-
-@pytest.fixture
-def arguments(local, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
-    return [local / "c.yaml", "--store", tmp_path / "store", "--out", tmp_path / "out"]
-
-
-def results(folder):
-    tables = [(folder / "out" / name).read_text() for name in ("results.csv", "predictions.csv")]
-    return tables, stored(folder / "store")
 
 
 def test_results_equal_a_local_run(arguments, cluster_file, local, tmp_path):

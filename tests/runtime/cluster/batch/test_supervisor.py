@@ -1,11 +1,13 @@
 """Job scripts and their supervision, with shell scripts in place of a batch system's commands."""
 
 import os
+import signal
 from http.client import HTTPConnection
 
 import pytest
 
 from softbow.core.errors import InputError, RunError
+from softbow.runtime.cluster import watchdog
 from softbow.runtime.cluster.batch import supervisor
 
 # Submit, list and cancel; what submitting prints; a running job's row. A job's id is its process's.
@@ -130,3 +132,46 @@ def test_a_machine_without_the_batch_system_is_refused(connected, cluster_file, 
         connected(cluster=cluster_file()),
     ):
         pass
+
+
+def test_a_job_on_another_cluster_is_listed_and_cancelled_there(
+    queue, connected, cluster_file, until, tmp_path
+):
+    jobs = queue(
+        sbatch="echo login3; echo Submitted batch job 7 on cluster far",
+        squeue='[[ "$*" == *--clusters=far* ]] && echo 7 PENDING Priority',
+        scancel='echo "$@" > cancelled',
+    )
+    with connected(cluster=cluster_file()) as connection:
+        until(lambda: any("Priority" in j.listed.words for j in [*connection.jobs.values()]))
+    assert (jobs / "cancelled").read_text() == "--clusters=far 7\n"
+    assert list(tmp_path.glob("store/logs/*")), "a log may be copied there after its job ends"
+
+
+def test_a_users_paths_stay_text_in_a_job_script(queue, connected, cluster_file, until, tmp_path):
+    queue()
+    odd = tmp_path / "a b; $(touch ran) `touch ran` \"c'"
+    file = cluster_file(local_directory=str(odd), shared_temp_directory=str(odd), job_name="my job")
+    with connected(cluster=file) as connection:
+        until(connection.count_workers, connection)
+        [scratch] = connection.client.run(lambda dask_worker: dask_worker.local_directory).values()
+        assert scratch.startswith(f"{odd}/")
+    assert not list(tmp_path.rglob("ran"))
+    for keys in ({"job_name": "a\ntouch ran"}, {"log_directory": str(odd)}):
+        with (
+            pytest.raises(InputError, match="control char"),
+            connected(cluster=cluster_file(**keys)),
+        ):
+            pass
+
+
+def test_a_frozen_job_is_cancelled_and_replaced(queue, connected, cluster_file, until, monkeypatch):
+    monkeypatch.setattr(watchdog, "PULSE_SECONDS", 0.3)
+    queue(scancel='for id; do rm -f "$id"; kill -9 -- "-$id"; done; true')
+    with connected(cluster=cluster_file(security=False)) as connection:
+        until(connection.count_workers, connection)
+        os.killpg(int(connection.jobs["job-1"].id), signal.SIGSTOP)
+        task = connection.client.submit(abs, -1)
+        until(task.done, connection)
+        assert (task.result(), list(connection.jobs)) == (1, ["job-2"])
+        assert "stopped answering" in connection.notes[0]

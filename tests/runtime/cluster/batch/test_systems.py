@@ -47,3 +47,29 @@ def test_a_listing_gives_each_jobs_phase(kind):
 )
 def test_a_walltime_means_what_it_means_to_the_batch_system(kind, walltime, seconds):
     assert SYSTEMS[kind].walltime_seconds(walltime) == seconds
+
+
+@pytest.mark.parametrize(
+    ("kind", "answer", "flags"),
+    [
+        ("slurm", "Submitted batch job 4711", ()),
+        ("slurm", "Submitted batch job 4711 on cluster c2", ("--clusters=c2",)),
+        ("slurm", "4711;c2", ("--clusters=c2",)),
+        ("pbs", "4711.pbs01.site", ()),
+        ("pbs", "4711", ()),
+        ("sge", 'Your job 4711 ("job2") has been submitted', ()),
+        ("lsf", "Job <4711> is submitted to queue <q1>.", ()),
+        ("htcondor", "Submitting job(s).\n1 job(s) submitted to cluster 4711.", ()),
+    ],
+)
+def test_a_jobs_id_is_found_among_banners(kind, answer, flags):
+    banner = "Welcome to login3\n2026\n1.5\n90% of 5 TB used\n"
+    assert SYSTEMS[kind].read_submission(f"{banner}{answer}\nBye from login3\n") == ("4711", flags)
+    assert SYSTEMS[kind].read_submission("Welcome to login3\n") is None
+
+
+@pytest.mark.parametrize(
+    ("given", "written"), [("01:30:00", "1:30"), ("0:05:01", "0:06"), ("90", "90")]
+)
+def test_lsf_is_given_no_seconds(given, written):
+    assert SYSTEMS["lsf"].written_walltime(given) == written

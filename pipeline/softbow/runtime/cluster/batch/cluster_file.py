@@ -1,7 +1,9 @@
 """A cluster file: a few keys of ours, and the options that pass through to dask-jobqueue."""
 
 import inspect
+import os
 import random
+import re
 import shlex
 import sys
 from collections.abc import Mapping
@@ -22,6 +24,7 @@ from softbow.core.text import counted, suggestion
 from softbow.runtime.cluster.batch.dask_internals import import_jobqueue, parse_worker_arguments
 from softbow.runtime.cluster.batch.systems import SYSTEMS, BatchSystem
 from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT
+from softbow.runtime.cluster.tls import tls_arguments
 
 # YAML would read 1:30:00 as a number of seconds and an account 0123 as octal.
 TEXT_OPTIONS = ("walltime", "account", "project", "queue", "job_name")
@@ -36,6 +39,8 @@ WORKER_OPTIONS = (
     *("contact_address", "death_timeout", "host", "interface", "lifetime", "local_directory"),
     *("nanny_port", "preload", "tls_ca_file", "tls_cert", "tls_key", "worker_port"),
 )
+UNQUOTABLE = re.compile(r'["`$\\\x00-\x1f\x7f]')
+"""What has no spelling that the directives of all batch systems read as text."""
 LEAST_WORKER_MEMORY = 100 * 10**6
 
 
@@ -115,9 +120,8 @@ class ClusterFile:
             listen = f"{given.get('host', '0.0.0.0')}:{given.get('worker_port', 0)}"
             arguments += [f"--host= --worker-port= --listen-address {address[:3]}://{listen}"]
         if key is not None:
-            for flag, file in (("ca-file", "cert"), ("cert", "cert"), ("key", "key")):
-                arguments += [f"--tls-{flag}", shlex.quote(str(key / f"{file}.pem"))]
-        ours: Any = self.system.log_directives(log)
+            arguments += map(shlex.quote, tls_arguments(key))
+        ours: Any = self.system.directives(log)
         theirs = self.option("job_extra_directives") or type(ours)()
         exports = "export " + " ".join(
             f"{k}={shlex.quote(v)}" for k, v in WORKER_ENVIRONMENT.items()
@@ -126,12 +130,29 @@ class ClusterFile:
             "job_name": "softbow",
             **self.options,
             "processes": self.processes(),
-            "python": self.option("python") or shlex.quote(sys.executable),
+            **self._quoted(),
             "job_script_prologue": [*(self.option("job_script_prologue") or ()), exports],
             "worker_extra_args": arguments,
             "job_extra_directives": ours | theirs if isinstance(ours, dict) else ours + theirs,
         }
         return self.job_class(address, name=f"{name}.worker", **settings)
+
+    def _quoted(self) -> dict[str, str]:
+        """Quote the options that dask-jobqueue would paste into the script as they are."""
+        python = str(self.option("python") or sys.executable)  # It may also be a command line.
+        quoted = {"python": shlex.quote(python) if os.path.exists(python) else python}
+        for key in ("local_directory", "interface"):
+            if value := self.option(key):  # In double quotes, $TMPDIR is still the node's own.
+                text = re.sub(r'["`\\]|\$(?=\()', r"\\\g<0>", re.sub("^~/", "$HOME/", str(value)))
+                quoted[key] = f'"{text}"' if re.search(r"[^\w./:-]", text) else text
+        for key in TEXT_OPTIONS:
+            if UNQUOTABLE.search(text := str(self.options.get(key, ""))):
+                raise ValueError(f"{key}: remove its quotes, backslashes, $ or control characters.")
+            if re.search(r"[\s#]", text):
+                quoted[key] = f'"{text}"'
+        if walltime := self.option("walltime"):
+            quoted["walltime"] = self.system.written_walltime(str(walltime))
+        return quoted
 
     def describe(self) -> str:
         secure = self.supervision.security
@@ -177,7 +198,7 @@ def _check_keys(file: ClusterFile) -> None:
             raise ValueError(f"{key}: unknown key for {kind}. {suggestion(key, known)}")
         if key in LIST_OPTIONS and not isinstance(value, list):
             raise ValueError(f'{key}: expected a list. Write it as ["{value}"].')
-    shape = type(file.system.log_directives(Path()))
+    shape = type(file.system.directives(Path()))
     if not isinstance(file.options.get("job_extra_directives", shape()), shape):
         raise ValueError(
             f"job_extra_directives: expected a {'list' if shape is list else 'mapping'} for {kind}."

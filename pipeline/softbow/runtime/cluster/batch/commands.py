@@ -1,7 +1,6 @@
 """The commands of a batch system: test, submit, list and cancel."""
 
 import getpass
-import re
 import shlex
 import subprocess
 import tempfile
@@ -15,12 +14,11 @@ from softbow.runtime.cluster.batch.systems import BatchSystem, Listed
 COMMAND_SECONDS = 120
 
 
-def submit(job: Any) -> str:
-    """Submit a dask-jobqueue job, and return its id."""
-    answer = _hand_in(job, ())
-    if not (found := re.search(job.job_id_regexp, answer)):
-        raise RunError(f'{job.submit_command} gave no job id: "{answer.strip()}"')
-    return found["job_id"]
+def submit(system: BatchSystem, job: Any) -> tuple[str, tuple[str, ...]]:
+    """Submit a dask-jobqueue job. Return its id, and the flags with which to list or cancel it."""
+    if not (found := system.read_submission(answer := _hand_in(job, ()))):
+        raise RunError(f'{job.submit_command} gave no job id. It printed "{answer.strip()}"')
+    return found
 
 
 def try_submitting(system: BatchSystem, job: Any) -> None:
@@ -29,14 +27,14 @@ def try_submitting(system: BatchSystem, job: Any) -> None:
         _hand_in(job, system.test_flags)
 
 
-def listing(system: BatchSystem) -> dict[str, Listed]:
+def listing(system: BatchSystem, flags: Sequence[str]) -> dict[str, Listed]:
     """List the user's jobs, by id."""
-    user = getpass.getuser()
-    return system.read_listing(_call([word.replace("{user}", user) for word in system.list_jobs]))
+    command = [word.replace("{user}", getpass.getuser()) for word in system.list_jobs]
+    return system.read_listing(_call([*command, *flags]))
 
 
-def cancel(job: Any, ids: Sequence[str]) -> None:
-    _call([*shlex.split(job.cancel_command), *ids])
+def cancel(job: Any, ids: Sequence[str], flags: Sequence[str]) -> None:
+    _call([*shlex.split(job.cancel_command), *flags, *ids])
 
 
 def _hand_in(job: Any, flags: Sequence[str]) -> str:

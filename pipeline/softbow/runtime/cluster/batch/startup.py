@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,11 +17,12 @@ from distributed import Security
 
 from softbow.core.errors import InputError, RunError, reason
 from softbow.runtime.cluster.batch import commands
-from softbow.runtime.cluster.batch.cluster_file import ClusterFile
+from softbow.runtime.cluster.batch.cluster_file import UNQUOTABLE, ClusterFile
 from softbow.runtime.cluster.batch.supervisor import JobConnection
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.preflight import Requirements
 from softbow.runtime.cluster.scheduler import own_scheduler
+from softbow.runtime.cluster.tls import write_key
 
 
 @contextmanager
@@ -31,7 +32,8 @@ def job_cluster(file: ClusterFile, required: Requirements, logs: Path) -> Iterat
     _try_job(file, logs)
     with ExitStack() as stack:
         stack.enter_context(_signals_unwind())
-        logs = stack.enter_context(_log_folder(_expanded(wanted.log_directory or logs)))
+        # A folder for this run alone. It stays, since PBS and LSF copy a log after its job ends.
+        logs = _new_folder(_expanded(wanted.log_directory or logs), time.strftime("%Y%m%d-%H%M%S-"))
         security = key = None
         if wanted.security:
             security = Security.temporary()
@@ -46,6 +48,11 @@ def job_cluster(file: ClusterFile, required: Requirements, logs: Path) -> Iterat
 
 def _try_job(file: ClusterFile, logs: Path) -> None:
     """Refuse a cluster file that this machine's batch system would refuse."""
+    if UNQUOTABLE.search(str(logs := _expanded(file.supervision.log_directory or logs))):
+        raise InputError(
+            f"{logs}: a batch system cannot be given a log folder with a quote, a backslash, a $ "
+            f"or a control character in its path. Set log_directory in {file.path}."
+        )
     job = file.job("tcp://127.0.0.1:0", "trial", logs / "trial.log", None)
     for program in (shlex.split(job.submit_command)[0], file.system.list_jobs[0]):
         if not shutil.which(program):
@@ -92,24 +99,10 @@ def _new_folder(parent: Path, prefix: str) -> Path:
 
 
 @contextmanager
-def _log_folder(parent: Path) -> Iterator[Path]:
-    """Make a folder for this run alone, so that no message quotes the log of an earlier one."""
-    folder = _new_folder(parent, time.strftime("%Y%m%d-%H%M%S-"))
-    try:
-        yield folder
-    finally:
-        with suppress(OSError):
-            folder.rmdir()
-
-
-@contextmanager
 def _key_folder(security: Security, parent: Path) -> Iterator[Path]:
     folder = _new_folder(parent, ".tls-")
     try:
-        for part in ("cert", "key"):
-            file = folder / f"{part}.pem"
-            file.touch(mode=0o600)
-            file.write_text(getattr(security, f"tls_worker_{part}"))
+        write_key(security, folder)
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -127,7 +120,7 @@ def _signals_unwind() -> Iterator[None]:
 
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, signal.SIGHUP):
+            for number in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
                 if signal.getsignal(number) == signal.SIG_DFL:
                     stack.callback(signal.signal, number, signal.signal(number, unwind))
         yield

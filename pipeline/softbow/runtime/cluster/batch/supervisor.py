@@ -31,6 +31,8 @@ logger = logging.getLogger("softbow")
 @dataclass
 class Submitted:
     id: str
+    flags: tuple[str, ...]
+    """What the commands need to find it, if it is on another cluster."""
     spec: Any
     listed: Listed = Listed("pending", "submitted")  # noqa: RUF009
     times_gone: int = 0
@@ -50,7 +52,7 @@ class JobConnection(Connection):
         super().__init__(client, file.supervision.wait)
         self.file, self.roster, self.make_job, self.logs = file, roster, make_job, logs
         self.jobs: dict[str, Submitted] = {}
-        self.submissions = self.losses = 0
+        self.submissions, self.losses, self.notes = 0, 0, roster.notes
         self._last_trouble = ""
         self._staffed: set[str] = set()
         self._last_change = self._next_poll = self._next_submission = time.monotonic()
@@ -71,6 +73,8 @@ class JobConnection(Connection):
 
     def supervise(self) -> None:
         self.roster.check()
+        for name in self.roster.silent.copy() & self.jobs.keys():
+            self._drop(name)
         now = time.monotonic()
         staffed = set(self.roster.workers.copy().values())
         if self._staffed - staffed:
@@ -94,19 +98,18 @@ class JobConnection(Connection):
 
     def release(self) -> None:
         jobs, self.jobs = list(self.jobs.values()), {}
-        if not jobs:
-            return
-        ids = [job.id for job in jobs]
-        try:
-            commands.cancel(jobs[0].spec, ids)
-        except RunError as error:
-            # Cancelling also fails for a job that has just ended, which is no cause for alarm.
-            with suppress(RunError):
-                queue = commands.listing(self.file.system)
-                ids = [each for each in ids if each in queue and queue[each].phase != "ended"]
-            if ids:
-                command = f"{jobs[0].spec.cancel_command} {' '.join(ids)}"
-                logger.warning("Jobs may be left in the queue (%s). Run: %s", error, command)
+        for flags in {job.flags for job in jobs}:
+            ids = [job.id for job in jobs if job.flags == flags]
+            try:
+                commands.cancel(jobs[0].spec, ids, flags)
+            except RunError as error:
+                # Cancelling also fails for a job that has just ended, which is no cause for alarm.
+                with suppress(RunError):
+                    queue = commands.listing(self.file.system, flags)
+                    ids = [each for each in ids if each in queue and queue[each].phase != "ended"]
+                if ids:
+                    command = " ".join([jobs[0].spec.cancel_command, *flags, *ids])
+                    logger.warning("Jobs may be left in the queue (%s). Run: %s", error, command)
 
     def _is_retiring(self, name: str) -> bool:
         """Tell whether the job's workers have begun to leave because their lifetime is over."""
@@ -117,14 +120,15 @@ class JobConnection(Connection):
     def _poll(self, idle: list[str]) -> None:
         """Find out what has become of the jobs that have no worker."""
         try:
-            queue = commands.listing(self.file.system)
+            clusters = {self.jobs[name].flags for name in idle}
+            queues = {flags: commands.listing(self.file.system, flags) for flags in clusters}
         except RunError as error:  # a busy controller often fails one call and answers the next
             for name in idle:
                 self.jobs[name].listed = self.jobs[name].listed._replace(words=str(error))
             return
         for name in idle:
             job = self.jobs[name]
-            job.listed = queue.get(job.id, Listed("ended", ""))
+            job.listed = queues[job.flags].get(job.id, Listed("ended", ""))
             job.times_gone = job.times_gone + 1 if job.listed.phase == "ended" else 0
             # Twice, because a new job may be missing from a listing that the site caches.
             if job.times_gone >= 2 and name not in self.roster.workers.copy().values():
@@ -133,7 +137,7 @@ class JobConnection(Connection):
     def _drop(self, name: str) -> None:
         job = self.jobs.pop(name)
         with suppress(RunError):  # one that is held, or in an error state, would stay queued
-            commands.cancel(job.spec, [job.id])
+            commands.cancel(job.spec, [job.id], job.flags)
         if not self._is_retiring(name):
             self.losses += 1
             how = "ended" if name in self.roster.arrived else "ended before a worker connected"
@@ -165,7 +169,7 @@ class JobConnection(Connection):
         spec = self.make_job(name, self.logs / f"{name}.log")
         self.submissions += 1
         try:
-            self.jobs[name] = Submitted(commands.submit(spec), spec)
+            self.jobs[name] = Submitted(*commands.submit(self.file.system, spec), spec)
         except RunError as error:
             self._last_trouble = f"{self.file.path}: the job was refused: {error}."
             if self.submissions == 1:

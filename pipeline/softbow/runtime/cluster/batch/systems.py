@@ -18,13 +18,16 @@ class Listed(NamedTuple):
 class BatchSystem:
     """One batch system. To add another, add it to `SYSTEMS` and give it a file in `deploy/`.
 
-    `cluster_class` names its class in dask-jobqueue. The command `list_jobs` prints the jobs of
-    `{user}`, the pattern `row` finds each one's id and state in that, and `running` and `ended`
-    list states. With `test_flags`, submitting only says whether the job would be accepted.
+    `cluster_class` names its class in dask-jobqueue, and `directives` gives ours for a log's path.
+    The pattern `accepted` finds the id in what submitting prints, and any other cluster that took
+    the job. The command `list_jobs` prints the jobs of `{user}`, the pattern `row` finds each one's
+    id and state in that, and `running` and `ended` list states. With `test_flags`, submitting only
+    says whether the job would be accepted.
     """
 
     cluster_class: str
-    log_directives: Callable[[Path], list[str] | dict[str, str]]
+    directives: Callable[[Path], list[str] | dict[str, str]]
+    accepted: str
     list_jobs: tuple[str, ...]
     row: str
     running: tuple[str, ...]
@@ -32,6 +35,22 @@ class BatchSystem:
     # The seconds in each field of a walltime, by the number of fields.
     walltime_units: tuple[tuple[int, ...], ...] = ((1,), (60, 1), (3600, 60, 1))
     test_flags: tuple[str, ...] = ()
+    takes_seconds: bool = True
+
+    def read_submission(self, answer: str) -> tuple[str, tuple[str, ...]] | None:
+        """Find a job's id among a site's banners, and the flags that later commands need."""
+        # A bare number, as from `--parsable` or `-terse`, counts only where there is no sentence.
+        for pattern in (self.accepted, r"^(?P<id>\d+)(;(?P<cluster>\S+))? *$"):
+            for found in list(re.finditer(pattern, answer, re.MULTILINE))[-1:]:
+                cluster = found.groupdict().get("cluster")
+                return found["id"], (f"--clusters={cluster}",) if cluster else ()
+        return None
+
+    def written_walltime(self, walltime: str) -> str:
+        """Spell a walltime so that the batch system takes it."""
+        if self.takes_seconds or re.fullmatch(r"\d+(:\d+)?", walltime):
+            return walltime
+        return "{}:{:02}".format(*divmod(-(-self.walltime_seconds(walltime) // 60), 60))
 
     def read_listing(self, listing: str) -> dict[str, Listed]:
         jobs = {}
@@ -59,7 +78,8 @@ class BatchSystem:
 SYSTEMS = {
     "slurm": BatchSystem(
         cluster_class="SLURMCluster",
-        log_directives=lambda log: [f'-o "{str(log).replace("%", "%%")}"'],
+        directives=lambda log: [f'-o "{str(log).replace("%", "%%")}"'],
+        accepted=r"Submitted batch job (?P<id>\d+)( on cluster (?P<cluster>\S+))?",
         list_jobs=("squeue", "--all", "--noheader", "--user={user}", "--format=%i %T %r"),
         row=r"^(?P<id>\d+) (?P<state>\S+) (?P<reason>.*)",
         running=("RUNNING",),
@@ -69,7 +89,8 @@ SYSTEMS = {
     ),
     "pbs": BatchSystem(
         cluster_class="PBSCluster",
-        log_directives=lambda log: ["-j oe", f'-o "{log}"'],
+        directives=lambda log: ["-j oe", f'-o "{log}"'],
+        accepted=r"^(?P<id>\d+)\.[A-Za-z]\S* *$",
         list_jobs=("qstat", "-u", "{user}"),
         row=r"^(?P<id>\d+)\S* .* (?P<state>[A-Z]) +\S+ *$",
         running=("R",),
@@ -77,7 +98,8 @@ SYSTEMS = {
     ),
     "sge": BatchSystem(
         cluster_class="SGECluster",
-        log_directives=lambda log: [f'-o "{log}"'],
+        directives=lambda log: ["-S /bin/bash", f'-o "{log}"'],  # It ignores the shebang.
+        accepted=r"Your job (?P<id>\d+)",
         list_jobs=("qstat", "-u", "{user}"),
         row=r"^ *(?P<id>\d+) +\S+ +\S+ +\S+ +(?P<state>\w+)",
         running=("r", "t", "Rr"),
@@ -85,18 +107,21 @@ SYSTEMS = {
     ),
     "lsf": BatchSystem(
         cluster_class="LSFCluster",
-        log_directives=lambda log: [f'-o "{log}"'],
+        directives=lambda log: [f'-o "{log}"'],
+        accepted=r"Job <(?P<id>\d+)> is submitted",
         list_jobs=("bjobs", "-a", "-noheader", "-o", "jobid stat"),
         row=r"^(?P<id>\d+) +(?P<state>\w+)",
         running=("RUN",),
         ended=("DONE", "EXIT", "ZOMBI"),
         walltime_units=((60,), (3600, 60), (3600, 60, 1)),
+        takes_seconds=False,
     ),
     "htcondor": BatchSystem(
         cluster_class="HTCondorCluster",
-        log_directives=lambda log: {"Error": str(log), "Stream_Error": "True"},
+        directives=lambda log: {"Error": str(log), "Stream_Error": "True"},
+        accepted=r"submitted to cluster (?P<id>\d+)",
         list_jobs=("condor_q", "{user}", "-af:j", "JobStatus", "HoldReason"),
-        row=r"^(?P<id>\d+\.\d+) +(?P<state>\d) *(?P<reason>.*)",
+        row=r"^(?P<id>\d+)\.\d+ +(?P<state>\d) *(?P<reason>.*)",
         running=("2",),
         ended=("3", "4", "5"),  # removed, completed, held
     ),
