@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 
 import softbow as package
 from softbow.core.errors import InputError
-from softbow.core.plugins import load_file
+from softbow.core.plugins import load_file, refresh
 from softbow.runtime.cluster.target import Target
 from tests.commands import read_rows, refusal, softbow
 from tests.runs import BASE, computed, numbers, run, stored
@@ -74,8 +74,9 @@ def test_plugins_that_restate_built_in_methods_give_their_results(images, warm):
 
 def test_workers_run_a_file_and_its_helper_as_this_process_does(images, tmp_path, plugin):
     (tmp_path / "my_helper.py").write_text("def positive(x):\n    return x.clip(0)\n")
-    code = EXAMPLES.replace("np.maximum(", "my_helper.positive(").replace("ces, 0)", "ces)")
-    load_file(plugin("import my_helper\n" + code))
+    code = EXAMPLES.replace("return np.maximum(", "import my_helper; return my_helper.positive(")
+    load_file(plugin(code.replace("ces, 0)", "ces)")))
+    refresh()
     for name in ("mine.py", "my_helper.py"):  # As on a node that does not see the home folder.
         (tmp_path / name).unlink()
     overrides = ALL_FOUR | {"sweep": {"coding.margin": [0.9, 1.1]}}
@@ -83,6 +84,14 @@ def test_workers_run_a_file_and_its_helper_as_this_process_does(images, tmp_path
     assert len({decisions for _, decisions in here.values()}) == 2
     assert numbers(run(images, tmp_path / "b", overrides, target=Target(workers=1))) == here
     assert stored(tmp_path / "a") == stored(tmp_path / "b")
+    sys.modules["my_helper"].positive = abs
+    assert numbers(run(images, tmp_path / "a", overrides)) != here
+
+
+def test_a_worker_names_the_line_at_which_a_plugin_raises(images, warm, plugin):
+    load_file(plugin(ONE.format(base="Pooling", method="pool", result="1 / 0")))
+    [arm] = run(images, warm, {"pooling": "mine"}, target=Target(workers=1)).arms
+    assert "(mine.py, line 11) failed" in arm.splits[0].error
 
 
 def test_an_edit_computes_again_just_what_depends_on_it(images, warm, plugin):
@@ -108,6 +117,19 @@ def test_a_notebook_that_redefines_a_helper_gets_new_results(images, warm):
     assert computed(results[2]) == {}
 
 
+@pytest.mark.parametrize("member", ["_p: float", "model_p", "p"])
+def test_a_notebook_that_changes_an_attribute_gets_new_results(images, warm, member):
+    result, found = f"(given ** self.{member.partition(':')[0]}).sum(axis=0)", []
+    for value in (1, 5):
+        annotated = member if ":" in member else f"{member}: ClassVar"
+        code = (
+            ONE.format(base="Pooling", method="pool", result=result) + f"    {annotated} = {value}"
+        )
+        exec(code, {"__name__": "__main__", "ClassVar": ClassVar})
+        found.append(numbers(run(images, warm, {"pooling": "mine"})))
+    assert found[0] != found[1]
+
+
 def test_a_script_and_an_installed_package_reach_the_workers(images, tmp_path):
     (info := tmp_path / "site/theirs-1.dist-info").mkdir(parents=True)
     (info / "METADATA").write_text("Name: theirs\nVersion: 1\n")
@@ -129,6 +151,7 @@ def test_a_script_and_an_installed_package_reach_the_workers(images, tmp_path):
         *((base, "1 / 0", r"mine.py, line 11\) failed: ZeroDivisionError") for base in METHODS),
         ("Coding", "given", r"codes have the shape \(\d+, 128\), not \(\d+, 8\)"),
         ("Coding", "np.full((len(given), 8), np.nan)", "codes have NaN"),
+        ("Coding", "-np.ones((len(given), 8))", "add: signed = True"),
         ("Coding", "None", "codes are not real numbers"),
         ("Descriptor", "np.ones((3, 4)), np.ones((2, 2))", r"positions have the shape \(2, 2\)"),
         ("Descriptor", "np.full((3, 4), np.inf), np.ones((3, 2))", "descriptors have NaN"),

@@ -50,7 +50,7 @@ def train(
     arm, keep_test_out = sweep.arm(None), False
     if arm.classifier.needs != "nothing" and not include_test:
         listing = arm.dataset.listing()
-        keep_test_out = arm.dataset.protocol(listing).has_test_part
+        keep_test_out = arm.dataset.split_scheme(listing).has_test_part
         if listing.given and not (keep_test_out or keep_splits):
             sweep, keep_test_out = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
     with executor:

@@ -1,5 +1,6 @@
 """The base classes of classifiers."""
 
+from copy import deepcopy
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class Classifier(Section):
         """Return the kernel of the channels that name none."""
         return "linear"
 
-    def weights_parts(self) -> bool:
+    def has_part_weights(self) -> bool:
         """Tell whether each part of a channel's signature gets a kernel weight of its own."""
         return False
 
@@ -130,7 +131,7 @@ class Classifier(Section):
         if not len(signatures):
             return np.zeros((0, classes), np.float32)
         with plugins.calling(self):
-            found = self.decide(parameters, signatures)
+            found = self.decide(deepcopy(parameters), signatures)
             return plugins.checked(found, "decision values", (len(signatures), classes))
 
 

@@ -77,7 +77,7 @@ class KernelMachine(Weighted):
     def default_kernel(self) -> KernelName:
         return self.kernel
 
-    def weights_parts(self) -> bool:
+    def has_part_weights(self) -> bool:
         return self.combine == "mkl"
 
     def cost(self, size: ProblemSize) -> Cost:

@@ -13,11 +13,12 @@ if TYPE_CHECKING:
     from softbow.runtime.executor import Executor
 
 
-def _load_plugins(files: list[Path] | None) -> None:
+def _load_plugins(files: list[Path] | None) -> list[Path]:
     for file in files or ():
         from softbow.core.plugins import load_file
 
         load_file(file)
+    return files or []
 
 
 Plugins = Annotated[

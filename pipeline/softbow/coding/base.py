@@ -9,6 +9,7 @@ from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray
+from softbow.core.errors import RunError
 from softbow.core.section import Section
 
 Neighbors = PositiveInt | Literal["all"]
@@ -60,7 +61,10 @@ class Coding(Section):
         """Compute the codes of a query's descriptors."""
         with plugins.calling(self):
             codes = self.codes(query.values.copy(), query.codebook.words.copy())
-            return Codes.of(plugins.checked(codes, "codes", (len(query), len(query.codebook))))
+            codes = plugins.checked(codes, "codes", (len(query), len(query.codebook)))
+            if not self.signed and (codes < 0).any():
+                raise RunError("its codes are negative. If that is meant, add: signed = True")
+        return Codes.of(codes)
 
     def values_per_word(self, dimensions: int) -> int:
         """Return how many values a cell has for each word, for descriptors of this length."""

@@ -15,6 +15,7 @@ from softbow.core.section import Section, flow, is_null
 from softbow.core.text import suggestion
 
 Address = tuple[str, ...]
+PLUGGABLE = ("descriptor", "coding", "pooling", "classifier")
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,8 @@ class _Walk:
         assert family is not None
         if (kind := flow(given)) not in family.kinds:
             reason = f'unknown kind "{kind}". {suggestion(kind, family.kinds)}'
+            if section[-1] in PLUGGABLE and not reason.endswith("?"):
+                reason += " A plug-in's file goes after --plugin."
             if section == ("dataset",) and "/" in kind:
                 reason = f'unknown kind "{kind}". A path goes under dataset.path.'
             raise self.refuse((*section, "kind"), reason)

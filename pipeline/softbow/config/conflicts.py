@@ -36,7 +36,7 @@ def conflict(channel: Channel, classifier: Classifier, *, own_kernel: bool) -> s
             f"{asks}, which needs a Gaussian mixture with {' or '.join(forms)} covariance, "
             f"but {has}. Use codebook: {{kind: gmm, covariance: {forms[0]}}}."
         )
-    if coding.aggregates and not pooling.yields_to_aggregation:
+    if coding.aggregates and not pooling.replaceable_by_aggregation:
         return (
             f"{coded}, which averages by its own formula, but pooling.kind is {pooling.kind}. "
             "Use pooling.kind: average."

@@ -63,12 +63,13 @@ def build_sweep(
 ) -> Sweep:
     """Make the arms of a config's `tree`, which is from `base`, with `changes` from `setting`."""
     whole, late = _take_sweep_keys(tree, base), _take_sweep_keys(changes, setting)
+    first = flatten(tree, base)
     written = read_axes(whole.get("sweep"), base)
     axes = {} if is_null(late.get("sweep", {})) else dict(written)
     added = read_axes(late.get("sweep"), setting)
     axes |= added
     choose_labels(axes, changes, setting.name)
-    first, last = flatten(tree, base), flatten(changes, setting)
+    last = flatten(changes, setting)
     pin(axes, changes, last)
     check_rivals(axes, base.name)
     altered = axes != written

@@ -113,7 +113,11 @@ class Resolver:
             key: self.section(key, given[key], defaults.get(key, ()), runs) for key in given
         }
         pooling = sections["pooling"]
-        if coding.aggregates and pooling.yields_to_aggregation and sections["codebook"].has_words:
+        if (
+            coding.aggregates
+            and pooling.replaceable_by_aggregation
+            and sections["codebook"].has_words
+        ):
             sections["pooling"] = Average(**{key: v for key, v in pooling if key != "kind"})
             written = any(one.address[-1] == "kind" for one in given["pooling"])
             if runs and written and pooling != sections["pooling"]:

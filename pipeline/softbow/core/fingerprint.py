@@ -1,10 +1,14 @@
 """A hash of a plug-in's code, which changes whenever its results may."""
 
+import dis
 import pickle
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -16,8 +20,8 @@ from softbow.core.section import Section
 
 WRAPPED = ("__wrapped__", "__func__", "py_func", "fget", "func")
 """Where decorators, such as those of functools and numba, keep the function that they wrap."""
-BOOKKEEPING = ("__", "_abc", "model_", "plugin")
-"""The starts of the names that Python, pydantic and softbow add to a class or a module."""
+BOOKKEEPING = re.compile(r"__(?!private_attributes__).*|_abc_impl|model_config|plugin")
+"""The names that Python, pydantic and softbow add to a class or a module."""
 
 
 class Fingerprint(NamedTuple):
@@ -59,14 +63,15 @@ def _parts(thing: Any, home: str) -> list[Any]:
     if isinstance(thing, CodeType):
         return [thing.co_code, thing.co_names, thing.co_consts]
     if isinstance(thing, FunctionType):
-        used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
+        used = [thing.__globals__.get(name) for name in _names(thing.__code__, "LOAD_GLOBAL")]
+        used += [_import_own(name, home) for name in _names(thing.__code__, "IMPORT_NAME")]
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
         return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, *cells, *used]
     if isinstance(thing, type | ModuleType):
         members = [
             (name, member)
             for name, member in vars(thing).items()
-            if not name.startswith(BOOKKEEPING) or isinstance(member, FunctionType)
+            if not BOOKKEEPING.fullmatch(name) or isinstance(member, FunctionType)
         ]
         return [*getattr(thing, "__bases__", ()), *members]
     if isinstance(thing, Mapping):
@@ -86,11 +91,19 @@ def _parts(thing: Any, home: str) -> list[Any]:
     return [type(thing)]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _names(code: CodeType, operation: str) -> Iterator[str]:
+    """List the names to which the code, with that nested in it, applies an operation."""
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == operation)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _names(constant, operation)
+
+
+def _import_own(name: str, home: str) -> ModuleType | None:
+    """Import what a function imports when it runs, if that is the user's own code."""
+    with suppress(Exception):  # The function then fails by itself.
+        return import_module(name) if _is_own(name, home) else None
+    return None
 
 
 def _module_of(thing: Any) -> str:
@@ -102,7 +115,9 @@ def _is_own(module: str, home: str) -> bool:
     package = module.partition(".")[0]
     if package in ("__main__", home.partition(".")[0]):
         return True
-    folders = Path(getattr(sys.modules.get(package), "__file__", None) or "site-packages").parts
+    spec = None if package in sys.modules else find_spec(package)
+    file = getattr(sys.modules.get(package), "__file__", spec and spec.origin)
+    folders = Path(file or "site-packages").parts
     installed = not {"site-packages", "dist-packages"}.isdisjoint(folders)
     return not (installed or package == "softbow" or package in sys.stdlib_module_names)
 

@@ -62,7 +62,10 @@ def register(method: Method) -> Method:
         raise InputError(f'{name} needs a kind. Add a line: kind: Literal["mine"] = "mine"')
     for key, annotation in inspect.get_annotations(method).items():
         if hasattr(base, key) and "ClassVar" not in str(annotation):
-            raise InputError(f'{name}: softbow.{base.__name__} uses "{key}". Rename the field.')
+            raise InputError(
+                f'{name}: softbow.{base.__name__} has its own "{key}". To set that, leave out the '
+                "annotation. For a key of the config, choose another name."
+            )
     kinds, kind = _families[base].kinds, kind_of(method)
     if (earlier := kinds.get(kind)) and not earlier.plugin:
         raise InputError(f'{name}: softbow has its own kind "{kind}". Choose another.')
@@ -105,6 +108,11 @@ def refresh() -> None:
         _classes[method.plugin.digest] = method
 
 
+def adopt(method: Section) -> None:
+    """Register the class of a plug-in that a worker has been sent."""
+    _families[_base_of(type(method))].kinds[kind_of(type(method))] = type(method)
+
+
 def title(method: Any) -> str:
     """Name a plug-in in a message, such as 'the plug-in coding "triangle"'."""
     return f'the plug-in {_base_of(type(method)).__name__.lower()} "{method.kind}"'
@@ -112,13 +120,15 @@ def title(method: Any) -> str:
 
 @contextmanager
 def calling(method: Section) -> Iterator[None]:
-    """Turn whatever the block raises into a PluginError that names the plug-in."""
+    """If the method is a plug-in, turn what the block raises into a PluginError that names it."""
     try:
         yield
     except (Exception, SystemExit) as error:
-        file = method.plugin.file if method.plugin else type(method).__module__
-        place = f"{title(method)} ({file}{_line(error, file)})"
-        raise PluginError(f"{place} failed: {reason(error)}") from error
+        if isinstance(error, PluginError) or not method.plugin:
+            raise
+        place = f"{title(method)} ({method.plugin.file}{_line(error, method.plugin.file)})"
+        path = f": {error.filename}" if isinstance(error, OSError) and error.filename else ""
+        raise PluginError(f"{place} failed: {reason(error)}{path}") from error
 
 
 def checked(given: Any, name: str, shape: tuple[int, ...] | None, dtype: Any = np.float32) -> Array:
@@ -145,8 +155,8 @@ def _registered() -> list[type[Section]]:
 
 def _line(error: BaseException, file: str) -> str:
     """Say at which line of `file` the error was raised, if it passed through that file."""
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if Path(frame.filename).name == file]
+    frames = traceback.walk_tb(error.__traceback__)  # Pickled code keeps its file only as a global.
+    lines = [line for at, line in frames if Path(at.f_globals.get("__file__", "")).name == file]
     return f", line {lines[-1]}" if lines else ""
 
 
@@ -174,17 +184,21 @@ def _reduce(method: Section) -> tuple[Callable[..., Section], tuple[Any, ...]]:
 
 @cache
 def _pickled(method: type[Section], plugin: Plugin) -> bytes:
+    modules = {
+        name: sys.modules[name] for name in fingerprint(method).modules if name in sys.modules
+    }
     with ExitStack() as stack:
-        for name in fingerprint(method).modules - cloudpickle.list_registry_pickle_by_value():
-            if module := sys.modules.get(name):
-                cloudpickle.register_pickle_by_value(module)
-                stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        return bytes(cloudpickle.dumps(method))
+        for name in modules.keys() - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, modules[name])
+        modules.pop(method.__module__, None)  # The others may be imported when a function runs.
+        return bytes(cloudpickle.dumps((method, modules)))
 
 
 def _restore(digest: str, code: bytes, settings: dict[str, Any]) -> Section:
     if digest not in _classes:
-        _classes[digest] = cloudpickle.loads(code)
-    method = _classes[digest]
-    _families[_base_of(method)].kinds[kind_of(method)] = method  # For a model that names it.
-    return method.model_validate(settings)
+        _classes[digest], modules = cloudpickle.loads(code)
+        for name, module in modules.items():
+            if getattr(sys.modules.get(name), "__spec__", None) is None:
+                sys.modules[name] = module
+    return _classes[digest].model_validate(settings)

@@ -13,7 +13,7 @@ from softbow.core.items import Split
 from softbow.datasets.files import TABLES, check_exists, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
-from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, Protocol
+from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, SplitScheme
 
 LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
 
@@ -64,7 +64,7 @@ class Dataset(Reading):
         """Make the reader of this dataset's images, or with `arrays` of its descriptors."""
         return Reader(arrays=arrays, **{key: getattr(self, key) for key in Reading.model_fields})
 
-    def protocol(self, listing: Listing) -> Protocol:
+    def split_scheme(self, listing: Listing) -> SplitScheme:
         """Return `splits`, or else the default for this listing."""
         return self.splits or (Given() if listing.given else KFold())
 
@@ -78,7 +78,7 @@ class Dataset(Reading):
             return [Split(np.flatnonzero(readable), NOTHING, NOTHING)]
         if len(listing.classes) < 2:
             raise self._too_few_classes(listing)
-        splits = self.protocol(listing).draw(listing, readable & listing.labelled, seed)
+        splits = self.split_scheme(listing).draw(listing, readable & listing.labelled, seed)
         for split in splits:
             if not len(split.test):
                 raise InputError(

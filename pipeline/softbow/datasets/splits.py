@@ -34,7 +34,7 @@ class TooManyFolds(InputError):
         return InputError, (str(self),)
 
 
-class Protocol(Section):
+class SplitScheme(Section):
     """A way to split a dataset: the `dataset.splits` section of a config."""
 
     has_test_part: ClassVar[bool] = False
@@ -49,7 +49,7 @@ class Protocol(Section):
         return np.flatnonzero([item.held_out for item in listing.items])
 
 
-class PerClass(Protocol):
+class PerClass(SplitScheme):
     """Random splits that train on the same number of items from each class."""
 
     kind: Literal["per_class"] = "per_class"
@@ -98,7 +98,7 @@ class PerClass(Protocol):
         return Split(indices[train], NOTHING, indices[test])
 
 
-class KFold(Protocol):
+class KFold(SplitScheme):
     """Cross-validation: each item is tested once, in folds that are even by class."""
 
     kind: Literal["kfold"] = "kfold"
@@ -121,7 +121,7 @@ class KFold(Protocol):
         return [Split(indices[fold != k], NOTHING, indices[fold == k]) for k in range(self.folds)]
 
 
-class Given(Protocol):
+class Given(SplitScheme):
     """The data's own splits, or one split from files that list an item on each line."""
 
     paths: ClassVar[tuple[str, ...]] = ("train", "val", "test")

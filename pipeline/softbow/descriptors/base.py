@@ -76,7 +76,7 @@ class Descriptor(Section):
 
     def resource(self) -> Any:
         """Return what `load_resource` gave in this process."""
-        return _resource(self.shared_pass(), repr(self.external_content()))
+        return _resource(self.shared_pass(), _resource_key(self, id(self)))
 
     def shared_pass(self) -> "Descriptor":
         """Return the descriptor whose `describe_batch` computes this one.
@@ -107,6 +107,12 @@ class Descriptor(Section):
         return DescriptorSet(values, np.pad(xy, ((0, 0), (0, 1))), (image.shape[1], len(image)))
 
 
+@lru_cache(maxsize=16)
+def _resource_key(descriptor: Descriptor, identity: int) -> str:
+    """Ask once for each object, since a hash of weights is slow. A new run has new objects."""
+    return repr([descriptor.plugin, descriptor.external_content()])
+
+
 @lru_cache(maxsize=4)
-def _resource(descriptor: Descriptor, content: str) -> Any:
+def _resource(descriptor: Descriptor, key: str) -> Any:
     return descriptor.load_resource()

@@ -131,6 +131,8 @@ def _unpacked(stored: Attrs, registry: Registry, name: str, notes: list[str]) ->
     with suppress(ValueError):
         if method and method.version == stored["version"]:
             return method.model_validate(stored["settings"])
+    if plugin:
+        raise InputError(f"The keys or the version of {plugin['title']} have changed. Train again.")
     raise InputError(
         f"{name} was trained with another version of {kind or registry.default.__name__.lower()} "
         f"than softbow {__version__} has. Use that version, or train again."

@@ -53,10 +53,7 @@ class Extractor(NamedTuple):
     def conformed(self, found: DescriptorSet) -> DescriptorSet:
         """Hold a plug-in's descriptors to the length that they had on the first images."""
         if len(found.values) and (length := found.values.shape[1]) != self.dimensions:
-            with plugins.calling(self.descriptor):
-                raise RunError(
-                    f"its descriptors have {length} values here, {self.dimensions} elsewhere"
-                )
+            raise RunError(f"its descriptors have {length} values, and {self.dimensions} elsewhere")
         return replace(found, values=found.values.reshape(len(found.values), self.dimensions))
 
 
@@ -65,8 +62,9 @@ def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[li
     if all(isinstance(content, DescriptorSet) for content in contents):
         return [[content] * len(extractors) for content in contents]
     outputs = [extractor.descriptor for extractor in extractors]
-    described = outputs[0].shared_pass().describe_batch(contents, outputs)
-    return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
+    with plugins.calling(outputs[0]):
+        described = outputs[0].shared_pass().describe_batch(contents, outputs)
+        return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
 
 
 @dataclass(frozen=True)

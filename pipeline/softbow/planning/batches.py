@@ -13,7 +13,7 @@ class Batch(NamedTuple):
     """Jobs to run together, and the signatures and tiles that may be deleted after them."""
 
     plans: list[JobPlan]
-    spent: set[Entry]
+    deletable: set[Entry]
 
 
 def plan_batches(plans: Sequence[JobPlan], disk: float) -> list[Batch]:
@@ -35,7 +35,7 @@ def plan_batches(plans: Sequence[JobPlan], disk: float) -> list[Batch]:
     needed = {task.entry for plan in plans for task in plan.results}
     for batch in reversed(batches):
         used = {task.entry for plan in batch.plans for task in plan.signatures + plan.tiles}
-        batch.spent.update(used - needed)
+        batch.deletable.update(used - needed)
         needed |= used
     return batches
 

@@ -48,7 +48,7 @@ class BoundArm:
             length = self.extractions[number].extractor.dimensions
             size = words[number] if words else _configured_words(channel, length)
             parts, width = channel.encoder.shape(size, channel.transform.dimensions(length))
-            names = channel.pooling.part_names() if self.arm.classifier.weights_parts() else [""]
+            names = channel.pooling.part_names() if self.arm.classifier.has_part_weights() else [""]
             for part, name in enumerate(names):
                 span = range(part, part + parts // len(names))
                 first = kernels[-1].columns.stop if kernels else 0
@@ -59,7 +59,7 @@ class BoundArm:
 
 
 @dataclass(frozen=True, eq=False)
-class ReadArm:
+class ExtractedArm:
     """A bound arm with the descriptors of each channel. Before extraction, it has none."""
 
     bound: BoundArm
@@ -81,7 +81,7 @@ class ReadArm:
         listing, dataset = self.bound.listing, self.bound.arm.dataset
         chosen = self.readable & ~listing.labelled
         if self.bound.supervised and chosen.any():
-            held_out = np.r_[split.val, split.test, dataset.protocol(listing).held_out(listing)]
+            held_out = np.r_[split.val, split.test, dataset.split_scheme(listing).held_out(listing)]
             chosen[held_out] = False
             chosen &= ~np.isin(listing.groups, np.setdiff1d(listing.groups[held_out], [0]))
         chosen[split.train] = True
@@ -133,7 +133,7 @@ def bind(
         if key not in datasets:
             datasets[key] = probe_dataset(listing or arm.dataset.listing(), isolated=isolated)
         dataset, notes = datasets[key], [*arm.notes, *datasets[key].listing.notes]
-        channels = dataset.suited(arm.channels, notes)
+        channels = dataset.adapted(arm.channels, notes)
         for descriptor in (channel.descriptor for channel in channels):
             if (key, descriptor) not in extractions:
                 sizes = *dataset.measure(descriptor), dataset.block_shares(descriptor)
@@ -143,7 +143,7 @@ def bind(
     return bound
 
 
-def split_items(arms: Sequence[ReadArm]) -> list[DatasetOutcome]:
+def split_items(arms: Sequence[ExtractedArm]) -> list[DatasetOutcome]:
     """Split each arm's readable items. Arms with the same splits get the same outcome."""
     outcomes: dict[str, DatasetOutcome] = {}
     keys = [

@@ -1,4 +1,4 @@
-"""Fitting one arm for good, as a pipeline that needs no store."""
+"""Fitting the final model of one arm, as a pipeline that needs no store."""
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from softbow.core.items import Split
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING
 from softbow.model.pipeline import FittedChannel, FittedPipeline
-from softbow.planning.binding import BoundArm, ReadArm
+from softbow.planning.binding import BoundArm, ExtractedArm
 from softbow.planning.jobs import JobPlan, check_memory, make_job
 from softbow.planning.runner import bind_arms, run_extract, run_jobs
-from softbow.planning.session import Attempts, Session
+from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
 from softbow.runtime.executor import Executor
 
@@ -29,12 +29,12 @@ def fit(
 
     def attempt(_: object) -> FittedPipeline:
         read = run_extract(session, [bound])[bound]
-        split, fit_on = final_split(read, include_test)
+        split, scored = final_split(read, include_test)
         executor.progress.say(*item_warnings(read.outcome([split])))
-        job = make_job(read, split, [split], fit_on)
+        job = make_job(read, split, [split], scored)
         return fitted_pipeline(session, bound, run_jobs(session, [job])[job])
 
-    fitted = session.until_done(lambda: Attempts([None], attempt).results[None])
+    fitted = session.until_done(lambda: ResultsByKey([None], attempt).results[None])
     if isinstance(fitted, Exception):
         raise fitted if isinstance(fitted, InputError) else RunError(reason(fitted))
     return fitted
@@ -46,15 +46,15 @@ def check_fit(
     """Bind an arm, and refuse it before any work if its final fit would not fit in memory."""
     [bound] = bind_arms(session, [arm], listing)
     if len(bound.listing.classes) > 1:
-        planned, _ = final_split(ReadArm(bound), include_test)
+        planned, _ = final_split(ExtractedArm(bound), include_test)
         check_memory(bound, [planned], session.executor.memory_per_worker())
     return bound
 
 
-def final_split(read: ReadArm, include_test: bool) -> tuple[Split, Split | None]:
+def final_split(read: ExtractedArm, include_test: bool) -> tuple[Split, Split | None]:
     """Return the items to fit on, and any scored split whose vocabulary is to be kept."""
     arm, listing, supervised = read.bound.arm, read.bound.listing, read.bound.supervised
-    if supervised and not include_test and arm.dataset.protocol(listing).has_test_part:
+    if supervised and not include_test and arm.dataset.split_scheme(listing).has_test_part:
         # With the vocabulary that was scored, the signatures are already stored.
         scored = arm.dataset.make_splits(listing, read.readable, arm.seed)[0]
         return Split(np.union1d(scored.train, scored.val), NOTHING, NOTHING), scored

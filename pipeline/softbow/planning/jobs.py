@@ -12,7 +12,7 @@ from softbow.core.items import Split
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.model.encoder import Encoder
-from softbow.planning.binding import BoundArm, ReadArm
+from softbow.planning.binding import BoundArm, ExtractedArm
 from softbow.report.outcome import SigmaCurve
 from softbow.runtime.cluster import resources
 from softbow.runtime.tasks import Task
@@ -67,11 +67,13 @@ class JobPlan(NamedTuple):
         return errors + ([self.classify] if self.classify else self.signatures)
 
 
-def make_job(read: ReadArm, split: Split, splits: list[Split], fit_on: Split | None = None) -> Job:
-    """Make the job of one of an arm's splits. With `fit_on`, words come from its training items."""
+def make_job(
+    read: ExtractedArm, split: Split, splits: list[Split], other: Split | None = None
+) -> Job:
+    """Make the job of one of an arm's splits. With `other`, it takes that split's vocabulary."""
     channels, seed = [], read.bound.arm.seed
     for channel, descriptors in zip(read.bound.channels, read.descriptors, strict=True):
-        indices = read.fit_indices(fit_on or split, "train" if fit_on else channel.codebook.fit_on)
+        indices = read.fit_indices(other or split, "train" if other else channel.codebook.fit_on)
         methods = channel.transform, channel.codebook
         fit = CodebookFit(descriptors, indices, digest(indices), *methods, seed)
         channels.append(ChannelJob(fit, channel.encoder))

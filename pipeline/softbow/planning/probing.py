@@ -24,8 +24,8 @@ from softbow.storage.keys import digest
 
 PROBES = 12
 FEW_ITEMS = 1000
-"""Residuals sum to zero over the items that a codebook was fitted to. Among few items, that sets
-each against the others of its class, and a test item among them scores far too low."""
+"""Below this, `fit_on: auto` means train. Residuals sum to zero over the items that a codebook was
+fitted to. Among few, that sets each against the others of its class, and test scores collapse."""
 BLOCK_BYTES = 32 * 2**20
 BLOCK_ITEMS = (8, 256)
 LEAST_BLOCKS = 16
@@ -63,13 +63,13 @@ class ProbedDataset:
             found = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
             # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
             probes = [probe for probe in found if isinstance(probe, Probe) and probe.descriptors]
-            probes = probes or [Probe(0, 0, False, 1, 1)]
+            probes = probes or [Probe(0, 0, False, descriptors=1000, dimensions=128)]
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
         positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
         return Extractor(descriptor, dimensions, positioned), mean(p.descriptors for p in probes)
 
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
-        """Give each item its share of a block, rounded hard so that edits seldom move a cut."""
+        """Give each item its share of a block: a power of two, so that new files rarely move it."""
         reader, sizes, (fewest, most) = self.listing.reader, self.listing.sizes, BLOCK_ITEMS
         extractor, count = self.measure(descriptor.shared_pass())
         share = max(max(count, 1) * descriptor_bytes(reader, extractor) / BLOCK_BYTES, 1 / most)
@@ -80,8 +80,8 @@ class ProbedDataset:
         usual = max(float(np.mean(sizes[list(self.probes)])), 1)
         return share * 4 ** np.floor(np.log2(np.maximum(sizes / usual, 1)) / 2)
 
-    def suited(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
-        """Rid the channels of what these items cannot give, and add each change to `notes`."""
+    def adapted(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
+        """Drop or adjust the settings that this data cannot support, and add a note for each."""
         color = any(probe.color for probe in self.probes.values())
         if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
@@ -90,9 +90,9 @@ class ProbedDataset:
             notes.append(f'Channel "{name}" is left out: the images are grey.')
         for name in (channel.name for channel in wanted if channel not in fitting):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
-        return [self._suited(channel, notes) for channel in fitting]
+        return [self._adapted(channel, notes) for channel in fitting]
 
-    def _suited(self, channel: Channel, notes: list[str]) -> Channel:
+    def _adapted(self, channel: Channel, notes: list[str]) -> Channel:
         (extractor, _), name = self.measure(channel.descriptor), self.listing.name
         transform, pooling = channel.transform, channel.pooling
         if self.listing.reader.arrays and (brief := channel.descriptor.brief()) != "dense_sift":

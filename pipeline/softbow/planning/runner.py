@@ -11,9 +11,9 @@ from softbow.config.arm import Arm
 from softbow.datasets.listing import Listing
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches
-from softbow.planning.binding import BoundArm, ReadArm, bind
+from softbow.planning.binding import BoundArm, ExtractedArm, bind
 from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
-from softbow.planning.session import Attempts, Session
+from softbow.planning.session import ResultsByKey, Session
 from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
@@ -38,12 +38,14 @@ def bind_arms(
     return bound
 
 
-def run_extract(session: Session, arms: Sequence[BoundArm]) -> Attempts[BoundArm, ReadArm]:
+def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
     session.compute(task for plan in plans for task in plan.tasks)
-    stored = Attempts(plans, lambda p: stored_descriptors(p, [*map(session.read, p.tasks)]))
-    read = Attempts(arms, lambda arm: ReadArm(arm, [stored[plan] for plan in arm.extractions]))
+    stored = ResultsByKey(plans, lambda p: stored_descriptors(p, [*map(session.read, p.tasks)]))
+    read = ResultsByKey(
+        arms, lambda arm: ExtractedArm(arm, [stored[plan] for plan in arm.extractions])
+    )
     for arm in read:
         arm.check_skipped()
     return read
@@ -51,7 +53,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> Attempts[BoundArm
 
 def run_jobs(
     session: Session, jobs: Sequence[Job], signature_disk: float = np.inf
-) -> Attempts[Job, JobPlan]:
+) -> ResultsByKey[Job, JobPlan]:
     """Run the stages from learn to classify. A job's `results` are then stored, or have failed."""
     channels = [channel for job in jobs for channel in job.channels]
     vocabularies = _run_learn(session, [channel.fit for channel in channels])
@@ -61,25 +63,27 @@ def run_jobs(
     # Encode, kernel and classify are one graph, so that no worker waits for a stage to end.
     for batch in plan_batches(list(plans), signature_disk):
         session.compute(task for plan in batch.plans for task in plan.results)
-        for entry in batch.spent & session.computed:
+        for entry in batch.deletable & session.computed:
             entry.discard()
     return plans
 
 
 def _run_learn(
     session: Session, fits: list[CodebookFit]
-) -> Attempts[CodebookFit, StoredVocabulary]:
-    projections = Attempts(fits, partial(plan_projection, session.store))
+) -> ResultsByKey[CodebookFit, StoredVocabulary]:
+    projections = ResultsByKey(fits, partial(plan_projection, session.store))
     session.compute(projections)
 
     def plan(fit: CodebookFit) -> Task:
         projection = projections[fit]
         return plan_learn(session.store, fit, session.read(projection) if projection else None)
 
-    codebooks = Attempts(fits, plan)
+    codebooks = ResultsByKey(fits, plan)
     for wave in _waves(session, session.missing(codebooks)):
         session.compute(wave)
-    stored = Attempts(fits, lambda f: StoredVocabulary.of(session.read(codebooks[f]), f.transform))
+    stored = ResultsByKey(
+        fits, lambda f: StoredVocabulary.of(session.read(codebooks[f]), f.transform)
+    )
     for fit, vocabulary in stored.values.items():
         if (learner := fit.source.learner()) and vocabulary.words < learner.size:
             session.note(
@@ -92,8 +96,8 @@ def _run_learn(
 def _run_smooth(
     session: Session,
     channels: list[ChannelJob],
-    vocabularies: Attempts[CodebookFit, StoredVocabulary],
-) -> Attempts[ChannelJob, ChannelPlan]:
+    vocabularies: ResultsByKey[CodebookFit, StoredVocabulary],
+) -> ResultsByKey[ChannelJob, ChannelPlan]:
     """Store the sigma curves. Then each coding is resolved, and its signatures can be planned."""
     store, draws = session.store, cache(partial(smooth.plan_draws, session.store))
 
@@ -111,14 +115,14 @@ def _run_smooth(
         encoder = make_encoder(coding, channel.encoder.pooling)
         return ChannelPlan(plan_encode(store, fit.descriptors, vocabulary, encoder), curve, error)
 
-    curves = Attempts(channels, plan_curves)
+    curves = ResultsByKey(channels, plan_curves)
     session.compute(chain(*curves))
-    return Attempts(channels, plan_signatures)
+    return ResultsByKey(channels, plan_signatures)
 
 
 def _plan_jobs(
-    session: Session, jobs: Sequence[Job], channels: Attempts[ChannelJob, ChannelPlan]
-) -> Attempts[Job, JobPlan]:
+    session: Session, jobs: Sequence[Job], channels: ResultsByKey[ChannelJob, ChannelPlan]
+) -> ResultsByKey[Job, JobPlan]:
     labels, tilings = cache(tuning_labels), cache(partial(plan_kernel, session.store))
 
     def plan(job: Job) -> JobPlan:
@@ -141,7 +145,7 @@ def _plan_jobs(
         classify = plan_classify(session.store, classifier, data, encodings, kernel or signatures)
         return JobPlan(plans, data, signatures, kernel, classify if bound.supervised else None)
 
-    return Attempts(jobs, plan)
+    return ResultsByKey(jobs, plan)
 
 
 def _waves(session: Session, tasks: list[Task]) -> Iterator[list[Task]]:

@@ -8,16 +8,18 @@ from typing import NamedTuple
 from softbow.classifiers.metrics import average_precisions, scores
 from softbow.config.arm import Sweep
 from softbow.config.document import document_of
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, reason
-from softbow.planning.binding import BoundArm, ReadArm, split_items
+from softbow.planning.binding import BoundArm, ExtractedArm, split_items
 from softbow.planning.jobs import JobPlan, check_memory, make_job
 from softbow.planning.runner import bind_arms, run_extract, run_jobs
-from softbow.planning.session import Attempts, Session
+from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome, StageTally
 from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
+from softbow.runtime.tasks import WorkerLost
 from softbow.stages.explain import evidence, plan_explain
 from softbow.storage.store import STAGES, Entry
 
@@ -50,7 +52,7 @@ def score(sweep: Sweep, executor: Executor) -> Outcome:
 def checked_arms(session: Session, sweep: Sweep) -> list[BoundArm]:
     """Bind the arms, and refuse whatever can be seen to be wrong before any work."""
     arms, memory = bind_arms(session, sweep.arms), session.executor.memory_per_worker()
-    for arm, dataset in zip(arms, split_items([ReadArm(arm) for arm in arms]), strict=True):
+    for arm, dataset in zip(arms, split_items([ExtractedArm(arm) for arm in arms]), strict=True):
         check_memory(arm, dataset.splits, memory)
     return arms
 
@@ -58,14 +60,14 @@ def checked_arms(session: Session, sweep: Sweep) -> list[BoundArm]:
 def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRun]:
     """Run the stages from extract to classify."""
     read = run_extract(session, arms)
-    datasets = split_items([read.values.get(arm) or ReadArm(arm) for arm in arms])
+    datasets = split_items([read.values.get(arm) or ExtractedArm(arm) for arm in arms])
     for dataset in {id(dataset): dataset for dataset in datasets}.values():
         session.executor.progress.say(*item_warnings(dataset))
     splits = {arm: dataset.splits for arm, dataset in zip(arms, datasets, strict=True)}
     keys = [(arm, split) for arm in arms for split in splits[arm]]
-    jobs = Attempts(keys, lambda key: make_job(read[key[0]], key[1], splits[key[0]]))
+    jobs = ResultsByKey(keys, lambda key: make_job(read[key[0]], key[1], splits[key[0]]))
     planned = run_jobs(session, list(jobs), sweep.limits.signature_disk)
-    plans = Attempts(keys, lambda key: planned[jobs[key]]).results
+    plans = ResultsByKey(keys, lambda key: planned[jobs[key]]).results
     return [
         ArmRun(arm, dataset, [plans[arm, split] for split in dataset.splits])
         for arm, dataset in zip(arms, datasets, strict=True)
@@ -76,9 +78,9 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
     arms, errors = [], list[Exception | None]()
     for run in runs:
         numbers = range(len(run.plans))
-        scored = Attempts(numbers, partial(_split_outcome, session, run))
+        scored = ResultsByKey(numbers, partial(_split_outcome, session, run))
         errors += map(scored.errors.get, numbers)
-        splits = [scored.values.get(n) or SplitOutcome(reason(scored.errors[n])) for n in numbers]
+        splits = [scored.values.get(n) or _failure(run, scored.errors[n]) for n in numbers]
         first, arm = run.plans[0], run.bound.arm
         curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
         fit_on = "all" if any(c.codebook.fit_on == "all" for c in run.bound.channels) else "train"
@@ -92,6 +94,18 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
     outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
     _run_explain(session, outcome, {run.bound.arm.name: run for run in runs})
     return outcome
+
+
+def _failure(run: ArmRun, error: Exception) -> SplitOutcome:
+    arm = run.bound.arm
+    methods = [
+        arm.classifier,
+        *(m for c in arm.channels for m in (c.descriptor, c.coding, c.pooling)),
+    ]
+    suspects = {
+        plugins.title(m): None for m in methods if m.plugin and isinstance(error, WorkerLost)
+    }
+    return SplitOutcome(", or check ".join([reason(error), *suspects]))
 
 
 def _identical_arms(runs: list[ArmRun]) -> list[str]:
@@ -141,7 +155,7 @@ def _run_explain(session: Session, outcome: Outcome, runs: dict[str, ArmRun]) ->
             planned.append((best, plan_explain(session.store, best, encoding, bound.arm.seed)))
     session.compute(task for _, tasks in planned for task in tasks)
     for arm, tasks in planned:
-        if errors := [*Attempts(tasks, session.read).errors.values()]:
+        if errors := [*ResultsByKey(tasks, session.read).errors.values()]:
             session.note(f"The report has no pictures for {arm.name}: {reason(errors[0])}")
         else:
             outcome.evidence.append(evidence(arm, *(task.entry for task in tasks)))

@@ -18,7 +18,7 @@ Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 
-class Attempts(Generic[Key, Value]):
+class ResultsByKey(Generic[Key, Value]):
     """A function's value for each distinct key. Looking up a key for which it raised raises again.
 
     So a failure reaches just the jobs that depend on it, and the others go on.
@@ -56,6 +56,7 @@ class Session:
         self.computed: set[Entry] = set()
         self._failures: dict[Entry, Exception] = {}
         self._written_as: dict[Entry, Entry] = {}
+        """For each planned entry, the one that was written. A skipped item can change the key."""
         self._damages: Counter[Entry] = Counter()
 
     def note(self, *texts: str) -> None:
@@ -91,8 +92,10 @@ class Session:
         self._record(run_with_retries(self.executor, [t for t in tasks if not t.on_driver]))
         for task in self.missing(task for task in tasks if task.on_driver):
             if task.on_driver:
-                steered = Attempts([task], lambda task: task.function(*task.args, self.executor))
-                self._record(steered.results)
+                attempts = ResultsByKey(
+                    [task], lambda task: task.function(*task.args, self.executor)
+                )
+                self._record(attempts.results)
 
     def read(self, task: Task) -> Stored:
         """Read the attributes of a computed task's entry, or raise what made it fail."""
@@ -134,7 +137,7 @@ class Session:
     def _discard(self, error: Damaged) -> None:
         self._damages[error.group] += 1
         if self._damages[error.group] > MOST_REWRITES:
-            raise RunError(f"{error} It was each time that it was written. Check the disk.")
+            raise RunError(f"{error} So it was after {MOST_REWRITES} rewrites. Check the disk.")
         try:
             error.group.arrays()  # It may be whole by now, or have been so on this host all along.
         except Damaged:

@@ -33,7 +33,7 @@ class Pooling(Section):
     ----------
     needs_probabilities : bool
         Whether codes must lie between 0 and 1.
-    yields_to_aggregation : bool
+    replaceable_by_aggregation : bool
         Whether a coding with its own formula, such as VLAD, may be used in place of this pooling.
     """
 
@@ -58,7 +58,7 @@ class Pooling(Section):
     )
 
     needs_probabilities: ClassVar[bool] = False
-    yields_to_aggregation: ClassVar[bool] = False
+    replaceable_by_aggregation: ClassVar[bool] = False
 
     def pool(self, codes: FloatArray) -> FloatArray:
         """Pool the codes of one cell. An empty cell gets zeros without a call.

@@ -19,7 +19,7 @@ from softbow.pooling.pyramid import cell_count, regions
 class Streaming(Pooling):
     """A pooling that keeps running totals: first for each region of an item, then for each cell."""
 
-    yields_to_aggregation: ClassVar[bool] = True
+    replaceable_by_aggregation: ClassVar[bool] = True
 
     def accumulator(self, words: int) -> Accumulator:
         return _RunningTotals(self, words)
@@ -91,7 +91,7 @@ class Presence(Streaming):
     kind: Literal["presence"] = "presence"
 
     needs_probabilities: ClassVar[bool] = True
-    yields_to_aggregation: ClassVar[bool] = False
+    replaceable_by_aggregation: ClassVar[bool] = False
 
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
         if codes.weights.min(initial=0) < 0 or codes.weights.max(initial=0) > 1.001:
@@ -116,7 +116,7 @@ class MixOrder(Streaming):
     kind: Literal["mix_order"] = "mix_order"
     orders: PositiveInt = Field(9, description="Orders 1 to this. A missing code counts as 0.")
 
-    yields_to_aggregation: ClassVar[bool] = False
+    replaceable_by_aggregation: ClassVar[bool] = False
 
     def part_names(self) -> list[str]:
         return [f"order{order + 1}" for order in range(self.orders)]

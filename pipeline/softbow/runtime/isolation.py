@@ -51,8 +51,8 @@ def map_isolated(function: Function, items: Sequence[Any]) -> list[Any]:
 def find_crashers(function: Function, items: Sequence[Any]) -> dict[int, str]:
     """Map the place of each item that crashes `function` twice, once alone, to the reason."""
     attempt = partial(_attempt, function)
-    suspects = [place for place, crash in enumerate(map_isolated(attempt, items)) if crash]
-    alone = {place: map_isolated(attempt, [items[place]])[0] for place in suspects}
+    candidates = [place for place, crash in enumerate(map_isolated(attempt, items)) if crash]
+    alone = {place: map_isolated(attempt, [items[place]])[0] for place in candidates}
     return {place: str(crash) for place, crash in alone.items() if crash}
 
 

@@ -53,14 +53,14 @@ def run_with_retries(executor: Executor, tasks: Sequence[Task]) -> Results:
     results |= {task: found[again] for task, again in repaired.items()}
 
     # 4. Each runs alone.
-    by_entry, guilty = {entry: task for task in tasks for entry in task.writes}, 0
+    by_entry, lost_alone = {entry: task for task in tasks for entry in task.writes}, 0
     for task in failed(WorkerLost):
         earlier = (results[by_entry[t.entry]] for t in task.after if t.entry in by_entry)
         if errors := [result for result in earlier if isinstance(result, Exception)]:
             results[task] = errors[0]
-        elif guilty < MOST_LOST_ALONE:
+        elif lost_alone < MOST_LOST_ALONE:
             [results[task]] = executor.run([repaired.get(task, task)]).values()
-            guilty += isinstance(results[task], WorkerLost)
+            lost_alone += isinstance(results[task], WorkerLost)
     return results
 
 
@@ -75,12 +75,12 @@ def results_of(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
 
 
 def merge_passes(tasks: Sequence[Task]) -> dict[Task, list[Task]]:
-    """Merge the tasks that have the same `shared_pass`, and map each task to run to its parts."""
+    """Merge the tasks that have the same `merge_key`, and map each task to run to its parts."""
     groups: list[list[Task]] = []
     latest: dict[Hashable, list[Task]] = {}
     memory: dict[Hashable, float] = defaultdict(float)
     for task in tasks:
-        memory[key := task.shared_pass or task] += task.estimate.memory
+        memory[key := task.merge_key or task] += task.estimate.memory
         if key not in latest or memory[key] > PASS_BYTES:
             latest[key], memory[key] = [], task.estimate.memory
             groups.append(latest[key])

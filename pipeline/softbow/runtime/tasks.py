@@ -37,11 +37,11 @@ class Task:
     args: tuple[Any, ...] = ()
     _: KW_ONLY
     writes: tuple[Entry, ...] = ()
-    """Its entries. If it has to use other keys, it returns a dict from these to those it wrote."""
+    """Its entries. If their keys can change, it returns {planned entry: written entry}."""
     after: Sequence["Task"] = ()
     """The tasks whose entries it reads."""
     estimate: Estimate = Estimate()  # noqa: RUF009
-    shared_pass: Hashable = None
+    merge_key: Hashable = None
     """Tasks with an equal one differ only in their first argument, a list, and can be merged."""
     isolate: tuple[Callable[[Any], object], Sequence[Any]] | None = None
     """A function and the items to try it on, to find those that crash the task's process.
@@ -59,7 +59,7 @@ class Task:
         cls, entry: Entry, function: Callable[..., Any], output: Any, *args: Any, **keys: Any
     ) -> "Task":
         """Make the task that calls `function([output], *args)`, in a pass that others may share."""
-        keys.setdefault("shared_pass", args)
+        keys.setdefault("merge_key", args)
         return cls(entry.stage, function, ([output], *args), writes=(entry,), **keys)
 
     @property

@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.items import DescriptorSet, Item
@@ -55,8 +56,9 @@ def plan_extract(
     """
     reader, descriptor = listing.reader, extractor.descriptor
     method = descriptor.max_count if reader.arrays else descriptor
-    content = [] if reader.arrays or (more := descriptor.external_content()) is None else [more]
-    key = digest(reader, method, extractor.dimensions, extractor.positioned, *content)
+    with plugins.calling(descriptor):
+        content = [] if reader.arrays or (more := descriptor.external_content()) is None else [more]
+        key = digest(reader, method, extractor.dimensions, extractor.positioned, *content)
     about = f"{listing.name}, {'arrays' if reader.arrays else descriptor.brief()}"
     blocks, tasks = cut(listing.names, shares), []
     for block in blocks:
@@ -67,7 +69,7 @@ def plan_extract(
         task = Task.sharing(
             *(entry, extract_block, (entry, extractor, about), reader, items, stamps),
             estimate=Estimate(size, 2 * size, 2, block_attrs(stamps, [round(count)] * len(block))),
-            shared_pass=(listing, descriptor.shared_pass(), block),
+            merge_key=(listing, descriptor.shared_pass(), block),
             isolate=(reader.read, items),
         )
         tasks.append(task)

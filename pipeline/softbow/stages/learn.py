@@ -51,7 +51,7 @@ class CodebookFit:
         if not len(sample := Sample.even(self.descriptors, self.indices, count, self.seed)):
             raise InputError(
                 f"{self.descriptors.plan.listing.name}: the items to learn from are flat, or "
-                "smaller than a patch. Check them, or lower descriptor.patch."
+                "smaller than a patch. Check them, and the descriptor, such as descriptor.patch."
             )
         return sample
 
@@ -141,7 +141,7 @@ def sized(fit: CodebookFit, learner: CodebookLearner) -> CodebookLearner:
 
 
 def shard_count(descriptors: int, words: int, dimensions: int) -> int:
-    """Choose an even number of shards. Sums are taken shard by shard, so workers have no say."""
+    """Choose an even number of shards. It sets the order of sums, so it ignores the workers."""
     for_speed = min(descriptors * words * dimensions / SHARD_PRODUCTS, MOST_SHARDS)
     return 2 * math.ceil(max(for_speed, 4 * descriptors * dimensions / SHARD_BYTES) / 2)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import RunError, reason
 from softbow.core.items import Item
@@ -29,7 +30,7 @@ class SavedModel(NamedTuple):
     folder: Path
     checksum: str
     plugins: tuple[Section, ...] = ()
-    """Unpickling them registers their classes on the worker."""
+    """They bring their code to the worker."""
 
 
 class BlockResult(NamedTuple):
@@ -92,6 +93,8 @@ def _try_item(model: SavedModel, item: Item) -> None:
 
 @lru_cache(maxsize=1)
 def _load(model: SavedModel) -> FittedPipeline:
+    for method in model.plugins:
+        plugins.adopt(method)
     fitted = read_model(model.folder)
     if model_checksum(model.folder) != model.checksum:
         raise RunError(f"{model.folder} was replaced while it was in use. Run the command again.")

@@ -16,10 +16,12 @@ def digest(*parts: Any) -> str:
 
 
 def as_json(part: Any) -> Any:
-    """Stand in for an array, a NumPy scalar or a section with a JSON value."""
+    """Stand in for an array, bytes, a NumPy scalar or a section with a JSON value."""
     if isinstance(part, np.ndarray):
         content = xxh3_128(np.ascontiguousarray(part).data).hexdigest() if part.size else ""
         return [part.dtype.str, part.shape, content]
+    if isinstance(part, bytes):
+        return part.hex()
     if isinstance(part, np.generic):
         return part.item()
     return [part.settings(), part.version, *([part.plugin.digest] if part.plugin else [])]

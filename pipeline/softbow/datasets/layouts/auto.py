@@ -12,7 +12,7 @@ from softbow.datasets.layouts.precomputed import Arrays
 from softbow.datasets.layouts.table import Table
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing
-from softbow.datasets.splits import Protocol
+from softbow.datasets.splits import SplitScheme
 
 NOT_TABLES = IMAGES | ARRAYS | {".zip", ".tar", ".tgz", ".gz", ".xlsx", ".xls", ".ods"}
 
@@ -28,8 +28,12 @@ class Auto(Dataset):
     def scan(self) -> Listing:
         return list_folder(self, arrays=None)
 
-    def protocol(self, listing: Listing) -> Protocol:
-        return layout.protocol(listing) if (layout := self._layout()) else super().protocol(listing)
+    def split_scheme(self, listing: Listing) -> SplitScheme:
+        return (
+            layout.split_scheme(listing)
+            if (layout := self._layout())
+            else super().split_scheme(listing)
+        )
 
     def _advice(self, listing: Listing) -> str:
         return layout._advice(listing) if (layout := self._layout()) else super()._advice(listing)

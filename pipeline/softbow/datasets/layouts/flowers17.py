@@ -15,7 +15,7 @@ from softbow.datasets.files import look_up
 from softbow.datasets.folds import places
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.images import as_input_error
-from softbow.datasets.splits import Given, Protocol
+from softbow.datasets.splits import Given, SplitScheme
 
 CLASSES = (
     "daffodil", "snowdrop", "lily_valley", "bluebell", "crocus", "iris", "tigerlily", "tulip",
@@ -56,10 +56,10 @@ class Flowers17(Dataset):
         note = "There is no datasplits.mat, so three 40/20/20 splits are drawn from the seed."
         return replace(listing, notes=[note]) if self.splits in (None, Given()) else listing
 
-    def protocol(self, listing: Listing) -> Protocol:
+    def split_scheme(self, listing: Listing) -> SplitScheme:
         if self.splits in (None, Given()) and not listing.given:
             return Drawn()
-        return super().protocol(listing)
+        return super().split_scheme(listing)
 
 
 class Drawn(Given):

@@ -15,7 +15,7 @@ from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up, read_lines
 from softbow.datasets.listing import Listing
-from softbow.datasets.splits import Given, Protocol
+from softbow.datasets.splits import Given, SplitScheme
 
 LISTS = "ImageSets/Action"
 ADDED_IN = {"jumping": 2011}
@@ -78,13 +78,13 @@ class VocAction(Dataset):
         files = partial(_result_files, listing.items, listing.classes, self.test_set)
         return replace(listing, result_files=files)
 
-    def protocol(self, listing: Listing) -> Protocol:
+    def split_scheme(self, listing: Listing) -> SplitScheme:
         if self.splits is None and not listing.given:
             raise InputError(
                 f'dataset.test_set: "{self.test_set}" or "{self.train_set}" has no labels, so '
                 "there is nothing to score. Set dataset.splits.kind=kfold, or test on val."
             )
-        return super().protocol(listing)
+        return super().split_scheme(listing)
 
     def _persons(self, root: Path, image_set: str) -> dict[tuple[str, int], Person]:
         persons: dict[tuple[str, int], Person] = {}

@@ -1,4 +1,8 @@
-"""Workers on this machine: one `dask worker` command, reachable on loopback only."""
+"""Workers on this machine: one `dask worker` command, reachable on loopback only.
+
+LocalCluster's own workers would run a script that has no `__main__` guard again. SubprocessCluster
+puts the scheduler in another process too, and gives no say over the workers' output or signals.
+"""
 
 import os
 import subprocess

@@ -106,7 +106,8 @@ def test_a_wrong_python_stops_the_run_with_the_jobs_log(connected, cluster_file,
 
 
 def test_a_node_with_another_version_stops_the_run(connected, cluster_file, until, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import softbow; softbow.__version__ = '0.0.0'")
+    code = "from softbow.core import version; version.__version__ = '0.0.0'"
+    (tmp_path / "sitecustomize.py").write_text(code)
     file = cluster_file(job_script_prologue=[f"export PYTHONPATH={tmp_path}"])
     with (
         connected(cluster=file) as connection,
