@@ -138,3 +138,16 @@ def test_linear_svm_equals_liblinear(rows, truth, cost):
     # A large intercept scaling takes away liblinear's penalty on the bias.
     peer = LinearSVC(C=cost, intercept_scaling=100, tol=1e-9).fit(rows, truth.argmax(axis=1))
     assert_allclose(decisions(rows, coefficients), peer.decision_function(rows), atol=0.02)
+
+
+def test_scaled_kernels_count_alike_whatever_their_units(rng):
+    kernels = [np.float32(rows @ rows.T) for rows in rng.random((2, 20, 6))]
+    labels = Labels(np.eye(2, dtype=bool).repeat(10, axis=0), np.arange(20) % 4, False)
+    first, second = (
+        Kda(combine="scaled").fit_kernels([kernels[0], factor * kernels[1]], labels)
+        for factor in (1, 64)
+    )
+    centered = np.eye(20) - 1 / 20
+    variances = [np.trace(centered @ kernel @ centered) / 20 for kernel in kernels]
+    np.testing.assert_allclose(first.weights * variances, 0.5, rtol=1e-4)
+    np.testing.assert_allclose(first.solution.dual, second.solution.dual, atol=1e-4)

@@ -13,6 +13,7 @@ from softbow.core.errors import InputError
 from softbow.core.text import counted, one_line
 from softbow.datasets.sources import find_items
 from softbow.model.files import model_checksum, read_model
+from softbow.planning.runner import reserve_for
 from softbow.report.files import csv_lines, write_csv
 from softbow.report.listings import truth
 from softbow.runtime.cluster.target import Target
@@ -84,6 +85,7 @@ class Prediction:
         with ExitStack() as stack:
             if executor.target == Target() and len(listing.items) <= HANDFUL:
                 executor.target = None
+            reserve_for(executor, (c.extractor.descriptor for c in self.fitted.channels))
             # Nothing is stored. Only other machines need the store, for their logs and their key.
             if executor.target is None or executor.target.is_local:
                 scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -101,6 +101,10 @@ class Classifier(Section):
         """Return the kernel of the channels that name none."""
         return "linear"
 
+    def unused_with_one_kernel(self) -> dict[str, str]:
+        """Do what `unused_keys` does, for signatures of one channel and one part."""
+        return {}
+
     def has_part_weights(self) -> bool:
         """Tell whether each part of a channel's signature gets a kernel weight of its own."""
         return False

@@ -48,9 +48,10 @@ class KernelMachine(Weighted):
     kernel: KernelName = Field(
         "linear", description="`chi2` is exp(-distance / mean distance between training items)."
     )
-    combine: Literal["average", "mkl", "tuned"] = Field(
+    combine: Literal["average", "scaled", "mkl", "tuned"] = Field(
         "average",
-        description="How the kernels of several channels are weighted: equally, by multiple "
+        description="How the kernels of several channels are weighted: equally, equally once "
+        "each is scaled to variance 1, by multiple "
         "kernel learning (which also weights each order of `mix_order`), or by cross-validation.",
     )
     mkl_norm: float = Field(
@@ -73,6 +74,9 @@ class KernelMachine(Weighted):
 
     def unused_keys(self) -> dict[str, str]:
         return {} if self.combine == "mkl" else {"mkl_norm": f"combine: {self.combine}"}
+
+    def unused_with_one_kernel(self) -> dict[str, str]:
+        return {} if self.combine == "scaled" else {"combine": "a single kernel"}
 
     def default_kernel(self) -> KernelName:
         return self.kernel
@@ -144,10 +148,13 @@ class KernelMachine(Weighted):
     def fit_kernels(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
         """Tune and solve. Each kernel is (training and validation items, training items)."""
         weights: FloatArray = np.ones(len(kernels))
+        square = [kernel[: len(labels.folds)] for kernel in kernels]
+        if self.combine == "scaled":  # A kernel in which all items are alike is left as it is.
+            weights = np.array([1 / v if v > 1e-6 else 1 for v in map(_variance, square)])
+            weights /= len(kernels)
         regularization = getattr(self, self.regularization_key)
         if regularization == "auto":
             regularization = self._tune_regularization(combined(kernels, weights), labels)
-        square = [kernel[: len(labels.folds)] for kernel in kernels]
         if len(kernels) > 1 and self.combine == "mkl":
             weights = self._learn_weights(square, labels.training, regularization)
         elif len(kernels) > 1 and self.combine == "tuned":
@@ -167,9 +174,7 @@ class KernelMachine(Weighted):
         return scores
 
     def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
-        square = kernel[: len(labels.folds)]
-        spread = square.diagonal().mean(dtype=float) - square.mean(dtype=float)
-        regularizations = self.candidates(decade(spread))
+        regularizations = self.candidates(decade(_variance(kernel[: len(labels.folds)])))
         scores = self._tuning_scores(kernel, labels, regularizations)
         best = np.flatnonzero(scores == scores.max())
         return regularizations[best[len(best) // 2]]
@@ -218,3 +223,8 @@ def combined(kernels: Sequence[FloatArray], weights: FloatArray) -> FloatArray:
     for kernel, weight in zip(kernels[1:], weights[1:], strict=True):
         total += kernel * np.float32(weight)
     return total
+
+
+def _variance(kernel: FloatArray) -> float:
+    """Return the mean diagonal of a square kernel matrix, once that is centered."""
+    return float(kernel.diagonal().mean(dtype=float) - kernel.mean(dtype=float))

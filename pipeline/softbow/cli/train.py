@@ -1,11 +1,14 @@
 """`softbow train`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from softbow.cli import common
+
+DEFAULT_CONFIG = "presets/accurate"
 
 
 def train(
@@ -17,7 +20,7 @@ def train(
     ] = Path("softbow-model"),
     config: Annotated[
         str, Option(metavar="FILE|NAME", help="A YAML file, or the name of a shipped config.")
-    ] = "presets/accurate",
+    ] = DEFAULT_CONFIG,
     arm: Annotated[
         str | None, Option(metavar="NAME", help="Which arm, if the config is a sweep.")
     ] = None,
@@ -40,6 +43,7 @@ def train(
       softbow train photos --out model --config presets/fast
     """
     from softbow.api import training
+    from softbow.descriptors.weights import INSTALL, is_installed
 
     executor = common.make_executor(store, workers, cluster, scheduler)
     sweep = training.chosen_arm(config, arm, data, overrides or [])
@@ -49,3 +53,6 @@ def train(
     )
     common.print_results(*scored, out)
     common.print_line(f"Model: {out}")
+    if config == DEFAULT_CONFIG and not is_installed():
+        advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
+        print(advice, file=sys.stderr)

@@ -61,11 +61,11 @@ def unused_settings(channels: Sequence[Channel], classifier: Classifier) -> Iter
     """Say which keys that differ from their defaults have no effect, and why."""
     sections: list[tuple[str, Section, dict[str, str]]] = [("classifier", classifier, {})]
     if len(channels) == 1 and len(channels[0].pooling.part_names()) == 1:
-        sections.append(("classifier", classifier, {"combine": "a single kernel"}))
+        sections.append(("classifier", classifier, classifier.unused_with_one_kernel()))
     for channel in channels:
         sections += [(name, getattr(channel, name), {}) for name in ("descriptor", "coding")]
         if (coding := channel.encoder.coding) is None:
-            if channel.coding.brief() != "soft":
+            if channel.coding.brief() != "soft" and not any(c.encoder.coding for c in channels):
                 yield f'The coding "{channel.coding.brief()}" has no effect with codebook: none.'
         elif coding.aggregates or not coding.signed:
             sections.append(("pooling", channel.pooling, {"signed": f"coding: {coding.kind}"}))

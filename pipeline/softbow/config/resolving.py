@@ -156,6 +156,12 @@ class Resolver:
         for key in getattr(method, "paths", ()):
             if key in last and isinstance(values[key], str) and not is_null(values[key]):
                 values[key] = _absolute(last[key])
+        for key in last.keys() & getattr(method, "paths_or_names", ()):
+            if isinstance(text := values[key], str) and not is_null(text):
+                is_path = text.startswith((".", "/", "~", "$")) or os.path.isdir(
+                    _absolute(last[key])
+                )
+                values[key] = _absolute(last[key]) if is_path else text
         if name == "dataset" and is_null(values.get("path")):
             raise InputError(f"{self.place}: dataset.path: is missing. Write it, or give --data.")
         title = "dataset.splits" if name == "splits" else name

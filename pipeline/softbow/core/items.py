@@ -37,6 +37,12 @@ class Split:
     test: IntArray
 
 
+class Pixels(np.ndarray):
+    """An image from 0 to 1 whose levels have been stretched. Times `exposure`, it is as taken."""
+
+    exposure = 1.0
+
+
 @dataclass(frozen=True)
 class DescriptorSet:
     """The local descriptors of one item, in the type that the store keeps."""

@@ -26,6 +26,8 @@ class Descriptor(Section):
         The length of one descriptor. With None, it is measured on a few of the images.
     batch_size : int
         The most images that `describe_batch` is given at a time.
+    most_per_block : int
+        The most images in one task.
     """
 
     kind: str
@@ -36,6 +38,7 @@ class Descriptor(Section):
     dtype: ClassVar[type] = np.float32
     dimensions: ClassVar[int | None] = None
     batch_size: ClassVar[int] = 1
+    most_per_block: ClassVar[int] = 256
 
     def descriptors(self, image: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Compute the local descriptors of one image.
@@ -78,6 +81,26 @@ class Descriptor(Section):
         """Return what `load_resource` gave in this process."""
         return _resource(self.shared_pass(), _resource_key(self, id(self)))
 
+    def resource_bytes(self) -> int:
+        """Estimate the memory that a worker needs for what it loads once."""
+        return 0
+
+    def most_workers(self) -> int | None:
+        """Return how many local workers to start at most, such as one for each GPU."""
+        return None
+
+    def pinned(self, notes: list[str]) -> "Descriptor":
+        """Fetch what it needs, and return a copy that names just that. Add any guess to `notes`."""
+        return self
+
+    def for_keys(self) -> "Descriptor":
+        """Return a copy without the settings that have no effect on the values, such as paths."""
+        return self
+
+    def expected_dimensions(self) -> int | None:
+        """Say how long a descriptor is, or None if that has to be measured."""
+        return self.dimensions
+
     def shared_pass(self) -> "Descriptor":
         """Return the descriptor whose `describe_batch` computes this one.
 
@@ -93,7 +116,7 @@ class Descriptor(Section):
         self, images: Sequence[FloatArray], outputs: Sequence["Descriptor"]
     ) -> list[list[DescriptorSet]]:
         """Describe each image with each of `outputs`, whose `shared_pass` is this descriptor."""
-        return [[output.describe(image) for output in outputs] for image in images]
+        return [[output.describe(np.asarray(image)) for output in outputs] for image in images]
 
     def describe(self, image: FloatArray) -> DescriptorSet:
         """Describe an image as `descriptors` does, in the form that the store keeps."""

@@ -85,9 +85,10 @@ def unpack(packed: Packed, name: str) -> FittedPipeline:
     def method(stored: Attrs, registry: Registry) -> Any:
         return _unpacked(stored, registry, name, notes)
 
-    channels = []
+    reader, channels = method(attrs["reader"], Registry(Reader)), []
     for number, channel in enumerate(attrs["channels"]):
         descriptor = method(channel["descriptor"], DESCRIPTORS)
+        descriptor = descriptor if reader.arrays else descriptor.pinned([])
         extractor = Extractor(descriptor, channel["dimensions"], channel["positioned"])
         transform = method(channel["transform"], Registry(Transform))
         axes, codebook = state(f"projection{number}") or None, state(f"codebook{number}")
@@ -97,7 +98,7 @@ def unpack(packed: Packed, name: str) -> FittedPipeline:
         channels.append(FittedChannel(channel["name"], extractor, vocabulary, encoder))
     return FittedPipeline(
         attrs["config"],
-        method(attrs["reader"], Registry(Reader)),
+        reader,
         channels,
         attrs["classes"],
         attrs["multilabel"],

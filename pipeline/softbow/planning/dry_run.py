@@ -32,7 +32,8 @@ class DryRun(Session):
             self.stages[task.stage]["tasks"] += 1 + task.estimate.subtasks
         for merged, parts in merge_passes(tasks).items():
             counts, memory = self.stages[merged.stage], sum(t.estimate.memory for t in parts)
-            counts["memory"] = max(counts["memory"], PROCESS_BYTES + int(memory))
+            memory += PROCESS_BYTES + merged.estimate.resident
+            counts["memory"] = max(counts["memory"], int(memory))
         for task in tasks:
             self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
             self.stages[task.stage].update(entries=1, files=1 + 2 * arrays, disk=int(disk))

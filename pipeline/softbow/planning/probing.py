@@ -27,7 +27,7 @@ FEW_ITEMS = 1000
 """Below this, `fit_on: auto` means train. Residuals sum to zero over the items that a codebook was
 fitted to. Among few, that sets each against the others of its class, and test scores collapse."""
 BLOCK_BYTES = 32 * 2**20
-BLOCK_ITEMS = (8, 256)
+LEAST_PER_BLOCK = 8
 LEAST_BLOCKS = 16
 """Small datasets get small blocks, so that several workers have something to do."""
 
@@ -57,9 +57,9 @@ class ProbedDataset:
         probes = list(self.probes.values())
         if not self.listing.reader.arrays:
             counts = [descriptor.expected_count(probe.width, probe.height) for probe in probes]
-            if descriptor.dimensions and None not in counts:
+            if (dimensions := descriptor.expected_dimensions()) and None not in counts:
                 average = mean(count or 0 for count in counts)
-                return Extractor(descriptor, descriptor.dimensions, positioned=True), average
+                return Extractor(descriptor, dimensions, positioned=True), average
             found = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
             # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
             probes = [probe for probe in found if isinstance(probe, Probe) and probe.descriptors]
@@ -70,7 +70,8 @@ class ProbedDataset:
 
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
         """Give each item its share of a block: a power of two, so that new files rarely move it."""
-        reader, sizes, (fewest, most) = self.listing.reader, self.listing.sizes, BLOCK_ITEMS
+        reader, sizes = self.listing.reader, self.listing.sizes
+        fewest, most = LEAST_PER_BLOCK, descriptor.most_per_block
         extractor, count = self.measure(descriptor.shared_pass())
         share = max(max(count, 1) * descriptor_bytes(reader, extractor) / BLOCK_BYTES, 1 / most)
         share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / len(sizes), 1 / fewest))))
@@ -85,9 +86,11 @@ class ProbedDataset:
         color = any(probe.color for probe in self.probes.values())
         if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
-        fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
         for name in (channel.name for channel in channels if channel not in wanted):
             notes.append(f'Channel "{name}" is left out: the images are grey.')
+        if not self.listing.reader.arrays:
+            wanted = [replace(c, descriptor=c.descriptor.pinned(notes)) for c in wanted]
+        fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
         for name in (channel.name for channel in wanted if channel not in fitting):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
         return [self._adapted(channel, notes) for channel in fitting]

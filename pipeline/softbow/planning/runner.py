@@ -1,6 +1,6 @@
 """Taking arms through the stages. Each is planned from what the one before stored, and then run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import chain
 from pathlib import Path
@@ -9,11 +9,13 @@ import numpy as np
 
 from softbow.config.arm import Arm
 from softbow.datasets.listing import Listing
+from softbow.descriptors.base import Descriptor
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches
 from softbow.planning.binding import BoundArm, ExtractedArm, bind
 from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
 from softbow.planning.session import ResultsByKey, Session
+from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
@@ -32,10 +34,20 @@ def bind_arms(
     """Bind arms to their data, and tell the user what that changed."""
     bound = bind(arms, session.store, listing, isolated=session.executor.target is not None)
     session.note(*(note for arm in bound for note in arm.notes))
+    images = (arm for arm in bound if not arm.listing.reader.arrays)
+    reserve_for(session.executor, (c.descriptor for arm in images for c in arm.channels))
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
         probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
         session.executor.visible.append(probed)
     return bound
+
+
+def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
+    """Have the executor allow for what workers load to compute these descriptors."""
+    passes = {descriptor.shared_pass() for descriptor in descriptors}
+    if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
+        limits = filter(None, (descriptor.most_workers() for descriptor in passes))
+        executor.reserve(memory, min(limits, default=None))
 
 
 def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:

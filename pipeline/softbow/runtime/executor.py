@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from rich.console import Console
 
-from softbow.core.errors import Unwritable
+from softbow.core.errors import InputError, Unwritable
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
@@ -43,6 +43,17 @@ class Executor:
     def __exit__(self, *exception: Any) -> None:
         self.progress.close()
         self._stack.__exit__(*exception)
+
+    def reserve(self, memory: int, most_workers: int | None) -> None:
+        """Plan for workers that each keep this many bytes loaded. Refuse those that cannot."""
+        if self.target == Target():
+            workers = min(resources.default_workers(memory), most_workers or 10**6)
+            self.target = Target(workers) if workers < resources.default_workers() else self.target
+        if memory > (available := self.memory_per_worker()):
+            raise InputError(
+                f"The network needs {memory / 1e9:.1f} GB, and a worker has {available / 1e9:.1f} "
+                "GB. Use fewer workers, give each more memory, or choose a smaller network."
+            )
 
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""

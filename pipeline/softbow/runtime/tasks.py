@@ -23,6 +23,8 @@ class Estimate(NamedTuple):
     """Stand-ins for the attributes that later planning reads from its entry."""
     subtasks: int = 0
     """How many more tasks it starts, if it runs on the driver."""
+    resident: int = 0
+    """The bytes of what its worker loads once, such as a network."""
 
 
 @dataclass(eq=False)

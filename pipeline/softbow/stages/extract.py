@@ -55,20 +55,22 @@ def plan_extract(
     `count` is about how many descriptors an item has, and `shares` each item's share of a block.
     """
     reader, descriptor = listing.reader, extractor.descriptor
-    method = descriptor.max_count if reader.arrays else descriptor
+    method = descriptor.max_count if reader.arrays else descriptor.for_keys()
     with plugins.calling(descriptor):
         content = [] if reader.arrays or (more := descriptor.external_content()) is None else [more]
         key = digest(reader, method, extractor.dimensions, extractor.positioned, *content)
     about = f"{listing.name}, {'arrays' if reader.arrays else descriptor.brief()}"
+    resident = 0 if reader.arrays else descriptor.resource_bytes()
     blocks, tasks = cut(listing.names, shares), []
     for block in blocks:
         stamps = listing.stamps[block.start : block.stop]
         items = listing.items[block.start : block.stop]
         entry = store.entry("extract", key, stamps)
         size = len(block) * count * descriptor_bytes(reader, extractor)
+        attrs = block_attrs(stamps, [round(count)] * len(block))
         task = Task.sharing(
             *(entry, extract_block, (entry, extractor, about), reader, items, stamps),
-            estimate=Estimate(size, 2 * size, 2, block_attrs(stamps, [round(count)] * len(block))),
+            estimate=Estimate(size, 2 * size, 2, attrs, resident=resident),
             merge_key=(listing, descriptor.shared_pass(), block),
             isolate=(reader.read, items),
         )

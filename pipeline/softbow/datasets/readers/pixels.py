@@ -1,11 +1,12 @@
 """From pixels of any type to the float image that descriptors take."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
+from softbow.core.items import Pixels
 
 Range = Literal["auto"] | float
 STRIP = 1 << 24
@@ -19,7 +20,7 @@ def to_float(array: Array, range: Range = "auto") -> FloatArray:
     exposure do not matter. Alpha is dropped.
     """
     pixels = bands(array)
-    return resized(pixels, range, (pixels.shape[1], pixels.shape[0]))
+    return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0])))
 
 
 def bands(array: Array) -> Array:
@@ -66,11 +67,24 @@ def resized(pixels: Array, range: Range, size: tuple[int, int]) -> FloatArray:
         return image.astype(np.float32, copy=False)
 
     if size == (pixels.shape[1], pixels.shape[0]):
-        return scaled(pixels)
-    if pixels.size <= STRIP:
-        return _shrink(scaled(pixels), size)
-    strips = np.array_split(pixels, min(len(pixels), pixels.size // STRIP + 1))
-    return _shrink(np.vstack([_shrink(scaled(s), (size[0], len(s))) for s in strips]), size)
+        image = scaled(pixels).view(Pixels)
+    elif pixels.size <= STRIP:
+        image = _shrink(scaled(pixels), size).view(Pixels)
+    else:
+        strips = np.array_split(pixels, min(len(pixels), pixels.size // STRIP + 1))
+        narrow = np.vstack([_shrink(scaled(strip), (size[0], len(strip))) for strip in strips])
+        image = _shrink(narrow, size).view(Pixels)
+    if range == "auto" and not black:
+        image.exposure = _exposure(pixels.dtype, high)
+    return image
+
+
+def _exposure(dtype: np.dtype[Any], high: float) -> float:
+    """Return the brightest level as a share of its type's white, or 1 if white is not known."""
+    if dtype == np.uint8:
+        return high / 255
+    share = high / 65535 if dtype == np.uint16 else high if dtype.kind == "f" else 1.0
+    return share if 0.25 < share <= 1 else 1.0  # Below that, it is likely of 14 bits or fewer.
 
 
 def _shrink(image: FloatArray, size: tuple[int, int]) -> FloatArray:

@@ -35,9 +35,9 @@ def memory(root: Path = Path("/")) -> int:
     return min(limits)
 
 
-def default_workers() -> int:
-    """One worker for each CPU, or as many as the memory holds."""
-    return max(1, min(cpus(), (memory() - DRIVER_MEMORY) // WORKER_MEMORY))
+def default_workers(resident: int = 0) -> int:
+    """One worker for each CPU, or as many as the memory holds if each keeps `resident` bytes."""
+    return max(1, min(cpus(), (memory() - DRIVER_MEMORY) // (WORKER_MEMORY + resident)))
 
 
 def memory_share(workers: int) -> int:

@@ -1,0 +1,49 @@
+"""The peer of `presets/deep`: a frozen DINOv2 and logistic regression, as a plain script.
+
+    python -m benchmarks.probe DATA SPLITS.csv
+
+Prints the balanced accuracy on each split of a run's splits.csv, whose paths start from DATA.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from PIL import Image
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from transformers import AutoModel
+
+MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+
+
+def features(paths):
+    """The class token beside the mean patch token, at 224x224, with torch on every core."""
+    network, rows = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+    for first in range(0, len(paths), 16):
+        images = (Image.open(path).convert("RGB") for path in paths[first : first + 16])
+        pixels = np.float32([image.resize((224, 224), Image.BICUBIC) for image in images])
+        batch = torch.from_numpy((pixels / 255 - MEAN) / DEVIATION).permute(0, 3, 1, 2)
+        with torch.inference_mode():
+            tokens = network(batch).last_hidden_state
+        rows.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy())
+    return np.vstack(rows)
+
+
+def main(data, splits):
+    table = pd.read_csv(splits, dtype=str, keep_default_na=False)
+    names, table["row"] = np.unique(table.path, return_inverse=True)
+    found = features([Path(data, name) for name in names])
+    for _, split in table.groupby(["dataset", "split"], sort=False):
+        train, test = (split[split.part == part] for part in ("train", "test"))
+        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+        labels = probe.fit(found[train.row], train.truth).predict(found[test.row])
+        print(balanced_accuracy_score(test.truth, labels))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,137 @@
+"""Running a pretrained network. Only this module imports torch and transformers."""
+
+import getpass
+import inspect
+import math
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import BaseFileLock, FileLock
+from transformers import AutoModel
+from transformers.utils import logging
+
+from softbow.core.arrays import FloatArray
+from softbow.core.errors import RunError, reason
+from softbow.core.jit import cpu_features
+
+
+class LoadedNetwork:
+    """A network on its device."""
+
+    def __init__(self, module: Any) -> None:
+        self.module = getattr(module, "vision_model", module)
+        self.device, self.dtype = module.device, module.dtype
+        norms = (getattr(self.module, name, None) for name in ("layernorm", "post_layernorm"))
+        self.norm = next((norm for norm in norms if isinstance(norm, torch.nn.LayerNorm)), None)
+        self.options = {"output_hidden_states": True}
+        if "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters:
+            self.options["interpolate_pos_encoding"] = True
+
+    def tokens(
+        self,
+        image: FloatArray,
+        side: int,
+        layers: Collection[int],
+        image_mean: list[float],
+        image_std: list[float],
+    ) -> dict[int, tuple[FloatArray, FloatArray]]:
+        """Give each layer's (d,) class token and (h, w, d) grid, for an image from 0 to 1."""
+        with _one_thread(), torch.inference_mode():
+            planes = torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)[None]
+            planes = torch.nn.functional.interpolate(planes, side, mode="bicubic", antialias=True)
+            mean, deviation = (torch.tensor(v).reshape(-1, 1, 1) for v in (image_mean, image_std))
+            pixels = ((planes.clamp(0, 1) - mean) / deviation).expand(1, 3, side, side).contiguous()
+            states = self.module(pixels.to(self.device, self.dtype), **self.options).hidden_states
+            if missing := [layer for layer in layers if not -len(states) <= layer < len(states)]:
+                raise RunError(
+                    f"descriptor.layer is {missing[0]}, but there are {len(states) - 1}."
+                )
+            return {layer: self._split(states[layer][0]) for layer in layers}
+
+    def _split(self, state: Any) -> tuple[FloatArray, FloatArray]:
+        if state.ndim == 2 and self.norm and self.norm.normalized_shape == state.shape[1:]:
+            state = self.norm(state)  # The last layer's norm serves the earlier ones too.
+        values = state.float().cpu().numpy()
+        if not np.isfinite(values).all():
+            raise RunError("The network gives NaN or infinite values. Check its weights.")
+        if values.ndim == 3:
+            return values.mean(axis=(1, 2)), values.transpose(1, 2, 0)
+        # The class token and any registers come before a square of patches.
+        side = math.isqrt(len(values))
+        summary = values[0] if len(values) > side**2 else values.mean(axis=0)
+        return summary, values[-(side**2) :].reshape(side, side, -1)
+
+
+@lru_cache(maxsize=2)
+def load(folder: Path, digest: str, device: str, precision: str) -> LoadedNetwork:
+    """Load the weights that have this digest, once for each process. No code is read with them."""
+    if device in ("auto", "cuda") and count_gpus():
+        device, _ = _own_gpu()
+    place = torch.device("cpu" if device == "auto" else device)
+    options: dict[str, Any] = {"dtype": torch.float32}
+    if precision == "auto" and place.type == "cpu" and "avx512bf16" in cpu_features():
+        options = {"dtype": torch.bfloat16, "attn_implementation": "eager"}  # Faster than fused.
+    elif precision == "auto" and place.type == "cuda" and torch.cuda.is_bf16_supported():
+        options = {"dtype": torch.bfloat16}
+    safe = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
+    try:
+        with _quiet():
+            module, found = AutoModel.from_pretrained(
+                folder, output_loading_info=True, **safe, **options
+            )
+            module = module.eval().to(place)
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = reason(error).partition("\n")[0]
+        raise RunError(f"The network in {folder} cannot be loaded on {place}: {cause}") from error
+    if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
+        raise RunError(f"The network in {folder} lacks weights, such as {missing[0]}.")
+    return LoadedNetwork(module)
+
+
+def count_gpus() -> int:
+    return int(torch.cuda.device_count())
+
+
+@cache
+def _own_gpu() -> tuple[str, BaseFileLock | None]:
+    """Claim a GPU that no other worker has, for as long as this process lives."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace("/", "")[:80]
+    for number in range(count_gpus()):
+        name = f"softbow-{getpass.getuser()}-gpu-{visible}-{number}.lock"
+        with suppress(OSError):
+            (lock := FileLock(Path(tempfile.gettempdir(), name), thread_local=False)).acquire(0)
+            return f"cuda:{number}", lock
+    return f"cuda:{os.getpid() % count_gpus()}", None
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Keep transformers from listing a classifier's head, which is not used, and from its bar."""
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

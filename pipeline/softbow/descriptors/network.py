@@ -1,0 +1,139 @@
+"""The tokens of a frozen, pretrained network as local descriptors."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from softbow.core.arrays import FloatArray
+from softbow.core.errors import InputError
+from softbow.core.items import DescriptorSet
+from softbow.descriptors.base import Descriptor
+from softbow.descriptors.weights import PREPROCESSING, Weights, find_weights
+
+TORCH_BYTES = 600 * 2**20
+STAGED = ("resnet", "regnet", "convnext", "convnextv2")
+"""Convolutional networks whose config gives the width of each stage."""
+
+
+class Network(Descriptor):
+    """The tokens of one layer of a vision transformer or a convolutional network, at norm 1."""
+
+    kind: Literal["network"] = "network"
+    model: str = Field("facebook/dinov2-small", description="A Hugging Face name, or a folder.")
+    layer: int = Field(-1, description="The block or stage, from 1. -1 is the last.")
+    tokens: Literal["patch", "class"] = Field(
+        "patch", description="`class` is one descriptor: the class token, or else the mean."
+    )
+    side: int = Field(224, ge=16, le=4096, description="Images are resized to this square.")
+    device: str = Field(
+        "auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="`auto` is a GPU if any."
+    )
+    precision: Literal["float32", "auto"] = Field(
+        "float32", description="`auto` is bfloat16 where the processor has it."
+    )
+    revision: str | None = Field(None, description="A branch or a commit on the hub.")
+    digest: str | None = Field(None, description="Weights with another hash are refused.")
+
+    dtype: ClassVar[type] = np.float16
+    paths_or_names: ClassVar[tuple[str, ...]] = ("model",)
+    most_per_block: ClassVar[int] = 32
+
+    def weights(self) -> Weights:
+        """Find the network's files, and refuse others than those that `digest` names."""
+        found = find_weights(self.model, self.revision)
+        if self.digest not in (None, found.digest):
+            raise InputError(
+                f"{self.model} now has other weights than those that were trained with: their "
+                f"digest is {found.digest}, not {self.digest}. Restore them, or train again."
+            )
+        return found
+
+    def pinned(self, notes: list[str]) -> Self:
+        weights, layer = self.weights(), self.layer
+        if widths := _widths(weights.config):
+            if not -len(widths) <= layer < len(widths):
+                raise InputError(
+                    f"descriptor.layer is {layer}, but {self.model} has {len(widths) - 1}. "
+                    "Give one from 1 to that, or -1 for the last."
+                )
+            layer %= len(widths)
+        if not (weights.folder / PREPROCESSING).exists():
+            notes.append(f"{self.model} has no {PREPROCESSING}, so ImageNet's colors are assumed.")
+        pins = {"revision": weights.revision, "digest": weights.digest, "layer": layer}
+        return self.model_copy(update=pins)
+
+    def for_keys(self) -> Self:
+        return self.model_copy(update={"model": "", "revision": None, "device": "auto"})
+
+    def brief(self, *without: str) -> str:
+        return super().brief("revision", "digest", "device", *without)
+
+    def shared_pass(self) -> Self:
+        return self.model_copy(update={"layer": -1, "tokens": "patch"})
+
+    def expected_dimensions(self) -> int | None:
+        widths = _widths(self.weights().config)
+        return widths[self.layer] if widths else None
+
+    def expected_count(self, width: int, height: int) -> int:
+        config = self.weights().config
+        stride = config.get("patch_size", 32)
+        if config.get("model_type") in STAGED:
+            stride = 2 ** max(self.layer % len(_widths(config)) + 1, 2)
+        return 1 if self.tokens == "class" else int(max(self.side // stride, 1)) ** 2
+
+    def resource_bytes(self) -> int:
+        tokens = self.shared_pass().expected_count(self.side, self.side)
+        return TORCH_BYTES + 2 * self.weights().size + 100_000 * tokens
+
+    def most_workers(self) -> int | None:
+        if self.device != "auto" and self.device != "cuda":
+            return None if self.device == "cpu" else 1
+        if not (shutil.which("nvidia-smi") or os.path.exists("/dev/kfd")):
+            return None  # The driver is spared the seconds that importing torch takes.
+        from softbow.descriptors.inference import count_gpus
+
+        return count_gpus() or None
+
+    def describe_batch(
+        self, images: Sequence[FloatArray], outputs: Sequence[Any]
+    ) -> list[list[DescriptorSet]]:
+        # Each image passes by itself, so that its tokens cannot depend on any other.
+        from softbow.descriptors.inference import load
+
+        weights, described = self.weights(), []
+        network = load(weights.folder, weights.digest, self.device, self.precision)
+        for image in images:
+            pixels = np.asarray(image) * np.float32(getattr(image, "exposure", 1))
+            wanted = {output.layer for output in outputs}
+            layers = network.tokens(pixels, self.side, wanted, **weights.normalization)
+            described.append([o._described(*layers[o.layer], image.shape[:2]) for o in outputs])
+        return described
+
+    def describe(self, image: FloatArray) -> DescriptorSet:
+        return self.describe_batch([image], [self])[0][0]
+
+    def _described(
+        self, summary: FloatArray, grid: FloatArray, size: tuple[int, ...]
+    ) -> DescriptorSet:
+        """Put a (d,) class token or an (h, w, d) grid in place, on an image of this size."""
+        grid, (height, width) = summary[None, None] if self.tokens == "class" else grid, size
+        y, x = (np.indices(grid.shape[:2]).reshape(2, -1) + 0.5) / np.c_[grid.shape[:2]].T
+        side = np.full_like(x, min(size) / len(grid))
+        values = grid.reshape(len(x), -1)
+        values = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-30)
+        frames = np.column_stack([x * width, y * height, side]).astype(np.float32)
+        return DescriptorSet(values.astype(self.dtype), frames, (width, height))
+
+
+def _widths(config: dict[str, Any]) -> list[int]:
+    """List the length of a token after the embedding and after each layer, if the config says."""
+    if config.get("model_type") in STAGED:
+        return [config.get("embedding_size", config["hidden_sizes"][0]), *config["hidden_sizes"]]
+    if {"patch_size", "hidden_size", "num_hidden_layers"} <= {*config} and "depths" not in config:
+        return [int(config["hidden_size"])] * (int(config["num_hidden_layers"]) + 1)
+    return []
