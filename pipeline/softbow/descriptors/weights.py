@@ -56,11 +56,11 @@ def find_weights(model: str, revision: str | None) -> Weights:
 
 
 def _snapshot(model: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     with suppress(OSError, ValueError):
-        cached = hf_hub_download(model, "config.json", revision=revision, local_files_only=True)
-        if _is_whole(folder := Path(cached).parent):
+        cached = try_to_load_from_cache(model, "config.json", revision=revision)
+        if isinstance(cached, str) and _is_whole(folder := Path(cached).parent):
             return folder
     try:
         return Path(snapshot_download(model, revision=revision, allow_patterns=FILES))
