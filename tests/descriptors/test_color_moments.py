@@ -47,3 +47,11 @@ def test_a_grey_image_equals_its_rgb_copy(rng):
 def test_an_image_smaller_than_a_patch_has_no_descriptor(shape):
     found = ColorMoments().describe(np.ones((*shape, 3), np.float32))
     assert (found.values.shape, found.frames.shape) == ((0, 96), (0, 3))
+
+
+@pytest.mark.parametrize("bands", [2, 5])
+def test_other_bands_give_their_own_means_and_deviations(rng, bands):
+    image = rng.random((16, 16, bands), np.float32) / 2
+    cells = image.reshape(4, 4, 4, 4, bands)
+    expected = np.concatenate([1 + 254 * cells.mean((1, 3)), 3 * 254 * cells.std((1, 3))], axis=2)
+    assert np.abs(ColorMoments().describe(image).values - expected.reshape(1, -1)).max() < 0.51

@@ -1,5 +1,6 @@
 """The paths and arrays that a Python caller passes as items."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -31,7 +32,9 @@ class InputReader(Reader):
         if not item.path.endswith(SAVED_ARRAY):
             return super().read(item)
         array = np.load(item.path)
-        return self.convert(array), digest(array)
+        found = self.convert(array)
+        enlarged = self.min_side and min(array.shape[:2]) < self.min_side
+        return found, digest(array, *[self.min_side] * bool(enlarged))
 
 
 def holds_descriptors(dataset: Dataset, inputs: Sequence[Input]) -> bool:
@@ -116,7 +119,10 @@ def _as_input(item: Any, index: int) -> Input:
         return os.path.expanduser(path)
     if isinstance(item, Image):
         item = exif_transpose(item)
-        if item.mode in ("P", "PA", "CMYK", "LAB", "YCbCr", "HSV"):
+        if item.has_transparency_data:  # An array would not say that its last band is alpha.
+            item.convert("RGBA").save(file := io.BytesIO(), "PNG", compress_level=0)
+            return file.getvalue()
+        if item.mode in ("P", "CMYK", "LAB", "YCbCr", "HSV"):
             item = item.convert("RGB")  # As an array, it would be another picture.
     try:
         return np.asarray(item)

@@ -100,7 +100,7 @@ class Model:
         return signatures
 
     def _signature(self, given: Input, index: int) -> FloatArray:
-        reader, name = self._fitted.reader, name_of(given, index)
+        reader, name, remarks = self._fitted.reader, name_of(given, index), list[str]()
         try:
             if isinstance(given, str):
                 content, _ = reader.read(Item(given, given))
@@ -108,10 +108,12 @@ class Model:
                 content, _ = reader.read_image(io.BytesIO(given))
             else:
                 content = reader.convert(given)
-            signature = self._fitted.signature(content)
+            signature = self._fitted.signature(content, remarks)
         except (InputError, OSError) as error:
             kind = InputError if is_items_fault(error) else RunError
             raise kind(f"{name}: {reason(error)}.") from error
         if self._fitted.is_blank(content):
             warnings.warn(f"{name} is flat or too small, so its result means little.", stacklevel=2)
+        for text in remarks:  # Without the item's name, Python shows each just once.
+            warnings.warn(f"In an image, {text}.", stacklevel=2)
         return signature

@@ -15,7 +15,7 @@ from softbow.datasets.sources import find_items
 from softbow.model.files import model_checksum, read_model
 from softbow.planning.runner import reserve_for
 from softbow.report.files import csv_lines, write_csv
-from softbow.report.listings import truth
+from softbow.report.listings import remark_lines, truth
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
@@ -49,7 +49,7 @@ class Prediction:
         extra = [f"score.{label}" for label in classes] if all_scores else []
 
         def rows() -> Iterator[list[object]]:
-            for first, skipped, _, decisions in self._results():
+            for first, skipped, _, _, decisions in self._results():
                 assert decisions is not None
                 for place, scores in enumerate(decisions):
                     label = None if place in skipped else classes[scores.argmax()]
@@ -81,6 +81,7 @@ class Prediction:
         present = (item for item, stamp in zip(listing.items, listing.stamps, strict=True) if stamp)
         executor.visible += [[self.model.folder], [Path(item.path) for item in islice(present, 12)]]
         say(*self.fitted.notes, *listing.notes)
+        remarks: list[tuple[str, str]] = []
         tasks = plan_predict(self.model, listing.items, self.length, export)
         with ExitStack() as stack:
             if executor.target == Target() and len(listing.items) <= HANDFUL:
@@ -98,8 +99,10 @@ class Prediction:
                         say(f"Skipped {names[place]}: {why}.")
                     for place in result.blank:
                         say(f"{names[place]} is flat or too small, so its result means little.")
+                    remarks += [(names[n], t) for n, texts in result.remarks.items() for t in texts]
                     self.skipped += len(result.skipped)
                     yield result
+            say(*remark_lines(remarks))
         if self.skipped == len(listing.items):
             raise InputError("No item could be read, so nothing was written. Check the files.")
 

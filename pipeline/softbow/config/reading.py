@@ -39,7 +39,7 @@ def read_yaml(path: str | os.PathLike[str], *, typed: bool = False) -> Any:
 
 def read_value(text: str, place: str) -> Any:
     """Read the VALUE of `--set`: a list, a mapping or quoted text in YAML, or else plain text."""
-    text = text.strip()
+    text = text.strip() or text  # A space is a label_separator.
     if text.startswith(("[", "{", '"', "'")):
         return _parse(text.encode(errors="surrogateescape"), place, typed=False)
     return text

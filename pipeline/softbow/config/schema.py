@@ -28,7 +28,8 @@ class ChannelKeys(Section):
 
     kernel: KernelName | None = Field(None, description="By default, the classifier's.")
     only: Literal["color"] | None = Field(
-        None, description="`color` leaves the channel out when the images are grey."
+        None,
+        description="`color` leaves the channel out when the images are grey and `range` is auto.",
     )
 
 

@@ -13,6 +13,10 @@ class InputError(ValueError):
     """The config or the data is wrong. The command exits with status 2."""
 
 
+class MissingExtra(InputError):
+    """Something can be read only once an optional library is installed."""
+
+
 class RunError(RuntimeError):
     """The input was fine, but the run could not finish. The command exits with status 1."""
 

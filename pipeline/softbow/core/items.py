@@ -38,9 +38,19 @@ class Split:
 
 
 class Pixels(np.ndarray):
-    """An image from 0 to 1 whose levels have been stretched. Times `exposure`, it is as taken."""
+    """An image from 0 to 1, (h, w) or (h, w, bands), with how it was read."""
 
     exposure = 1.0
+    """Its levels may have been stretched. Times this, it is as it was taken."""
+    remarks: tuple[str, ...] = ()
+    """What was dropped, replaced or guessed in reading it."""
+
+
+def at_most_rgb(image: FloatArray) -> FloatArray:
+    """Give an image one band or three: the first three of more, or two and their mean."""
+    if image.ndim == 3 and image.shape[2] == 2:
+        return np.dstack([image, image.mean(axis=2)])
+    return np.ascontiguousarray(image if image.ndim == 2 else image[..., :3])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """What every kind of dataset shares: its keys, and the checks on its splits."""
 
+import fnmatch
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -10,12 +13,17 @@ from pydantic import BeforeValidator, Field
 from softbow.core.arrays import BoolArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
+from softbow.core.section import is_null
 from softbow.datasets.files import TABLES, check_exists, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
 from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, SplitScheme
 
 LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
+
+
+def _listed(given: object) -> object:
+    return () if is_null(given) else [given] if isinstance(given, str) else given
 
 
 class Dataset(Reading):
@@ -37,6 +45,9 @@ class Dataset(Reading):
     classes: tuple[str, ...] | None = Field(
         None, min_length=1, description="The classes to keep; by default, all."
     )
+    exclude: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        (), description="Patterns such as *_mask.png, for the files or folders to leave out."
+    )
     on_error: Literal["skip", "fail"] = Field(
         "skip", description="Whether an unreadable item is skipped and reported, or ends the run."
     )
@@ -56,9 +67,27 @@ class Dataset(Reading):
         """List the items of the wanted classes. No file is read."""
         check_exists(self.path, "dataset.path: ")
         listing = self.scan()
-        if listing.reader.arrays and (self.max_side or self.range != "auto"):
-            listing.notes.append(f"{self.title} holds descriptors: max_side and range are ignored.")
+        if self.exclude and not (keep := self.kept(listing.names, listing.notes)).all():
+            listing = listing.only(keep)
+        if self.exclude and not any(note.startswith("dataset.exclude") for note in listing.notes):
+            listing.notes.append(f"dataset.exclude matches nothing, such as {listing.names[0]}.")
+        if listing.reader.arrays and (unused := self.reader().brief("max_pixels")):
+            listing.notes.append(f"{self.title} holds descriptors, so this is ignored: {unused}.")
         return listing.of_classes(self.classes) if self.classes else listing
+
+    def kept(self, names: Sequence[str], notes: list[str]) -> BoolArray:
+        """Mark the names that `exclude` leaves. A pattern may fit any run of a name's parts."""
+        if not self.exclude:
+            return np.ones(len(names), bool)
+        globs = (glob.removeprefix("./").replace("**/", "").strip("/") for glob in self.exclude)
+        pattern = re.compile("|".join(fnmatch.translate(f"*/{glob}/*") for glob in globs))
+        keep = np.array([not pattern.match(f"/{name}/") for name in names])
+        if not keep.any():
+            raise InputError(f"dataset.exclude leaves out all of {self.path}. Narrow it.")
+        if not keep.all():
+            count, first = np.count_nonzero(~keep), names[int(keep.argmin())]
+            notes.append(f"dataset.exclude leaves out {count:,}, such as {first}.")
+        return keep
 
     def reader(self, *, arrays: bool = False) -> Reader:
         """Make the reader of this dataset's images, or with `arrays` of its descriptors."""
@@ -103,7 +132,7 @@ class Dataset(Reading):
         """Point to what in the folder looks like the dataset that was meant."""
         root = Path(self.path)
         if not root.is_dir():
-            return 'It needs a "label" column with two classes or more.'
+            return 'It needs a "label" column with two classes or more, or dataset.label_column.'
         fixes = [
             f"It holds the {kind} layout: give {found.parents[1]} with dataset.kind={kind}."
             for marker, kind in LAYOUTS.items()
@@ -115,7 +144,4 @@ class Dataset(Reading):
         )
         if tables := sorted(path for path in near if suffix(path) in TABLES):
             fixes.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
-        if not fixes and listing.classes and listing.items[-1].name.count("/") > 1:
-            inner = root / listing.items[-1].name.partition("/")[0]
-            fixes.append(f"If the class folders are in {inner}, give that folder.")
         return " ".join(fixes) or "Put the items of each class, two or more, in its own folder."

@@ -13,13 +13,23 @@ from softbow.core.errors import InputError, reason
 from softbow.core.items import Item
 
 IMAGES = frozenset({
-    ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm",
-    ".ppm", ".tif", ".tiff", ".webp",
+    ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm",
+    ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
 })  # fmt: skip
 # Listed like other images, so that each is reported as skipped and none goes missing in silence.
-UNDECODED = frozenset({".avif", ".dcm", ".heic", ".heif", ".jxl"})
+UNDECODED = frozenset({".dcm", ".jxl"})
 ARRAYS = frozenset({".npy", ".npz", ".zarr"})
-TABLES = frozenset({".csv", ".tsv"})
+TABLES = frozenset({".csv", ".tsv", ".xlsx"})
+UNPACK, SAVE = "Unpack it, and give the folder.", "Save it as .xlsx or as CSV."
+ADVICE = {
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar", ".zst"), UNPACK),
+    **dict.fromkeys((".xls", ".ods", ".numbers"), SAVE),
+    **dict.fromkeys(
+        (".parquet", ".arrow", ".feather"),
+        "Write any images in it to files, and its paths and labels to a CSV file.",
+    ),
+}
+"""What to do with a kind of file that holds a dataset, but is not read."""
 CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
 STAMPED_ROWS = 1024
 """Stamping a Zarr array looks at every chunk, so later rows are only checked for a moved link."""
@@ -50,11 +60,22 @@ def check_exists(path: str, place: str = "") -> None:
         raise InputError(f"{place}{path}: {reason(error)}. Check the path.") from None
 
 
-def read_text(path: str) -> str:
+def refuse_container(path: str) -> None:
+    """Refuse an archive, or a table of a kind that is not read."""
+    if advice := ADVICE.get(suffix(path)):
+        raise InputError(f"{path}: softbow does not read {suffix(path)} files. {advice}")
+
+
+def read_text(path: str, encoding: str = "utf-8") -> str:
     try:
-        return Path(path).read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8 (CSV UTF-8).") from None
+        return Path(path).read_text(encoding).removeprefix("\ufeff")
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding.upper()} text. Save it as UTF-8 (CSV UTF-8), or for a table "
+            "to train on set dataset.encoding, such as to cp1252 or utf-16."
+        ) from None
+    except LookupError:
+        raise InputError(f'dataset.encoding: there is no text encoding "{encoding}".') from None
     except OSError as error:
         raise InputError(f"{path}: {reason(error)}. Check the path.") from None
 
@@ -101,15 +122,18 @@ def item_stamp(item: Item, file: File) -> str | None:
     return file.stamp if whole or file.stamp is None else f"{file.stamp}|{item.box}|{item.row}"
 
 
-def walk(root: str, suffixes: Collection[str]) -> list[tuple[str, File]]:
-    """Find files at any depth, through links, with their names relative to `root`, sorted."""
-    found = _walk(root, "", (os.path.realpath(root),), suffixes)
-    return sorted(found, key=lambda pair: pair[0])
+def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], list[str]]:
+    """Find files at any depth, through links, with their names relative to `root`, sorted.
+
+    The second list names the files that have other suffixes.
+    """
+    found = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=lambda pair: pair[0])
+    return [(name, file) for name, file in found if file], [n for n, file in found if not file]
 
 
 def _walk(
     folder: str, prefix: str, trail: tuple[str, ...], suffixes: Collection[str]
-) -> Iterator[tuple[str, File]]:
+) -> Iterator[tuple[str, File | None]]:
     """`trail` holds the resolved folders down to this one, so that a loop of links ends."""
     try:
         with os.scandir(folder) as scan:
@@ -129,6 +153,8 @@ def _walk(
                 yield from _walk(entry.path, f"{prefix}{name}/", (*trail, real), suffixes)
         elif ending in suffixes and (is_link or is_folder or entry.is_file()):
             yield prefix + name, _stamp(entry.path, parent + name)
+        else:
+            yield prefix + name, None
 
 
 def _stamp(path: str, real: str) -> File:

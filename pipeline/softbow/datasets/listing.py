@@ -1,8 +1,9 @@
 """What a dataset holds, known before any of its files is read."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from unicodedata import normalize
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part, Split
-from softbow.core.text import suggestion
+from softbow.core.text import counted, suggestion
 from softbow.datasets.files import File, item_stamp
 from softbow.datasets.readers.reader import Reader
 
@@ -19,6 +20,7 @@ PARTS: dict[str, Part] = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SHOWN_CLASSES = 30
 
 
 def no_result_files(test: IntArray, decisions: FloatArray) -> dict[str, str]:
@@ -46,6 +48,8 @@ class Listing:
     """From test indices and their decision values (test x classes) to a challenge's files."""
     left_out: list[Item] = field(default_factory=list)
     """The items of classes that were not asked for, which a list file may still name."""
+    passed_over: Mapping[str, int] = field(default_factory=dict)
+    """How many files of each suffix are not items."""
 
     @classmethod
     def of(
@@ -91,6 +95,21 @@ class Listing:
     def labelled(self) -> BoolArray:
         return np.array([item.labels is not None for item in self.items], bool)
 
+    def overview(self) -> list[str]:
+        """Say what was found: the classes with their counts, the split, and other files."""
+        counts = [f"{c} ({n:,})" for c, n in zip(self.classes, self.truth.sum(axis=0), strict=True)]
+        shown = ", ".join(counts[:SHOWN_CLASSES] + ["..."] * (len(counts) > SHOWN_CLASSES))
+        items = counted(len(self.items), "array" if self.reader.arrays else "image")
+        lines = [
+            f"{self.name}: {items} in {counted(len(counts), 'class')}{': ' * bool(shown)}{shown}"
+        ]
+        for split in self.given[:1]:
+            sizes = (f"{len(indices):,} {part}" for part, indices in vars(split).items())
+            lines.append(f"Its own split: {', '.join(sizes)}")
+        if files := [f"{n:,} {kind or 'without suffix'}" for kind, n in self.passed_over.items()]:
+            lines.append(f"Other files, passed over: {', '.join(files[:SHOWN_CLASSES])}")
+        return lines
+
     def of_classes(self, classes: Sequence[str]) -> "Listing":
         """Drop other classes' items; where items have several labels, drop just those labels."""
         # macOS names folders with decomposed accents, and editors type composed ones.
@@ -108,12 +127,16 @@ class Listing:
             ]
             return replace(self, items=items, classes=sorted(wanted))
         keep = np.array([not item.labels or item.labels[0] in wanted for item in self.items])
+        return replace(self.only(keep), classes=sorted(wanted))
+
+    def only(self, keep: BoolArray) -> "Listing":
+        """Keep the items that are marked, and the classes that still have any."""
         kept, moved = np.flatnonzero(keep), np.cumsum(keep) - 1
         return replace(
             self,
             items=[self.items[index] for index in kept],
-            left_out=[self.items[index] for index in np.flatnonzero(~keep)],
-            classes=sorted(wanted),
+            left_out=self.left_out + [self.items[index] for index in np.flatnonzero(~keep)],
+            classes=list(compress(self.classes, np.any(self.truth[keep], 0).tolist())),
             stamps=[self.stamps[index] for index in kept],
             sizes=self.sizes[kept],
             given=[

@@ -16,13 +16,14 @@ from softbow.datasets.files import (
     check_exists,
     look_up,
     read_lines,
+    refuse_container,
     suffix,
 )
 from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import Folders
 from softbow.datasets.layouts.precomputed import Arrays
-from softbow.datasets.layouts.rows import TableRows, read_rows
+from softbow.datasets.layouts.rows import read_rows
 from softbow.datasets.layouts.table import files_of, read_entries
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing, no_result_files
@@ -61,6 +62,7 @@ def _listing(source: str, reader: Reader) -> Listing:
     check_exists(os.path.expanduser(source))
     if os.path.isdir(path):
         return _folder(source, path, reader)
+    refuse_container(source)
     if suffix(path) in LISTS:
         items, files = _listed(source, path)
     elif suffix(path) in (IMAGES if reader.arrays else ARRAYS):
@@ -91,15 +93,13 @@ def _folder(source: str, path: str, reader: Reader) -> Listing:
 def _listed(source: str, path: str) -> tuple[list[Item], list[File]]:
     """Read a table, or bare paths. They start from its folder or, if none does, from this one."""
     rows = read_rows(source)
-    if rows is None:
-        rows = TableRows(
-            ((number, {"path": line.strip('"')}) for number, line in read_lines(path)), []
-        )
-    cells = list(rows.cells)
+    if rows is None and suffix(path) == ".xlsx":
+        raise InputError(f'{source} has no "path" column. Give that heading to its paths.')
+    cells = [*rows.cells] if rows else [(n, {"path": t.strip('"')}) for n, t in read_lines(path)]
     start = os.path.dirname(source)
-    entries = read_entries(source, TableRows(iter(cells), []), start)
+    entries = read_entries(source, cells, start)
     if not any(os.path.exists(entry.item.path) for entry in entries):
-        here = read_entries(source, TableRows(iter(cells), []), "")
+        here = read_entries(source, cells, "")
         if any(os.path.exists(entry.item.path) for entry in here):
             start, entries = "", here
     items = [entry.item._replace(name=os.path.join(start, entry.item.name)) for entry in entries]

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray
-from softbow.core.items import DescriptorSet
+from softbow.core.items import DescriptorSet, at_most_rgb
 from softbow.core.section import Section
 
 
@@ -28,6 +28,8 @@ class Descriptor(Section):
         The most images that `describe_batch` is given at a time.
     most_per_block : int
         The most images in one task.
+    any_bands : bool
+        Whether it takes (h, w, bands) images with two bands, or more than three.
     """
 
     kind: str
@@ -39,6 +41,7 @@ class Descriptor(Section):
     dimensions: ClassVar[int | None] = None
     batch_size: ClassVar[int] = 1
     most_per_block: ClassVar[int] = 256
+    any_bands: ClassVar[bool] = False
 
     def descriptors(self, image: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Compute the local descriptors of one image.
@@ -116,7 +119,12 @@ class Descriptor(Section):
         self, images: Sequence[FloatArray], outputs: Sequence["Descriptor"]
     ) -> list[list[DescriptorSet]]:
         """Describe each image with each of `outputs`, whose `shared_pass` is this descriptor."""
-        return [[output.describe(np.asarray(image)) for output in outputs] for image in images]
+        plain = (np.asarray(image) if self.any_bands else at_most_rgb(image) for image in images)
+        return [[output.describe(image) for output in outputs] for image in plain]
+
+    def has_faded(self, found: DescriptorSet) -> bool:
+        """Tell whether nearly all of an image's descriptors are too faint to say much."""
+        return False
 
     def describe(self, image: FloatArray) -> DescriptorSet:
         """Describe an image as `descriptors` does, in the form that the store keeps."""

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
-from softbow.core.items import DescriptorSet
+from softbow.core.items import DescriptorSet, at_most_rgb
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.weights import PREPROCESSING, Weights, find_weights
 
@@ -108,7 +108,7 @@ class Network(Descriptor):
         weights, described = self.weights(), []
         network = load(weights.folder, weights.digest, self.device, self.precision)
         for image in images:
-            pixels = np.asarray(image) * np.float32(getattr(image, "exposure", 1))
+            pixels = at_most_rgb(image) * np.float32(getattr(image, "exposure", 1))
             wanted = {output.layer for output in outputs}
             layers = network.tokens(pixels, self.side, wanted, **weights.normalization)
             described.append([o._described(*layers[o.layer], image.shape[:2]) for o in outputs])

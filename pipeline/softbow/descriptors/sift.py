@@ -21,7 +21,9 @@ Sizes = PositiveInt | tuple[PositiveInt, ...]
 
 
 def grey(image: FloatArray) -> FloatArray:
-    return image if image.ndim == 2 else image @ LUMA
+    if image.ndim == 2:
+        return image
+    return image @ LUMA if image.shape[2] == 3 else image.mean(axis=2)
 
 
 def _each(sizes: Sizes) -> tuple[int, ...]:
@@ -92,6 +94,12 @@ class DenseSift(Grid):
     )
 
     dimensions: ClassVar[int] = 128
+    any_bands: ClassVar[bool] = True
+
+    def has_faded(self, found: DescriptorSet) -> bool:
+        rows = found.values[:: len(found.values) // 128 + 1].astype(np.float32)
+        strong = np.einsum("ij,ij->i", rows, rows) * found.unit**2 > 0.25
+        return self.detector == "grid" and int(strong.sum()) < 0.02 * len(rows)
 
     def expected_count(self, width: int, height: int) -> int:
         return super().expected_count(width, height) if self.detector == "grid" else self.points
@@ -134,6 +142,7 @@ class OpponentSift(DenseSift):
     kind: Literal["opponent_sift"] = "opponent_sift"  # type: ignore[assignment]
 
     dimensions: ClassVar[int] = 384
+    any_bands: ClassVar[bool] = False
 
     def planes(self, image: FloatArray) -> list[FloatArray]:
         rgb = image if image.ndim == 3 else np.dstack([image] * 3)

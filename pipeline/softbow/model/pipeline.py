@@ -13,13 +13,18 @@ from softbow.codebooks.codebook import Codebook
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, RunError
-from softbow.core.items import DescriptorSet
+from softbow.core.items import DescriptorSet, Pixels
 from softbow.core.learning import State
 from softbow.core.section import Section
 from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder
+
+FADED = (
+    "nearly all descriptors fade for lack of contrast. "
+    "Check dataset.range: [low, high], dataset.nodata and descriptor.contrast"
+)
 
 Content = Any
 """What a reader gives: an image as a float array, or a precomputed DescriptorSet."""
@@ -65,6 +70,14 @@ def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[li
     with plugins.calling(outputs[0]):
         described = outputs[0].shared_pass().describe_batch(contents, outputs)
         return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
+
+
+def remarks_on(content: Content, extractor: Extractor, found: DescriptorSet) -> list[str]:
+    """List what the user should know of how an image was read, and of its descriptors."""
+    if not isinstance(content, Pixels):
+        return []
+    faded = extractor.descriptor.has_faded(found) and np.ptp(content) > 0
+    return [*content.remarks, FADED] if faded else [*content.remarks]
 
 
 @dataclass(frozen=True)
@@ -133,14 +146,19 @@ class FittedPipeline:
         methods = [self.classifier, *(method for part in parts for method in part)]
         return tuple(method for method in methods if method and method.plugin)
 
-    def signature(self, content: Content) -> FloatArray:
-        """Compute an item's signature, with its channels concatenated: (dimensions,)."""
+    def signature(self, content: Content, remarks: list[str] | None = None) -> FloatArray:
+        """Compute an item's signature, with its channels concatenated: (dimensions,).
+
+        What the user should know of the item is added to `remarks`.
+        """
         passes, found = defaultdict(list), dict[Extractor, DescriptorSet]()
         for extractor in dict.fromkeys(channel.extractor for channel in self.channels):
             extractor.check(content)
             passes[extractor.descriptor.shared_pass()].append(extractor)
         for extractors in passes.values():
             found |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
+        if remarks is not None:
+            remarks += remarks_on(content, first := self.channels[0].extractor, found[first])
         parts = [c.vocabulary.signatures(found[c.extractor], [c.encoder]) for c in self.channels]
         return np.concatenate(parts, axis=None)
 

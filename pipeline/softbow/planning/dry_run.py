@@ -47,12 +47,17 @@ class DryRun(Session):
         """Tell whether a job has nothing left to compute."""
         return isinstance(plan, JobPlan) and all(t.entry not in self.planned for t in plan.results)
 
-    def _keys(self, stage: str) -> set[str]:
+    def stored_keys(self, stage: str) -> set[str]:
         damaged = {entry.key for entry in self._damages}
-        return (super()._keys(stage) - damaged) | {e.key for e in self.planned if e.stage == stage}
+        return (super().stored_keys(stage) - damaged) | {
+            e.key for e in self.planned if e.stage == stage
+        }
+
+    def drop(self, entry: Entry) -> None:
+        self._damages[entry] += 1
 
     def _discard(self, error: Damaged) -> None:
-        self._damages[error.group] += 1
+        self.drop(error.group)
 
 
 def dry_run(sweep: Sweep, executor: Executor) -> tuple[DryRun, list[ArmRun]]:

@@ -37,7 +37,7 @@ class Probe(NamedTuple):
 
     width: int
     height: int
-    color: bool
+    bands: int
     descriptors: int = 0
     dimensions: int = 0
     positioned: bool = True
@@ -57,16 +57,21 @@ class ProbedDataset:
         probes = list(self.probes.values())
         if not self.listing.reader.arrays:
             counts = [descriptor.expected_count(probe.width, probe.height) for probe in probes]
-            if (dimensions := descriptor.expected_dimensions()) and None not in counts:
+            usual = self.bands() in (1, 3) or not descriptor.any_bands
+            if usual and (dimensions := descriptor.expected_dimensions()) and None not in counts:
                 average = mean(count or 0 for count in counts)
                 return Extractor(descriptor, dimensions, positioned=True), average
             found = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
             # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
             probes = [probe for probe in found if isinstance(probe, Probe) and probe.descriptors]
-            probes = probes or [Probe(0, 0, False, descriptors=1000, dimensions=128)]
+            probes = probes or [Probe(0, 0, 0, descriptors=1000, dimensions=128)]
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
         positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
         return Extractor(descriptor, dimensions, positioned), mean(p.descriptors for p in probes)
+
+    def bands(self) -> int:
+        """Return the most bands that a probed image has."""
+        return max(probe.bands for probe in self.probes.values())
 
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
         """Give each item its share of a block: a power of two, so that new files rarely move it."""
@@ -83,7 +88,8 @@ class ProbedDataset:
 
     def adapted(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
         """Drop or adjust the settings that this data cannot support, and add a note for each."""
-        color = any(probe.color for probe in self.probes.values())
+        reader = self.listing.reader  # With a given range, grey images differ in brightness.
+        color = self.bands() > 1 or (reader.range != "auto" and not reader.arrays)
         if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
             raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
         for name in (channel.name for channel in channels if channel not in wanted):
@@ -100,6 +106,8 @@ class ProbedDataset:
         transform, pooling = channel.transform, channel.pooling
         if self.listing.reader.arrays and (brief := channel.descriptor.brief()) != "dense_sift":
             notes.append(f'{name} holds descriptors, so descriptor "{brief}" is not used.')
+        if self.bands() > 3 and not channel.descriptor.any_bands:
+            notes.append(f"{channel.descriptor.kind} sees only the first three of the bands.")
         if lender := channel.codebook.lender():
             lent = read_vocabulary(*lender).transform
             if lent != transform:
@@ -173,10 +181,10 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
         found, _ = reader.read(item)
         if not isinstance(found, DescriptorSet):
             if descriptor is None:
-                return Probe(found.shape[1], found.shape[0], found.ndim == 3)
+                return Probe(found.shape[1], found.shape[0], found[0, 0].size)
             [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
         count, dimensions = found.values.shape
-        return Probe(0, 0, False, count, dimensions, found.frames is not None)
+        return Probe(0, 0, 0, count, dimensions, found.frames is not None)
     except Exception as error:
         if descriptor or is_items_fault(error):
             return reason(error)

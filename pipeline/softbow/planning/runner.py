@@ -9,18 +9,20 @@ import numpy as np
 
 from softbow.config.arm import Arm
 from softbow.datasets.listing import Listing
+from softbow.datasets.readers.images import is_ordinary
 from softbow.descriptors.base import Descriptor
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches
 from softbow.planning.binding import BoundArm, ExtractedArm, bind
 from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
 from softbow.planning.session import ResultsByKey, Session
+from softbow.report.listings import remark_lines
 from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
 from softbow.stages.encode import plan_encode
-from softbow.stages.extract import stored_descriptors
+from softbow.stages.extract import Extraction, stored_descriptors, unenlarged_entries
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 
@@ -37,6 +39,7 @@ def bind_arms(
     images = (arm for arm in bound if not arm.listing.reader.arrays)
     reserve_for(session.executor, (c.descriptor for arm in images for c in arm.channels))
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
+        session.executor.progress.say(*([] if listing else dataset.listing.overview()))
         probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
         session.executor.visible.append(probed)
     return bound
@@ -53,6 +56,8 @@ def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
 def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
+    for plan in plans:
+        _review_stored_blocks(session, plan)
     session.compute(task for plan in plans for task in plan.tasks)
     stored = ResultsByKey(plans, lambda p: stored_descriptors(p, [*map(session.read, p.tasks)]))
     read = ResultsByKey(
@@ -60,7 +65,24 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     )
     for arm in read:
         arm.check_skipped()
+        names, first = arm.bound.listing.names, arm.descriptors[0]
+        session.note(*remark_lines((names[index], text) for index, text in first.remarks))
     return read
+
+
+def _review_stored_blocks(session: Session, plan: Extraction) -> None:
+    """Drop the blocks that release 0.1.0 may have misread, and adopt those with no tiny image."""
+    items, reader, stored = plan.listing.items, plan.listing.reader, session.stored_keys("extract")
+    plain = unenlarged_entries(session.store, plan)
+    for block, task, entry in zip(plan.blocks, plan.tasks, plain, strict=True):
+        if entry.key in stored and not reader.arrays:
+            attrs = entry.attrs()
+            if "remarks" not in attrs and not all(is_ordinary(items[i].path) for i in block):
+                session.drop(entry)
+            elif all(
+                min(size) >= (reader.min_side or 0) for size in filter(None, attrs["extents"])
+            ):
+                session.adopt(task, entry)
 
 
 def run_jobs(

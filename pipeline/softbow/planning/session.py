@@ -69,7 +69,7 @@ class Session:
 
         Tasks that write the same entry count as one. Those that cannot succeed are left out.
         """
-        stored, todo = cache(self._keys), dict[Entry, Task]()
+        stored, todo = cache(self.stored_keys), dict[Entry, Task]()
 
         def visit(task: Task) -> Exception | None:
             entry = self._written_as.get(task.entry, task.entry)
@@ -116,8 +116,16 @@ class Session:
             except Damaged as error:
                 self._discard(error)
 
-    def _keys(self, stage: str) -> set[str]:
+    def stored_keys(self, stage: str) -> set[str]:
         return self.store.keys(stage)
+
+    def adopt(self, task: Task, entry: Entry) -> None:
+        """Take another stored entry as a task's result, unless the task has already run."""
+        self._written_as.setdefault(task.entry, entry)
+
+    def drop(self, entry: Entry) -> None:
+        """Remove an entry, so that it is computed again."""
+        entry.discard()
 
     def _record(self, results: Results) -> None:
         damaged: dict[Entry, Damaged] = {}

@@ -1,6 +1,7 @@
 """The files that have a row for each item."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import repeat
 from pathlib import PurePosixPath
 
@@ -74,6 +75,17 @@ def item_warnings(dataset: DatasetOutcome) -> list[str]:
         if len(found) > NAMED:
             lines.append(f"{len(found) - NAMED:,} more {kind} items are listed in the outputs.")
     return lines
+
+
+def remark_lines(remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """Make one line of each distinct remark, from pairs of an item's name and a remark."""
+    names = defaultdict(list)
+    for name, text in remarks:
+        names[text].append(name)
+    return [
+        f"{these[0]}{f' and {len(these) - 1:,} more' if these[1:] else ''}: {text}."
+        for text, these in names.items()
+    ]
 
 
 def truth(item: Item) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.errors import RunError
-from softbow.core.items import Item
+from softbow.core.items import Item, at_most_rgb
 from softbow.core.seeds import ranking
 from softbow.datasets.readers.reader import Reader
 from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
@@ -28,7 +28,7 @@ def plan_explain(store: Store, arm: ArmOutcome, encoding: Encoding, seed: int) -
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
     worst = [index for index, _, _ in worst_mistakes(arm)]
     digests = [descriptors.digests[index] for index in worst]
-    entry = store.entry("explain", listing.reader, digests, THUMBNAIL_SIDE)
+    entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
     items = [(listing.items[index], descriptors.digests[index]) for index in worst]
     tasks = [Task.writing(entry, draw_thumbnails, listing.reader, items)]
     if encoding.vocabulary.words:
@@ -126,7 +126,7 @@ def _image(reader: Reader, item: Item, expected_digest: str | None) -> FloatArra
     image, found_digest = reader.read(item)
     if found_digest != expected_digest:
         raise RunError(f"{item.path} changed during the run.")
-    return np.asarray(image)
+    return at_most_rgb(np.asarray(image))
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray, IntArray
-from softbow.core.errors import InputError, RunError, is_items_fault, reason
+from softbow.core.errors import InputError, MissingExtra, RunError, is_items_fault, reason
 from softbow.core.items import DescriptorSet, Item
 from softbow.core.seeds import hashes
 from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
-from softbow.model.pipeline import Content, Extractor, extract
+from softbow.model.pipeline import Content, Extractor, extract, remarks_on
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.descriptor_blocks import block_attrs, write_block
 from softbow.storage.keys import digest
@@ -45,6 +46,8 @@ class StoredDescriptors:
     digests: list[str | None]
     nonflat_counts: IntArray
     skipped: dict[int, str]
+    remarks: list[tuple[int, str]]
+    """The index of an item with something that the user should know of it."""
 
 
 def plan_extract(
@@ -58,14 +61,16 @@ def plan_extract(
     method = descriptor.max_count if reader.arrays else descriptor.for_keys()
     with plugins.calling(descriptor):
         content = [] if reader.arrays or (more := descriptor.external_content()) is None else [more]
-        key = digest(reader, method, extractor.dimensions, extractor.positioned, *content)
+        key = digest(
+            reader.for_keys(), method, extractor.dimensions, extractor.positioned, *content
+        )
     about = f"{listing.name}, {'arrays' if reader.arrays else descriptor.brief()}"
     resident = 0 if reader.arrays else descriptor.resource_bytes()
     blocks, tasks = cut(listing.names, shares), []
     for block in blocks:
         stamps = listing.stamps[block.start : block.stop]
         items = listing.items[block.start : block.stop]
-        entry = store.entry("extract", key, stamps)
+        entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
         size = len(block) * count * descriptor_bytes(reader, extractor)
         attrs = block_attrs(stamps, [round(count)] * len(block))
         task = Task.sharing(
@@ -78,13 +83,25 @@ def plan_extract(
     return Extraction(listing, extractor, key, about, blocks, tasks)
 
 
+def unenlarged_entries(store: Store, plan: Extraction) -> list[Entry]:
+    """Name the entry that each block would have with no `min_side`."""
+    return [
+        store.entry("extract", plan.key, plan.listing.stamps[b.start : b.stop]) for b in plan.blocks
+    ]
+
+
 def stored_descriptors(plan: Extraction, blocks: Sequence[Stored]) -> StoredDescriptors:
     """Put together what the stored blocks of an extraction say about their items."""
     digests, counts = ([*chain(*(b.attrs[key] for b in blocks))] for key in ("digests", "lively"))
-    pairs = zip(plan.blocks, blocks, strict=True)
-    skipped = sorted((rows[row], why) for rows, b in pairs for row, why in b.attrs["skipped"])
+    pairs = list(zip(plan.blocks, blocks, strict=True))
+    skipped, remarks = (
+        sorted((rows[row], text) for rows, b in pairs for row, text in b.attrs.get(key, ()))
+        for key in ("skipped", "remarks")
+    )
     entries = [block.entry for block in blocks]
-    return StoredDescriptors(plan, entries, digests, np.array(counts, np.int64), dict(skipped))
+    return StoredDescriptors(
+        plan, entries, digests, np.array(counts, np.int64), dict(skipped), remarks
+    )
 
 
 def descriptor_bytes(reader: Reader, extractor: Extractor) -> int:
@@ -125,13 +142,13 @@ def extract_block(
     for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
     for_now, found, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
     rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
-    size = extractors[0].descriptor.batch_size
+    size, remarks = extractors[0].descriptor.batch_size, {}
     for first in range(0, len(rows), size):
         batch = {}
         for row in rows[first : first + size]:
             with naming(items[row]):
                 match read_checked(reader, extractors, items[row]):
-                    case InputError() as error:
+                    case InputError() as error if not isinstance(error, MissingExtra):
                         for_good[row] = reason(error)
                     case Exception() as error:
                         for_now[row] = reason(error)
@@ -139,6 +156,8 @@ def extract_block(
                         batch[row], digests[row] = content, content_digest
         with naming(items[rows[first]]):
             found |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
+        for row, content in batch.items():
+            remarks[row] = [*map(partial(remarks_on, content), extractors, found[row])]
     for row in changed(items, stamps):
         for_now.setdefault(row, "it changed after the run had listed it")
         for results in (for_good, found, digests):
@@ -154,6 +173,7 @@ def extract_block(
             digests=[digests.get(row) for row in range(len(items))],
             skipped=for_good | for_now,
             about=about,
+            remarks=[(row, text) for row in found for text in remarks[row][number]],
         )
     return written
 

@@ -34,11 +34,12 @@ class SavedModel(NamedTuple):
 
 
 class BlockResult(NamedTuple):
-    """What became of one block. `skipped` and `blank` count from its first item."""
+    """What became of one block. Its places count from its first item."""
 
     first: int
     skipped: dict[int, str]
     blank: list[int]
+    remarks: dict[int, list[str]]
     decisions: FloatArray | None
     """(items, classes), NaN for a skipped item. None if the signatures were exported."""
 
@@ -70,6 +71,7 @@ def apply_model(
     """Encode a block whose first item has this index, and decide or export its signatures."""
     fitted, skipped, blank = _load(model), dict(crashers), []
     signatures = np.zeros((len(items), fitted.dimensions), np.float32)
+    remarks: dict[int, list[str]] = {}
     extractors = [channel.extractor for channel in fitted.channels]
     for place, item in enumerate(items):
         with naming(item):
@@ -78,13 +80,13 @@ def apply_model(
             if isinstance(read := read_checked(fitted.reader, extractors, item), Exception):
                 skipped[place] = reason(read)
             else:
-                signatures[place] = fitted.signature(read[0])
+                signatures[place] = fitted.signature(read[0], remarks.setdefault(place, []))
                 blank += [place] * fitted.is_blank(read[0])
     rows = signatures if export else fitted.decisions(signatures)
     rows[list(skipped)] = np.nan
     if export:
         write_chunk(export, first, rows)
-    return BlockResult(first, skipped, blank, None if export else rows)
+    return BlockResult(first, skipped, blank, remarks, None if export else rows)
 
 
 def _try_item(model: SavedModel, item: Item) -> None:

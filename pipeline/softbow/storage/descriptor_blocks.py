@@ -2,6 +2,7 @@
 
 values (n, d) and frames (n, 3) hold all items end to end. Attributes give, for each item, its
 count of descriptors, how many of them are not flat (`lively`), its extent and its content's digest.
+Release 0.1.0 wrote no `remarks`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ def write_block(
     digests: Sequence[str | None],
     skipped: Mapping[int, str],
     about: str,
+    remarks: Sequence[tuple[int, str]] = (),
 ) -> None:
     """Store the descriptors of some items. `sets` has None for each item that was skipped."""
     kept = [found for found in sets if found is not None]
@@ -36,6 +38,7 @@ def write_block(
         extents=[found and found.extent for found in sets],
         digests=digests,
         skipped=list(skipped.items()),
+        remarks=remarks,
     )
 
 

@@ -83,7 +83,8 @@ def test_unlabelled_images_serve_an_encoder(tree):
     [
         (["images/1.jpg", "labels.csv"], r'one class, "images".*labels\.csv'),
         (["1.jpg"], "no labels"),
-        (["all/a/1.jpg", "all/b/1.jpg"], "class folders are in .*all"),
+        (["data.tar.gz"], "Unpack it"),
+        (["train.parquet"], "its paths and labels to a CSV"),
         (["x/y/JPEGImages/1.jpg", "x/y/ImageSets/Action/a.txt"], "voc_action layout: give .*x/y "),
         (["notes.txt"], "holds no images"),
     ],
@@ -123,3 +124,51 @@ def test_a_missing_source_or_one_of_the_wrong_sort_is_refused(tree):
 def test_a_typed_accent_finds_the_class_as_macos_spells_it(tree):
     root = tree("cafe\u0301/1.jpg", "b/1.jpg", "c/1.jpg")
     assert Auto(path=root, classes=("caf\u00e9", "b")).listing().classes == ["b", "cafe\u0301"]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("archive/x/TrainSet", "archive/x/Testing images"),
+        ("train/train", "test"),
+        ("Training Data", "Validation Data"),
+    ],
+)
+def test_a_split_is_found_by_its_folders_names_and_inside_wrappers(tree, train, test):
+    names = [f"{part}/{label}/1.jpg" for part in (train, test) for label in "ab"]
+    listing = Auto(path=tree(*names)).listing()
+    [split] = listing.given
+    assert [listing.names[i] for i in (*split.train, *split.test)] == names
+    assert listing.overview()[1] == "Its own split: 2 train, 0 val, 2 test"
+    assert listing.classes == ["a", "b"]
+
+
+def test_classes_that_only_sound_like_parts_stay_classes(tree):
+    names = ["strain/x/1.jpg", "strain/y/1.jpg", "contest/z/1.jpg", "contest/w/1.jpg"]
+    assert Auto(path=tree(*names)).listing().classes == ["contest", "strain"]
+
+
+def test_a_lone_folder_of_images_in_a_part_is_unlabelled(tree):
+    root = tree(
+        "train/a/images/1.jpg", "train/b/images/1.jpg", "val/images/1.jpg", "test/images/1.jpg"
+    )
+    listing = Auto(path=root).listing()
+    assert (listing.classes, listing.given) == (["a", "b"], [])
+    assert [item.held_out for item in listing.items] == [True, False, False, True]
+
+
+def test_a_folder_with_no_image_is_named(tree):
+    listing = Auto(path=tree("w/a/1.jpg", "w/b/1.jpg", "w/c/1.svs", "w/c/2.svs")).listing()
+    assert '"c" is passed over: none of its 2 files, such as 1.svs' in listing.notes[1]
+    assert listing.overview()[-1] == "Other files, passed over: 2 .svs"
+
+
+@pytest.mark.parametrize("mask", ["a/1_mask.png", "a/1-GT.png", "a/masks/1.png", "masks/a/1.png"])
+def test_masks_are_noticed_and_the_advice_leaves_them_out(tree, mask):
+    root = tree("a/1.jpg", "b/1.jpg", mask)
+    [note] = Auto(path=root).listing().notes
+    listing = Auto(path=root, exclude=note.split('"')[1]).listing()
+    assert (listing.names, listing.classes) == (["a/1.jpg", "b/1.jpg"], ["a", "b"])
+    assert listing.notes == [f"dataset.exclude leaves out 1, such as {mask}."]
+    assert "matches nothing" in Auto(path=root, exclude=["*.gif"]).listing().notes[-1]

@@ -2,9 +2,11 @@ import ntpath
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from softbow.core.errors import InputError
+from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.layouts.table import Table, _item
 
 CLEAN = "path,label,group\nim/1.jpg,NA,p\nim/2.jpg,007,q\nim/é 3.jpg,1.0,\nim/4.jpg,,q\n"
@@ -69,8 +71,8 @@ def test_an_ambiguous_table_is_refused_with_its_line(table, text, message):
         table(text).listing()
 
 
-def test_another_encoding_is_refused_with_the_mend(table):
-    with pytest.raises(InputError, match="Save it as UTF-8"):
+def test_another_encoding_is_refused_with_the_key(table):
+    with pytest.raises(InputError, match=r"Save it as UTF-8.*dataset\.encoding"):
         table(CLEAN, "cp1252").listing()
 
 
@@ -106,3 +108,59 @@ def test_a_group_may_not_straddle_the_tables_split(table):
 def test_names_and_so_splits_are_the_same_on_windows(monkeypatch):
     monkeypatch.setattr("softbow.datasets.layouts.table.os", SimpleNamespace(path=ntpath))
     assert _item({"path": "a\\b/./c.png"}, "C:\\data").name == "a/b/c.png"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "xlsx"])
+def test_a_spreadsheet_reads_as_clean_text_does(table, tmp_path, encoding):
+    expected = table(CLEAN).listing().items
+    if encoding == "xlsx":
+        rows = pd.read_csv(tmp_path / "t.csv", dtype=str, keep_default_na=False)
+        rows.to_excel(tmp_path / "t.xlsx", index=False)
+        dataset = Auto(path=str(tmp_path / "t.xlsx"))
+    else:
+        dataset = Auto(path=table(CLEAN, encoding).path, encoding=encoding)
+    assert dataset.listing().items == expected
+
+
+@pytest.mark.parametrize("start", ["{}", "im/{}", "/data/upload/im/{}.jpg", "s3://b/im/{}.jpg"])
+def test_named_columns_ids_and_paths_of_another_machine_are_found(table, start):
+    text = f"id,image,breed\n{start.format(1)},x,a\n{start.format(2)},y,b\n"
+    listing = table(text, path_column="id", label_column="Breed").listing()
+    assert [(i.name, i.labels) for i in listing.items] == [
+        ("im/1.jpg", ("a",)),
+        ("im/2.jpg", ("b",)),
+    ]
+
+
+def test_what_cannot_be_found_names_its_key(table, tree):
+    with pytest.raises(InputError, match=r"1\.jpg is not a file.*dataset\.root"):
+        table("path,label\n1.jpg,a\n").listing()
+    with pytest.raises(InputError, match=r'dataset\.label_column.*Did you mean "label"'):
+        table(CLEAN, label_column="lable").listing()
+    tree("other/1.png")
+    with pytest.raises(InputError, match=r"may be im/1\.jpg or other/1\.png.*dataset\.root"):
+        table("path,label\n1,a\n").listing()
+
+
+@pytest.mark.parametrize("separator", [" ", "|", "; "])
+def test_a_label_made_of_labels_gets_a_note_and_a_separator_parts_it(table, separator):
+    text = f"path,label\nim/1.jpg,a\nim/2.jpg,b\nim/4.jpg,a{separator}b\n"
+    [note] = table(text).listing().notes
+    listing = table(text, label_separator=note.split('"')[-2]).listing()
+    assert (listing.classes, listing.multilabel, listing.notes) == (["a", "b"], True, [])
+    assert listing.truth[2].all()
+
+
+def test_columns_of_0_and_1_are_labels_with_a_table_for_each_part(tree, tmp_path):
+    for part in ("train", "valid", "test"):
+        tree(f"{part}/1.jpg", f"{part}/2.jpg")
+        (tmp_path / part / "_classes.csv").write_text("filename, a, b\n1.jpg, 1, 0\n2.jpg, 0, 1\n")
+    listing = Auto(path=str(tmp_path)).listing()
+    assert (listing.classes, listing.multilabel) == (["a", "b"], False)
+    assert [listing.names[i] for i in listing.given[0].val] == ["valid/1.jpg", "valid/2.jpg"]
+    assert listing.truth.argmax(axis=1).tolist() == [0, 1] * 3
+
+
+def test_rows_can_be_excluded(table):
+    listing = table(CLEAN, exclude=["2.*"]).listing()
+    assert (len(listing.items), listing.classes) == (3, ["1.0", "NA"])

@@ -48,18 +48,6 @@ def test_a_file_gives_its_rgb_values_over_their_maximum(tmp_path, photo, name):
     assert_allclose(read(tmp_path / name), photo / photo.max(), atol=1e-7)
 
 
-@pytest.mark.parametrize("mode", ["RGBA", "LA"])
-@pytest.mark.parametrize(
-    ("name", "options"), [("a.png", {}), ("a.tif", {}), ("a.tif", {"compression": "tiff_lzw"})]
-)
-def test_alpha_is_dropped(tmp_path, photo, rng, mode, name, options):
-    opaque = photo if mode == "RGBA" else photo[..., 0]
-    array = np.dstack([opaque, rng.integers(0, 255, (48, 64), np.uint8)])
-    Image.fromarray(array).save(tmp_path / name, **options)
-    assert_array_equal(read(tmp_path / name), to_float(opaque))
-    assert_array_equal(to_float(array), to_float(opaque))
-
-
 def test_a_tiff_in_planes_is_the_same_picture(tmp_path, photo):
     planes = np.moveaxis(photo, -1, 0).astype(np.uint16)
     tifffile.imwrite(tmp_path / "a.tif", planes, photometric="rgb", planarconfig="separate")
@@ -126,22 +114,11 @@ def test_a_truncated_file_is_refused(tmp_path, photo, name, kept):
         read(path)
 
 
-@pytest.mark.parametrize(
-    ("array", "options", "message"),
-    [
-        (np.ones((9, 9, 6), np.uint8), {"planarconfig": "contig"}, "6 bands"),
-        (np.ones((2, 9, 9), np.uint8), {}, "several pages"),
-        (np.full((9, 9), np.nan), {}, "NaN"),
-        (
-            np.ones((3, 9, 9), np.uint16),
-            {"planarconfig": "separate", "extratags": [(274, "H", 1, 6)]},
-            "separate bands",
-        ),
-    ],
-)
-def test_a_tiff_that_is_not_one_picture_is_refused(tmp_path, array, options, message):
-    tifffile.imwrite(tmp_path / "a.tif", array, photometric="minisblack", **options)
-    with pytest.raises(InputError, match=message):
+@pytest.mark.parametrize("options", [{}, {"ome": True, "metadata": {"axes": "ZYX"}}])
+def test_a_tiff_that_is_not_one_picture_is_refused(tmp_path, options):
+    pages = np.ones((2, 9, 9), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", pages, photometric="minisblack", **options)
+    with pytest.raises(InputError, match="several pages"):
         read(tmp_path / "a.tif")
 
 

@@ -1,6 +1,5 @@
 """Recognizing a dataset's layout."""
 
-import os
 from typing import Literal
 
 from softbow.core.errors import InputError
@@ -9,15 +8,13 @@ from softbow.datasets.files import ARRAYS, IMAGES, is_zarr, suffix
 from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import list_folder
 from softbow.datasets.layouts.precomputed import Arrays
-from softbow.datasets.layouts.table import Table
+from softbow.datasets.layouts.table import Table, Tabular, tables_at
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import SplitScheme
 
-NOT_TABLES = IMAGES | ARRAYS | {".zip", ".tar", ".tgz", ".gz", ".xlsx", ".xls", ".ods"}
 
-
-class Auto(Dataset):
+class Auto(Tabular):
     """Whichever of the other kinds is found at `path`."""
 
     kind: Literal["auto"] = "auto"
@@ -41,15 +38,16 @@ class Auto(Dataset):
     def _layout(self) -> Dataset | None:
         """The same settings as a dataset of the kind that is there. None for plain folders."""
         settings = {key: value for key, value in self if key != "kind"}
-        if os.path.isfile(self.path):
-            if suffix(self.path) in NOT_TABLES:
+        if tables_at(self.path):
+            if suffix(self.path) in IMAGES | ARRAYS:
                 raise InputError(
                     f"dataset.path: {self.path} is not a dataset. "
-                    "Give a folder, a CSV file or a Zarr array."
+                    "Give a folder, a table or a Zarr array."
                 )
             return Table(**settings)
         if is_zarr(self.path):
             return Arrays(**settings)
+        settings = {key: settings[key] for key in settings.keys() & Dataset.model_fields}
         if Flowers17.is_at(self.path):
             return Flowers17(**settings)
         return VocAction(**settings) if VocAction.years_at(self.path) else None

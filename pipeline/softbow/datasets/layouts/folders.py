@@ -1,12 +1,23 @@
 """Datasets whose folders name the classes."""
 
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from itertools import compress
+from pathlib import PurePosixPath
 from typing import Literal
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part
+from softbow.core.text import counted
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, IMAGES, UNDECODED, File, suffix, walk
+from softbow.datasets.files import ARRAYS, IMAGES, UNDECODED, refuse_container, suffix, walk
 from softbow.datasets.listing import PARTS, Listing
+
+WORDS = "masks?|seg|segmentations?|labels?|gt|annotations?"
+MASK = re.compile(rf"(?i)[_\-. ]({WORDS})(?=[._]\w+$)|(?<![^/])(({WORDS})/|mask[_-])")
 
 
 class Folders(Dataset):
@@ -21,11 +32,14 @@ class Folders(Dataset):
 def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
     """List images or arrays, or with `arrays=None` whichever there are more of."""
     images = IMAGES | UNDECODED
-    found = walk(dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays])
+    found, others = walk(dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays])
     if not found:
+        for name in others:
+            refuse_container(os.path.join(dataset.path, name))
         wanted = ".npy, .npz or .zarr arrays" if arrays else "images"
         raise InputError(f"{dataset.path} holds no {wanted}. Check the path.")
-    notes = []
+    notes: list[str] = []
+    found = list(compress(found, dataset.kept([name for name, _ in found], notes)))
     if arrays is None:
         count = sum(suffix(name) in ARRAYS for name, _ in found)
         arrays = 2 * count > len(found)
@@ -34,25 +48,108 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
             used, other = ("arrays", "folders") if arrays else ("images", "arrays")
             notes.append(f"Of images and arrays, the {used} are used; dataset.kind={other} swaps.")
 
-    parts = _part_folders(found)
-    items, item_parts = [], []
-    labellings: dict[str, tuple[str]] = {}
-    for name, file in found:
-        folders = name.split("/")[:-1]
-        part = parts.get(folders.pop(0)) if parts and folders else None
-        in_class = folders and (part or not parts)
-        labels = labellings.setdefault(folders[0], (folders[0],)) if in_class else None
-        items.append(Item(name, file.path, labels))
-        item_parts.append(part)
-
+    names = [name for name, _ in found]
+    wrapper = _wrapper(names, [top for top in _folders(names) if top.lower() in PARTS])
+    if wrapper:
+        notes.append(f"The folders of the classes are taken to be those in {wrapper}")
+    places = _places([name.removeprefix(wrapper) if "/" in name else name for name in names])
+    labellings = {label: (label,) for _, label in places if label}
+    items = [
+        Item(name, file.path, labellings.get(label))
+        for (name, file), (_, label) in zip(found, places, strict=True)
+    ]
     if labellings and (loose := [item.name for item in items if item.labels is None]):
         notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
+    notes += _empty_folders(names, others, wrapper) + _masks(names)
     files, reader = [file for _, file in found], dataset.reader(arrays=arrays)
-    return Listing.of(dataset.title, items, files, reader, parts=item_parts, notes=notes)
+    parts = [part for part, _ in places]
+    listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
+    return replace(listing, passed_over=Counter(os.path.splitext(name)[1] for name in others))
 
 
-def _part_folders(found: list[tuple[str, File]]) -> dict[str, Part]:
-    """Tell whether the top folders are a split's parts. Beside "car", "train" is a class."""
-    tops = {name.partition("/")[0] for name, _ in found if "/" in name}
-    parts = {top: PARTS[top.lower()] for top in tops if top.lower() in PARTS}
-    return parts if len(parts) == len(tops) or {"train"} < set(parts.values()) else {}
+def _folders(names: Iterable[str]) -> set[str]:
+    """Return the first folder of each name that has one."""
+    return {name.partition("/")[0] for name in names if "/" in name}
+
+
+def _wrapper(names: list[str], classes: Collection[str] = ()) -> str:
+    """Return the path, ending in a slash, of lone folders that hold others and are no `classes`."""
+    if len(tops := _folders(names)) == 1 and (top := min(tops)) not in classes:
+        inner = [name.partition("/")[2] for name in names if "/" in name]
+        if _folders(inner):
+            return f"{top}/{_wrapper(inner, classes)}"
+    return ""
+
+
+def _places(names: list[str]) -> list[tuple[Part | None, str]]:
+    """Give each name its part of the data's own split, and its class or else an empty text."""
+    beneath = defaultdict(list)
+    for top, _, rest in (name.partition("/") for name in names if "/" in name):
+        beneath[top].append(rest)
+    parts = {top: part for top in beneath if (part := _part_named(top))}
+    starts, classes = {}, dict[str, set[str]]()
+    trained: set[str] = set()
+    for top in sorted(parts, key=lambda top: parts[top] != "train"):
+        start = starts[top] = _wrapper(beneath[top], trained)
+        classes[top] = _folders(name.removeprefix(start) for name in beneath[top])
+        if parts[top] == "train":
+            trained |= classes[top]
+        elif trained and len(classes[top]) == 1 and not classes[top] <= trained:
+            classes[top] = set()  # Such as test/images.
+    if not _is_split(parts, classes, trained, len(beneath)):
+        parts = {top: PARTS[top.lower()] for top in parts if top.lower() in PARTS}
+        if not _is_split(parts, classes, trained, len(beneath)):
+            return [(None, name.partition("/")[0] if "/" in name else "") for name in names]
+    places = []
+    for top, _, rest in (name.partition("/") for name in names):
+        label, slash, _ = rest.removeprefix(starts.get(top, "")).partition("/")
+        known = slash and top in parts and label in classes[top]
+        places.append((parts.get(top), label if known else ""))
+    return places
+
+
+def _part_named(folder: str) -> Part | None:
+    """Return the one part whose name stands in a folder's, as in seg_train or TestSet."""
+    found = {part for word, part in PARTS.items() if word in folder.lower()}
+    return found.pop() if len(found) == 1 else None
+
+
+def _is_split(
+    parts: dict[str, Part], classes: dict[str, set[str]], trained: set[str], folders: int
+) -> bool:
+    """Tell whether these top folders are a split's parts. Beside "car", "train" is a class."""
+    with_others = {"train"} < set(parts.values())
+    if all(top.lower() in PARTS for top in parts):
+        return bool(parts) and (len(parts) == folders or with_others)
+    return with_others and len(trained) > 1 and all(classes[top] <= trained for top in parts)
+
+
+def _empty_folders(names: list[str], others: list[str], wrapper: str) -> list[str]:
+    """Name the top folders that have files, but none that is an item."""
+    used, kinds = _folders(name.removeprefix(wrapper) for name in names), defaultdict(list)
+    for top, _, rest in (name.removeprefix(wrapper).partition("/") for name in others):
+        if rest and top not in used:
+            kinds[top].append(rest)
+    return [
+        f'The folder "{top}" is passed over: none of its {counted(len(files), "file")}, such as '
+        f"{files[0]}, has the suffix of an image."
+        for top, files in kinds.items()
+    ]
+
+
+def _masks(names: list[str]) -> list[str]:
+    """Notice files that are named like the masks of others."""
+    suspects = {name: found for name in names if (found := MASK.search(name))}
+    if not suspects:
+        return []
+    stems = {PurePosixPath(name).stem for name in names if name not in suspects}
+    globs = Counter(
+        f"*{found[0]}*"
+        for name, found in suspects.items()
+        if PurePosixPath(MASK.sub("", name)).stem in stems
+    )
+    return [
+        f"Named like the masks of other images, but used as images: {counted(count, 'file')}. "
+        f"""To leave them out: --set 'dataset.exclude=["{glob}"]'"""
+        for glob, count in globs.items()
+    ]

@@ -6,15 +6,14 @@ from typing import ClassVar, Literal
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets.base import Dataset
 from softbow.datasets.files import is_zarr, look_up
 from softbow.datasets.layouts.folders import list_folder
-from softbow.datasets.layouts.table import list_table
+from softbow.datasets.layouts.table import Tabular, list_table
 from softbow.datasets.listing import PARTS, Listing
 from softbow.datasets.readers.arrays import zarr_columns
 
 
-class Arrays(Dataset):
+class Arrays(Tabular):
     """Descriptors computed elsewhere: a file per item, in folders or a table, or a Zarr array."""
 
     kind: Literal["arrays"] = "arrays"

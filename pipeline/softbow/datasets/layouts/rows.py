@@ -1,14 +1,16 @@
-"""The rows of a CSV file, as spreadsheets and people save it."""
+"""The rows of a CSV file or of a workbook's first sheet, as spreadsheets and people save it."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from io import StringIO
 from itertools import islice
 from typing import NamedTuple
 
 from softbow.core.errors import InputError
-from softbow.datasets.files import read_text
+from softbow.core.text import suggestion
+from softbow.datasets.files import read_text, suffix
+from softbow.datasets.readers.images import as_input_error
 
 # Each column's names, without case or punctuation. If a table has several, the earlier wins.
 COLUMNS = {
@@ -27,23 +29,31 @@ EDGES = ("left", "top", "right", "bottom")
 DELIMITERS = ",;\t|"
 TITLE_ROWS = 50
 
+Names = Mapping[str, tuple[str, ...]]
+
 
 class TableRows(NamedTuple):
     cells: Iterator[tuple[int, dict[str, str]]]
     """Each row's line number, and its text in each of the `COLUMNS` that the table has."""
     unused: list[str]
-    """The headings of the other columns."""
+    """The headings of the other columns. With no label column, rows have them after a "="."""
 
 
-def read_rows(path: str) -> TableRows | None:
-    """Read the rows below the header, or give None if no row names a path column."""
-    text = read_text(path)
-    if (header := _find_header(text)) is None:
+def read_rows(
+    path: str, encoding: str = "utf-8", named: Mapping[str, str] = {}
+) -> TableRows | None:
+    """Read the rows below the header, or give None if no row names a path column.
+
+    `named` gives the heading of a column, in place of its usual names.
+    """
+    text = _sheet_as_csv(path) if suffix(path) == ".xlsx" else read_text(path, encoding)
+    known = COLUMNS | {column: (_key(heading),) for column, heading in named.items()}
+    if (header := _find_header(text, known)) is None:
         return None
     line, delimiter = header
     records = _records(path, text, delimiter, line)
     _, headings = next(records)
-    columns = _columns(headings)
+    columns = _columns(headings, known)
     keys = [_key(heading) for heading in headings]
     for index in columns.values():
         if keys.count(keys[index]) > 1:
@@ -52,6 +62,12 @@ def read_rows(path: str) -> TableRows | None:
             )
     if "path" not in columns:
         return None
+    for column in named.keys() - columns.keys():
+        fix = suggestion(named[column], headings)
+        raise InputError(f'dataset.{column}_column: {path} has no column "{named[column]}". {fix}')
+    others = {name: at for at, name in enumerate(headings) if name and at not in columns.values()}
+    if "label" not in columns:  # They may be columns of 0 and 1.
+        columns |= {f"={name}": at for name, at in others.items()}
 
     def cells() -> Iterator[tuple[int, dict[str, str]]]:
         for number, row in records:
@@ -64,19 +80,29 @@ def read_rows(path: str) -> TableRows | None:
                 row += [""] * (len(headings) - len(row))
                 yield number, {column: row[index] for column, index in columns.items()}
 
-    unused = [name for at, name in enumerate(headings) if name and at not in columns.values()]
-    return TableRows(cells(), unused)
+    return TableRows(cells(), list(others))
 
 
-def _find_header(text: str) -> tuple[int, str] | None:
+def _sheet_as_csv(path: str) -> str:
+    import pandas as pd
+
+    try:
+        with as_input_error("not a whole .xlsx file"):
+            sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="openpyxl")
+    except InputError as error:
+        raise InputError(f"{path}: {error}. Save it again, or as CSV.") from None
+    return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
+
+
+def _find_header(text: str, known: Names) -> tuple[int, str] | None:
     """Find the first line, and the delimiter, that give the most known columns."""
-    known = {
+    found = {
         (number, delimiter): (len(columns), -number, line.count(delimiter))
         for number, line in enumerate(islice(StringIO(text), TITLE_ROWS), 1)
         for delimiter in DELIMITERS
-        if "path" in (columns := _columns(line.replace('"', "").split(delimiter)))
+        if "path" in (columns := _columns(line.replace('"', "").split(delimiter), known))
     }
-    return max(known, key=known.__getitem__, default=None)
+    return max(found, key=found.__getitem__, default=None)
 
 
 def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str]]]:
@@ -92,11 +118,11 @@ def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple
         raise InputError(f"{path}, line {number}: {error}. Check its double quotes.") from None
 
 
-def _columns(headings: list[str]) -> dict[str, int]:
+def _columns(headings: list[str], known: Names) -> dict[str, int]:
     keys = [_key(heading) for heading in headings]
     columns = {
         column: keys.index(name)
-        for column, names in COLUMNS.items()
+        for column, names in known.items()
         for name in reversed(names)
         if name in keys
     }

@@ -1,9 +1,11 @@
-"""Datasets that a CSV file lists."""
+"""Datasets that a table lists."""
 
 import os
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field
@@ -11,26 +13,50 @@ from pydantic import Field
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, File, look_up, suffix
-from softbow.datasets.layouts.rows import EDGES, TableRows, read_rows
+from softbow.datasets.files import ARRAYS, IMAGES, File, look_up, refuse_container, suffix, walk
+from softbow.datasets.layouts.rows import EDGES, read_rows
 from softbow.datasets.listing import PARTS, Listing
 
+FLAGS = {"0": False, "1": True, "0.0": False, "1.0": True}
+SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
+ELSEWHERE = re.compile(r"/|\w+:/")
+"""The start of an absolute path or of a URL."""
 
-class Table(Dataset):
-    """A CSV file with a `path` and a `label`, and optionally a `group`, a `split` and a `box`."""
+Cells = tuple[int, dict[str, str]]
+"""A row's line number, and its text in each column."""
+
+
+class Tabular(Dataset):
+    """A kind of dataset that may be listed in a table."""
 
     paths: ClassVar[tuple[str, ...]] = ("path", "root")
 
-    kind: Literal["table"] = "table"
     root: str | None = Field(
         None, description="The folder that the table's paths start from; by default, its own."
     )
     multilabel: bool = Field(
         False, description="Whether an item may have several labels, each on a row of its own."
     )
+    path_column: str | None = Field(None, description="The heading of the paths or ids.")
+    label_column: str | None = Field(None, description="The heading of the labels.")
+    label_separator: str | None = Field(None, description="What parts the labels in one cell.")
+    encoding: str = Field("utf-8", description="That of a table that is text, such as cp1252.")
+
+    def listing(self) -> Listing:
+        listing = super().listing()
+        for key in Tabular.model_fields.keys() - Dataset.model_fields.keys():
+            if not tables_at(self.path) and getattr(self, key) != Tabular.model_fields[key].default:
+                listing.notes.append(f"dataset.{key} has no effect: {self.title} is not a table.")
+        return listing
+
+
+class Table(Tabular):
+    """A table with a `path` and a `label`, and optionally a `group`, a `split` and a `box`."""
+
+    kind: Literal["table"] = "table"
 
     def scan(self) -> Listing:
-        return list_table(self, root=self.root, multilabel=self.multilabel)
+        return list_table(self)
 
 
 class ListedItem(NamedTuple):
@@ -39,13 +65,22 @@ class ListedItem(NamedTuple):
     part: str
 
 
-def list_table(
-    dataset: Dataset, *, root: str | None = None, multilabel: bool = False, arrays: bool = False
-) -> Listing:
-    path = dataset.path
-    if (rows := read_rows(path)) is None:
-        raise InputError(f'{path} has no "path" column. Start it with the header: path,label')
-    listed = read_entries(path, rows, root or os.path.dirname(path))
+def tables_at(path: str) -> dict[str, str]:
+    """Map a table to "", or the tables that Roboflow puts in a folder for each part to the part."""
+    if os.path.isfile(path):
+        return {path: ""}
+    tables = sorted(Path(path).glob("*/_classes.csv"))
+    return {str(t): t.parent.name for t in tables if t.parent.name.lower() in PARTS}
+
+
+def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
+    """List the items of the table, or of the tables, at the dataset's path."""
+    path, listed, notes = dataset.path, [], list[str]()
+    for table, part in (tables_at(path) or {path: ""}).items():
+        for line, item, own in _read_table(table, dataset, notes):
+            item = item._replace(name=posixpath.join(part, item.name))
+            listed.append(ListedItem(line, item, part.lower() or own))
+    multilabel = dataset.multilabel or dataset.label_separator is not None
     entries = _merge(path, listed, multilabel=multilabel)
     items = [entry.item for entry in entries]
     arrays = arrays or 2 * sum(suffix(item.path) in ARRAYS for item in items) > len(items)
@@ -53,28 +88,87 @@ def list_table(
     has_split = any(entry.part for entry in entries)
     parts = [_part(path, entry) for entry in entries] if has_split else []
 
-    notes = []
     if len(entries) < len(listed) and not multilabel:
         repeat = min(set(listed) - set(entries))
         notes.append(
             f"Rows that repeat an item are dropped: {len(listed) - len(entries)}, "
             f"such as line {repeat.line} ({repeat.item.name})."
         )
-    if rows.unused:
-        hint = "" if any(item.group for item in items) else ' Only "group" keeps items together.'
-        notes.append(f"Columns that are not used: {', '.join(rows.unused)}.{hint}")
     labels = sorted({label for item in items for label in item.labels or ()})
     spellings = Counter(label.casefold() for label in labels)
     if alike := [label for label in labels if spellings[label.casefold()] > 1]:
         notes.append(f"These differ only in case, but are separate classes: {', '.join(alike)}.")
+    for label in () if dataset.label_separator else labels:
+        found = SEPARATOR.search(label)
+        if found and {piece.strip() for piece in label.split(found[0])} <= {*labels}:
+            notes.append(
+                f'"{label}" is a class of its own, though it is made of other labels. '
+                f"""For several labels an item: --set 'dataset.label_separator="{found[0]}"'"""
+            )
+            break
     reader = dataset.reader(arrays=arrays)
     return Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
 
 
-def read_entries(path: str, rows: TableRows, root: str) -> list[ListedItem]:
+def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedItem]:
+    refuse_container(path)
+    named = {"path": dataset.path_column, "label": dataset.label_column}
+    rows = read_rows(path, dataset.encoding, {k: v for k, v in named.items() if v})
+    if rows is None:
+        raise InputError(
+            f'{path} has no "{dataset.path_column or "path"}" column. Start it with the header '
+            "path,label, or name its columns with dataset.path_column and dataset.label_column."
+        )
+    cells, root = list(rows.cells), dataset.root or os.path.dirname(path)
+    _find_files(path, cells, root, notes)
+    flags = [h for h in rows.unused if all(row.get(f"={h}") in FLAGS for _, row in cells)]
+    entries = read_entries(path, cells, root)
+    for number, (entry, (_, row)) in enumerate(zip(entries, cells, strict=True)):
+        if len(flags) > 1:
+            labels = {heading for heading in flags if FLAGS[row[f"={heading}"]]}
+        elif dataset.label_separator and row.get("label"):
+            labels = {piece.strip() for piece in row["label"].split(dataset.label_separator)} - {""}
+        else:
+            continue
+        entries[number] = entry._replace(item=entry.item._replace(labels=tuple(sorted(labels))))
+    if len(flags) > 1:
+        notes.append(f"Columns of 0 and 1 are taken as labels: {', '.join(flags)}.")
+    if unused := [heading for heading in rows.unused if len(flags) < 2 or heading not in flags]:
+        hint = "" if any(e.item.group for e in entries) else ' Only "group" keeps items together.'
+        notes.append(f"Columns that are not used: {', '.join(unused)}.{hint}")
+    return entries
+
+
+def _find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:
+    """If no path leads to a file, look under root for ids, or for paths of another machine."""
+    names = [row["path"].replace("\\", "/") for _, row in cells]
+    if not names or any(os.path.exists(os.path.join(root, os.path.expanduser(n))) for n in names):
+        return
+    if ELSEWHERE.match(names[0]):
+        for start in (names[0][: cut.end()] for cut in re.finditer("/+", names[0])):
+            if os.path.isfile(os.path.join(root, names[0].removeprefix(start))):
+                notes.append(f"Paths that start with {start} are looked for in {root or '.'}.")
+                for (_, row), name in zip(cells, names, strict=True):
+                    row["path"] = name.removeprefix(start)
+                return
+    elif suffix(names[0]) not in IMAGES | ARRAYS:
+        by_stem = defaultdict(list)
+        for name, _ in walk(root or ".", IMAGES | ARRAYS)[0]:
+            for stem in {(bare := os.path.splitext(name)[0]), bare.rpartition("/")[2]}:
+                by_stem[stem].append(name)
+        for (line, row), name in zip(cells, names, strict=True):
+            if len(found := by_stem[posixpath.normpath(name)]) > 1:
+                raise InputError(
+                    f'{path}, line {line}: "{name}" may be {found[0]} or {found[1]}. '
+                    "Set dataset.root to the folder that is meant, or give whole names."
+                )
+            row["path"] = found[0] if found else row["path"]
+
+
+def read_entries(path: str, rows: Iterable[Cells], root: str) -> list[ListedItem]:
     """Make an item of every row, in order."""
     entries = []
-    for line, cells in rows.cells:
+    for line, cells in rows:
         try:
             entries.append(ListedItem(line, _item(cells, root), cells.get("split", "").lower()))
         except InputError as error:
@@ -91,7 +185,8 @@ def files_of(path: str, entries: list[ListedItem]) -> list[File]:
     if len(missing) == len(entries):
         raise InputError(
             f"{path}, line {missing[0].line}: {missing[0].item.path} is not a file, nor is any "
-            "other that is listed. Make the paths absolute, or relative to the list's folder."
+            "other that is listed. Make the paths relative to the list's folder, "
+            "or set dataset.root to the folder that they start from."
         )
     for line, item, _ in missing:
         if not re.search(r"\.[A-Za-z]\w{1,4}$", item.path):
@@ -165,7 +260,7 @@ def _merge(path: str, entries: list[ListedItem], *, multilabel: bool) -> list[Li
             if not multilabel:
                 raise InputError(
                     f"{place} is listed twice, with different labels. Drop one row, "
-                    "or set dataset.kind=table and dataset.multilabel=true."
+                    "or set dataset.multilabel=true."
                 )
             labels = tuple(sorted({*(item.labels or ()), *(first.item.labels or ())}))
             merged[key] = first._replace(item=first.item._replace(labels=labels))

@@ -1,16 +1,18 @@
 """Decoding an image file, after its header has shown that it is safe to."""
 
 import errno
-import struct
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from softbow.core.arrays import Array
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, MissingExtra
+from softbow.datasets.readers.raster import Raster, check_size, upright
 
 # Pillow's parsers are called directly, since Image.open applies a process-wide limit of its own.
 PARSERS = {
@@ -30,8 +32,8 @@ LARGE = 4_000_000
 
 
 class Decoded(NamedTuple):
-    pixels: Array
-    """Upright, grey or RGB, in the file's own type; perhaps reduced."""
+    raster: Raster
+    """Perhaps reduced."""
     size: tuple[int, int]
     """The upright width and height before any reduction."""
     content: bytes
@@ -56,18 +58,24 @@ def as_input_error(reason: str) -> Iterator[None]:
 def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
     """Read an image. With `max_side`, a large JPEG may come back at just twice that size."""
     with as_input_error("truncated or damaged"):
-        magic = file.read(8)
+        magic = file.read(12)
         file.seek(0)
         if magic.startswith(TIFF):
-            return _decode_tiff(file, max_pixels)
+            from softbow.datasets.readers.tiff import decode_tiff
+
+            raster = decode_tiff(file, max_pixels)
+            file.seek(0)
+            return _whole(raster, file.read())
+        if magic[4:8] == b"ftyp":
+            return _whole(_decode_heif(content := file.read(), max_pixels), content)
         name = next((name for start, name in PARSERS.items() if magic.startswith(start)), None)
         if not magic:
             raise InputError("the file is empty")
         if name is None:
-            raise InputError("not a JPEG, PNG, TIFF, WebP, BMP, GIF, PNM or JPEG 2000 image")
+            raise InputError("not a JPEG, PNG, TIFF or other kind of image that softbow reads")
         header = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(file)
         width, height = header.size
-        _check_size(width, height, max_pixels)
+        check_size(width, height, max_pixels)
         body = file.tell()
         file.seek(0)
         content = file.read()
@@ -79,25 +87,31 @@ def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
             if max_side and width * height > LARGE:
                 spare = max(width, height) // (2 * max_side)
                 reduction = next((factor for factor in (8, 4, 2) if factor <= spare), 1)
+        if header.has_transparency_data:
+            alpha = np.asarray(header.convert("RGBA").getchannel("A"))
+            if alpha.min() < 255:
+                pixels = np.dstack([_opencv(content, turn=False), alpha])
+                return _whole(
+                    Raster(upright(pixels, header.getexif().get(0x0112)), "last"), content
+                )
         pixels = _opencv(content, reduction)
     if reduction == 1:
-        return Decoded(pixels, (pixels.shape[1], pixels.shape[0]), content)
+        return _whole(Raster(pixels, "none"), content)
     turned = (pixels.shape[1] - len(pixels)) * (width - height) < 0  # By its EXIF orientation.
-    return Decoded(pixels, (height, width) if turned else (width, height), content)
+    return Decoded(Raster(pixels, "none"), (height, width) if turned else (width, height), content)
 
 
-def _check_size(width: int, height: int, max_pixels: int) -> None:
-    if width * height > max_pixels:
-        raise InputError(
-            f"{width}x{height} is more than {max_pixels:,} pixels. Raise dataset.max_pixels"
-        )
+def _whole(raster: Raster, content: bytes) -> Decoded:
+    return Decoded(raster, (raster.pixels.shape[1], len(raster.pixels)), content)
 
 
-def _opencv(content: bytes, reduction: int = 1) -> Array:
+def _opencv(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
     import cv2
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    flags = (
+        cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if turn else cv2.IMREAD_IGNORE_ORIENTATION)
+    )
     if reduction > 1:
         flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")  # ANYCOLOR keeps the color.
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
@@ -106,46 +120,26 @@ def _opencv(content: bytes, reduction: int = 1) -> Array:
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels
 
 
-def _decode_tiff(file: BinaryIO, max_pixels: int) -> Decoded:
-    """Read plain samples with tifffile, since OpenCV scrambles planes and multiplies by band 4.
+def _decode_heif(content: bytes, max_pixels: int) -> Raster:
+    """Read AVIF or HEIC, which share a container."""
+    from PIL import AvifImagePlugin, ImageOps
 
-    OpenCV takes the rest: palettes, CMYK, Lab, rotations, and codecs such as LZW and JPEG.
-    """
-    import tifffile
+    if b"avi" in content[8 : int.from_bytes(content[:4])]:
+        image: Any = AvifImagePlugin.AvifImageFile(io.BytesIO(content))
+    elif find_spec("pillow_heif"):
+        image = import_module("pillow_heif").HeifImageFile(io.BytesIO(content))
+    else:
+        raise MissingExtra('HEIC needs an extra. In softbow\'s folder: pip install ".[heic]"')
+    check_size(image.width, image.height, max_pixels)
+    return Raster(np.asarray(ImageOps.exif_transpose(image).convert("RGBA")), "last")
 
-    tifffile.logger().disabled = True
-    with tifffile.TiffFile(file) as tiff:
-        page: Any = tiff.pages.first
-        others: Any = tiff.pages[1:16]
-        if page.imagedepth > 1 or any(not (other.is_reduced or other.is_mask) for other in others):
-            raise InputError("a TIFF with several pages. Save each page as its own file")
-        if page.samplesperpixel > 4:
-            raise InputError(f"a TIFF with {page.samplesperpixel} bands. Keep one or three")
-        _check_size(page.imagewidth, page.imagelength, max_pixels)
-        plain = (
-            page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
-            and page.compression in tifffile.TIFF.DECOMPRESSORS
-            and page.compression not in tifffile.TIFF.IMAGE_COMPRESSIONS
-            and page.predictor in (1, 2)
-            and page.bitspersample in (8, 16, 32, 64)
-            and page.tags.valueof("Orientation", 1) == 1
-        )
-        planar = page.axes.startswith("S")
-        spectral = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 2
-        if not plain and (spectral or (planar and page.bitspersample > 8)):
-            raise InputError(
-                "a TIFF whose separate bands cannot be decoded. Save it uncompressed or as Deflate"
-            )
-        file.seek(0)
-        content = file.read()
-        if plain:
-            pixels = page.asarray(maxworkers=1, squeeze=False)[:, 0]  # Planes, h, w, bands.
-            pixels = np.moveaxis(pixels[..., 0], 0, -1) if planar else pixels[0]
-        elif page.extrasamples == (tifffile.EXTRASAMPLE.UNASSALPHA,):
-            # Declare that alpha is already multiplied in, so that OpenCV leaves the colors alone.
-            at = page.tags["ExtraSamples"].valueoffset
-            done = struct.pack(f"{tiff.byteorder}H", tifffile.EXTRASAMPLE.ASSOCALPHA)
-            pixels = _opencv(content[:at] + done + content[at + 2 :])
-        else:
-            pixels = _opencv(content)
-    return Decoded(pixels, (pixels.shape[1], pixels.shape[0]), content)
+
+def is_ordinary(path: str) -> bool:
+    """Tell whether a file is a JPEG, or an opaque 8-bit PNG. Every release reads those alike."""
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(1 << 16)
+        if start.startswith(b"\x89PNG") and b"IDAT" in start[26:]:
+            opaque = start[25] in (0, 2, 3) and b"tRNS" not in start[: start.find(b"IDAT")]
+            return start[24] <= 8 and opaque
+        return start.startswith(b"\xff\xd8\xff")
+    return True

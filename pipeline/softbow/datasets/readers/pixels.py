@@ -1,62 +1,53 @@
 """From pixels of any type to the float image that descriptors take."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import Pixels
+from softbow.datasets.readers.raster import Raster, flattened, type_white
 
-Range = Literal["auto"] | float
+Range = Literal["auto"] | float | tuple[float, float]
 STRIP = 1 << 24
 """The most values that are held as floats at full size."""
+OUTLIER_SHARE, OUTLIER_GAP, OFFSET = 0.02, 3, 4
+"""Outliers are at most this share of the values, and lie this many times the span of the others
+away from them. An offset is this many times the span."""
+SAMPLED_VALUES = 1 << 22
 
 
 def to_float(array: Array, range: Range = "auto") -> FloatArray:
     """Turn grey, RGB or RGBA pixels into float32 from 0 to 1, (h, w) if grey or else (h, w, 3).
 
     `range` is the level of white. With "auto" it is the image's own maximum, so the type and the
-    exposure do not matter. Alpha is dropped.
+    exposure do not matter.
     """
-    pixels = bands(array)
-    return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0])))
+    if np.ndim(array) == 3 and np.shape(array)[2] > 4:
+        raise InputError(f"shaped {np.shape(array)}: more than four bands. Keep one or three, last")
+    pixels = flattened(Raster(array), None, None, None, [])
+    return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0]), []))
 
 
-def bands(array: Array) -> Array:
-    """Check the shape and the type, and keep one band or three."""
-    pixels = np.asarray(array)
-    if pixels.dtype.kind not in "buif":
-        raise InputError(f"expected pixels that are numbers, not {pixels.dtype}")
-    if pixels.ndim not in (2, 3) or not pixels.size:
-        raise InputError(f"expected an image shaped (h, w) or (h, w, bands), not {pixels.shape}")
-    if pixels.dtype == bool:
-        pixels = pixels * np.uint8(255)
-    if pixels.ndim == 2:
-        return pixels
-    if pixels.shape[2] > 4:
-        raise InputError(f"shaped {pixels.shape}: more than four bands. Keep one or three, last")
-    if pixels.shape[2] < 3 or (_is_grey(pixels[::16, ::16]) and _is_grey(pixels)):
-        return pixels[..., 0]
-    return pixels[..., :3]
-
-
-def fitted(width: int, height: int, max_side: int | None) -> tuple[int, int]:
-    """Shrink a size until neither side is above `max_side`."""
-    scale = min(1.0, max_side / max(width, height)) if max_side else 1.0
+def fitted(width: int, height: int, max_side: int | None, min_side: int | None) -> tuple[int, int]:
+    """Scale a size so that no side is below `min_side`, and above all none exceeds `max_side`."""
+    scale = max(1.0, (min_side or 0) / min(width, height))
+    scale = min(scale, max_side / max(width, height)) if max_side else scale
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def resized(pixels: Array, range: Range, size: tuple[int, int]) -> FloatArray:
-    """Scale to [0, 1], then shrink to (width, height). In that order, no type rounds its way."""
+def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[str]) -> Pixels:
+    """Scale to [0, 1], then resize to (width, height). In that order, no type rounds its way."""
     if _is_flat(pixels):
         pixels = np.full((size[1], size[0], *pixels.shape[2:]), pixels.min(axis=(0, 1)))
     low = 0.0 if pixels.dtype.kind == "u" else float(pixels.min())
     high = float(pixels.max())
-    if not np.isfinite(high - low):
-        raise InputError("has pixels that are NaN or infinite")
-    black = min(low, 0.0) if range == "auto" else 0.0
-    span = (high - black or 1.0) if range == "auto" else range
+    if range == "auto":
+        black, white = _own_range(pixels, low, high, remarks)
+    else:
+        black, white = range if isinstance(range, tuple) else (0.0, range)
+    span = white - black or 1.0
     exact = np.result_type(pixels.dtype, np.float32)
 
     def scaled(rows: Array) -> FloatArray:
@@ -69,33 +60,51 @@ def resized(pixels: Array, range: Range, size: tuple[int, int]) -> FloatArray:
     if size == (pixels.shape[1], pixels.shape[0]):
         image = scaled(pixels).view(Pixels)
     elif pixels.size <= STRIP:
-        image = _shrink(scaled(pixels), size).view(Pixels)
+        image = _resize(scaled(pixels), size).view(Pixels)
     else:
         strips = np.array_split(pixels, min(len(pixels), pixels.size // STRIP + 1))
-        narrow = np.vstack([_shrink(scaled(strip), (size[0], len(strip))) for strip in strips])
-        image = _shrink(narrow, size).view(Pixels)
+        narrow = np.vstack([_resize(scaled(strip), (size[0], len(strip))) for strip in strips])
+        image = _resize(narrow, size).view(Pixels)
     if range == "auto" and not black:
-        image.exposure = _exposure(pixels.dtype, high)
+        image.exposure = white / (type_white(pixels.dtype, white) or white)
+    image.remarks = tuple(remarks)
     return image
 
 
-def _exposure(dtype: np.dtype[Any], high: float) -> float:
-    """Return the brightest level as a share of its type's white, or 1 if white is not known."""
-    if dtype == np.uint8:
-        return high / 255
-    share = high / 65535 if dtype == np.uint16 else high if dtype.kind == "f" else 1.0
-    return share if 0.25 < share <= 1 else 1.0  # Below that, it is likely of 14 bits or fewer.
+def _own_range(pixels: Array, low: float, high: float, remarks: list[str]) -> tuple[float, float]:
+    """Return the levels of black and white: 0 and the maximum, unless that would lose the picture.
+
+    A picture of 8 bits, in whatever type it is saved, has no room for outliers or for an offset.
+    """
+    if pixels.dtype == np.uint8:
+        return 0.0, high
+    stride = int(np.sqrt(pixels.size / SAMPLED_VALUES)) + 1
+    values = np.sort(np.r_[pixels[::stride, ::stride].ravel(), pixels.min(), high].astype(float))
+    steps = np.diff(values)
+    if high - min(low, 0) <= 256 * steps.min(where=steps > 0, initial=np.inf):
+        return min(low, 0.0), high
+    few = int(OUTLIER_SHARE * len(values))
+    last = len(steps) - few
+    gaps = np.flatnonzero(steps > OUTLIER_GAP * (values[last] - values[few] or np.inf))
+    low = values[gaps[gaps < few].max(initial=-1) + 1]
+    high = values[min(gaps[gaps >= last], default=-1)]
+    if (low, high) != (values[0], values[-1]):
+        remarks.append("a few extreme pixels are clipped. dataset.range sets the levels instead")
+    if low > OFFSET * (high - low):
+        remarks.append("an offset is removed. dataset.range: [low, high] sets the levels instead")
+        return float(low), float(high)
+    return min(float(low), 0.0), float(high)
 
 
-def _shrink(image: FloatArray, size: tuple[int, int]) -> FloatArray:
+def _resize(image: FloatArray, size: tuple[int, int]) -> FloatArray:
     import cv2
 
-    small: Array = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    return np.minimum(small, 1, out=small)  # The weights of a mean may add up to just over 1.
-
-
-def _is_grey(pixels: Array) -> bool:
-    return all(np.array_equal(pixels[..., 0], pixels[..., band]) for band in (1, 2))
+    if image.ndim == 3 and image.shape[2] > 4:  # OpenCV averages at most four bands at a time.
+        return np.dstack([_resize(band, size) for band in image.transpose(2, 0, 1)])
+    enlarging = size[0] > image.shape[1] or size[1] > len(image)
+    method = cv2.INTER_CUBIC if enlarging else cv2.INTER_AREA
+    found: Array = cv2.resize(image, size, interpolation=method)
+    return np.clip(found, 0, 1, out=found)  # The weights of a mean may add up to just over 1.
 
 
 def _is_flat(pixels: Array) -> bool:

@@ -1,17 +1,19 @@
 """From an item to its pixels or its precomputed descriptors."""
 
-from typing import Annotated, BinaryIO, ClassVar, Literal
+from typing import Annotated, Any, BinaryIO, ClassVar, Literal, Self
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 from xxhash import xxh3_128
 
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
-from softbow.core.items import DescriptorSet, Item
-from softbow.core.section import Section
+from softbow.core.items import DescriptorSet, Item, Pixels
+from softbow.core.section import Section, refuse
 from softbow.datasets.readers.arrays import describe, load
-from softbow.datasets.readers.images import decode
-from softbow.datasets.readers.pixels import bands, fitted, resized
+from softbow.datasets.readers.images import TIFF, decode
+from softbow.datasets.readers.pixels import fitted, resized
+from softbow.datasets.readers.raster import Raster, flattened
 
 
 class Reading(Section):
@@ -20,14 +22,36 @@ class Reading(Section):
     max_side: int | None = Field(
         None, ge=1, description="Shrink each image whose longer side has more pixels than this."
     )
-    range: Literal["auto"] | Annotated[float, Field(gt=0)] = Field(
-        "auto", description="The pixel value of white; auto takes each image's own maximum."
+    min_side: int | None = Field(
+        None, ge=1, le=4096, description="Enlarge each image whose shorter side has fewer pixels."
     )
+    range: Literal["auto"] | Annotated[float, Field(gt=0)] | tuple[float, float] = Field(
+        "auto",
+        description="The level of white, or of black and white. auto takes each image's own.",
+    )
+    bands: Annotated[tuple[PositiveInt, ...], Field(min_length=1)] | Literal["all"] | None = Field(
+        None,
+        description="The bands to use, from 1. By default the first three, or the first of two.",
+    )
+    nodata: float | None = Field(None, description="The level that stands for a missing pixel.")
     max_pixels: int = Field(
         250_000_000,
         ge=1,
         description="An image with more pixels, or an array with more values, is not read.",
     )
+
+    @field_validator("bands", "nodata", mode="before")
+    @classmethod
+    def _spellings(cls, given: Any, info: ValidationInfo) -> Any:
+        if info.field_name == "nodata":
+            return None if str(given).lower().lstrip(".") == "nan" else given  # It always is.
+        return [given] if str(given).isdecimal() else given
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if isinstance(self.range, tuple) and self.range[0] >= self.range[1]:
+            raise refuse("range", "give the level of black first, and then a higher one of white")
+        return self
 
 
 class Reader(Reading):
@@ -37,6 +61,15 @@ class Reader(Reading):
 
     version: ClassVar[int] = 1
     """Raise it when a file that could be read before gives other values."""
+
+    def settings(self) -> dict[str, Any]:
+        # The first release lacked these keys, and its entries must keep their names.
+        unset = (key for key in ("min_side", "bands", "nodata") if getattr(self, key) is None)
+        return self.model_dump(mode="json", exclude={*unset})
+
+    def for_keys(self) -> Self:
+        """Return a copy without `min_side`, which counts in the digests of enlarged items."""
+        return self.model_copy(update={"min_side": None})
 
     def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
         """Give the item's image or descriptors, and a digest that equal items share."""
@@ -54,19 +87,36 @@ class Reader(Reading):
     ) -> tuple[FloatArray | DescriptorSet, str]:
         """Do what `read` does, for an open image file."""
         max_side = None if box else self.max_side
-        pixels, size, content = decode(file, max_pixels=self.max_pixels, max_side=max_side)
+        raster, size, content = decode(file, max_pixels=self.max_pixels, max_side=max_side)
         digest = xxh3_128(content)
         if box:
             digest.update(repr(box).encode())
-            return self.convert(_crop(pixels, box)), digest.hexdigest()
-        return resized(bands(pixels), self.range, fitted(*size, max_side)), digest.hexdigest()
+            raster = raster._replace(pixels=_crop(raster.pixels, box))
+            size = raster.pixels.shape[1], len(raster.pixels)
+        image = self._image(raster, size)
+        # The first release read some such files otherwise. What it computed from them is not used.
+        if image.remarks or raster.alpha != "none" or content.startswith(TIFF):
+            digest.update(b"2")
+        if image.shape[1::-1] != fitted(*size, self.max_side, None):
+            digest.update(repr(image.shape).encode())
+        return image, digest.hexdigest()
 
     def convert(self, array: Array) -> FloatArray | DescriptorSet:
         """Treat an array in memory as `read` treats the same values in a file."""
         if self.arrays:
             return describe(array)
-        pixels = bands(array)
-        return resized(pixels, self.range, fitted(pixels.shape[1], pixels.shape[0], self.max_side))
+        if np.ndim(array) == 3 and array.shape[2] > max(4, len(array)) and self.bands is None:
+            raise InputError(f"shaped {array.shape}: more than four bands. Put the bands last")
+        return self._image(Raster(array), None)
+
+    def _image(self, raster: Raster, size: tuple[int, int] | None) -> Pixels:
+        """`size` is the width and height before any reduction in decoding."""
+        remarks: list[str] = []
+        white = None if self.range == "auto" else float(np.max(self.range))
+        pixels = flattened(raster, self.bands, self.nodata, white, remarks)
+        size = size or (pixels.shape[1], len(pixels))
+        size = fitted(*size, self.max_side, self.min_side)
+        return resized(pixels, self.range, size, remarks)
 
 
 def _crop(pixels: Array, box: tuple[int, int, int, int]) -> Array:

@@ -1,0 +1,130 @@
+"""Decoded pixels, and the steps that leave only the wanted bands, with no nodata and no alpha."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from softbow.core.arrays import Array
+from softbow.core.errors import InputError
+
+GROUND = 0.8
+"""The grey behind transparent pixels, as a share of white. Black ink and white ink both show."""
+
+Bands = tuple[int, ...] | Literal["all"] | None
+
+
+class Raster(NamedTuple):
+    """An upright image in its own type, with what its file says of it."""
+
+    pixels: Array
+    """(h, w) or (h, w, bands)."""
+    alpha: Literal["none", "last", "perhaps", "premultiplied"] = "perhaps"
+    """Whether the last band is alpha. Arrays do not say, and TIFFs often say so of infrared."""
+    nodata: float | None = None
+
+
+def check_size(width: int, height: int, max_pixels: int) -> None:
+    if width * height > max_pixels:
+        raise InputError(
+            f"{width}x{height} is more than {max_pixels:,} pixels. Raise dataset.max_pixels"
+        )
+
+
+def upright(pixels: Array, orientation: object) -> Array:
+    """Undo an EXIF or TIFF orientation."""
+    pixels = pixels.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else pixels
+    pixels = pixels[:, ::-1] if orientation in (2, 3, 6, 7) else pixels
+    return pixels[::-1] if orientation in (3, 4, 7, 8) else pixels
+
+
+def type_white(dtype: np.dtype[Any], high: float) -> float | None:
+    """Return the level of white that the type implies, unless the brightest level belies it."""
+    white = 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
+    # Below a quarter, 16 bits likely hold 14 or fewer.
+    return white if dtype == np.uint8 or high == 0 or white / 4 < high <= white else None
+
+
+def flattened(
+    raster: Raster, bands: Bands, nodata: float | None, white: float | None, remarks: list[str]
+) -> Array:
+    """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited."""
+    pixels = _checked(raster.pixels)
+    count, alpha = pixels.shape[2], None
+    if bands not in (None, "all") and (last := max(map(int, bands))) > count:
+        raise InputError(f"dataset.bands asks for band {last}, but it has {count}")
+    if (
+        count in (2, 4)
+        and raster.alpha != "none"
+        and (bands in (None, "all") or count not in bands)
+    ):
+        alpha = _opacity(pixels[..., -1], sure=raster.alpha != "perhaps")
+        count -= alpha is not None
+    if isinstance(bands, tuple):
+        pixels = pixels[..., [band - 1 for band in bands]]
+    else:
+        used = count if bands else 1 if count < 3 else 3
+        pixels = pixels[..., :used]
+        if used < count:
+            which = "band 1 is" if used == 1 else "bands 1 to 3 are"
+            remarks.append(
+                f"of {count} bands, only {which} used. dataset.bands takes a list, or all"
+            )
+    pixels = _filled(pixels, raster.nodata if nodata is None else nodata, remarks)
+    if alpha is not None and alpha.min() < 1:
+        pixels = _composited(pixels, alpha[..., None], white, raster.alpha == "premultiplied")
+    grey = pixels.shape[2] == 3 and _is_grey(pixels[::16, ::16]) and _is_grey(pixels)
+    return pixels[..., 0] if grey or pixels.shape[2] == 1 else pixels
+
+
+def _checked(array: Array) -> Array:
+    pixels = np.asarray(array)
+    if pixels.dtype.kind not in "buif":
+        raise InputError(f"expected pixels that are numbers, not {pixels.dtype}")
+    if pixels.ndim not in (2, 3) or not pixels.size:
+        raise InputError(f"expected an image shaped (h, w) or (h, w, bands), not {pixels.shape}")
+    pixels = pixels * np.uint8(255) if pixels.dtype == bool else pixels
+    return pixels[..., None] if pixels.ndim == 2 else pixels
+
+
+def _opacity(band: Array, *, sure: bool) -> Array | None:
+    """Scale a band from 0 to 1, or return None if it is more like a picture than like alpha."""
+    high = float(band.max())
+    full = 1 if high <= 1 and band.dtype != np.uint8 else 255 if high <= 255 else 65535
+    if not sure and 2 * np.count_nonzero((band == 0) | (band == full)) < band.size:
+        return None
+    return np.clip(band / np.float32(full), 0, 1) if sure or high > 0 else None
+
+
+def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
+    """Put each band's mean in place of NaN, infinity and `nodata`."""
+    if nodata is None and pixels.dtype.kind != "f":
+        return pixels
+    missing = ~np.isfinite(pixels)
+    if nodata is not None:
+        with np.errstate(over="ignore"):
+            declared = pixels == nodata
+        # In 8 bits, a color may well have that value in one band.
+        missing |= declared.all(axis=2, keepdims=True) if pixels.dtype == np.uint8 else declared
+    if not missing.any():
+        return pixels
+    remarks.append("nodata or NaN is filled with the mean of the other pixels")
+    sums = np.where(missing, 0, pixels).sum(axis=(0, 1), dtype=float)
+    means = sums / np.maximum((~missing).sum(axis=(0, 1)), 1)
+    return np.where(missing, _as_type(means, pixels.dtype), pixels)
+
+
+def _composited(pixels: Array, alpha: Array, white: float | None, premultiplied: bool) -> Array:
+    high = float(pixels.max(where=alpha > 0, initial=0))
+    ground = GROUND * (white or type_white(pixels.dtype, high) or high)
+    shown = pixels * (alpha > 0 if premultiplied else alpha)
+    return _as_type(np.minimum(shown + ground * (1 - alpha), max(high, ground)), pixels.dtype)
+
+
+def _as_type(values: Array, dtype: np.dtype[Any]) -> Array:
+    if dtype.kind != "f":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)
+
+
+def _is_grey(pixels: Array) -> bool:
+    return all(np.array_equal(pixels[..., 0], pixels[..., band]) for band in (1, 2))
