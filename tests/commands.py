@@ -71,7 +71,7 @@ def refusal(*args, **options):
 
 def fitted_on(data, scratch, config=TINY):
     with Executor(Store(scratch / "store"), None) as executor:
-        return fit(load_config(config, data=data).arm(None), executor)
+        return fit(load_config(config, data=data).arm(None), executor).pipeline
 
 
 def saved(fitted, folder):

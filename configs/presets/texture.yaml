@@ -16,7 +16,16 @@ channels:
     descriptor: {kind: color_moments, patch: [16, 32], step: [8, 12]}
     transform: {root: false, pca: 48}
   - name: counts  # Residuals say little of a word that only one class has. Its count does.
+    only: learned
     codebook.kind: gmm
+    coding: {kind: hard}
+    pooling: {power: 0.5}
+  - name: levels  # The same for brightness and bands.
+    only: measurements
+    descriptor: {kind: color_moments, patch: [16, 32], step: [8, 12]}
+    transform: {root: false, pca: 48}
+    codebook.kind: gmm
+    codebook.size: 128
     coding: {kind: hard}
     pooling: {power: 0.5}
 classifier: {kind: kda, kernel: linear, combine: tuned}

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
-from softbow.classifiers.metrics import average_precision, scores
+from softbow.classifiers.metrics import average_precisions, scores
+
+
+def average_precision(truth, decisions):
+    return average_precisions(truth[:, None], decisions[:, None])[0]
 
 
 def test_average_precision_follows_voc2010():

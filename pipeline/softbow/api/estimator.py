@@ -1,5 +1,6 @@
 """The whole method as a scikit-learn classifier and transformer."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +14,7 @@ from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from softbow.api.inputs import as_inputs, holds_descriptors, in_callers_terms, input_listing
+from softbow.api.inputs import Input, as_inputs, holds_descriptors, in_callers_terms, input_listing
 from softbow.api.model import Model
 from softbow.config.arm import Arm
 from softbow.config.loading import load_config
@@ -21,6 +22,9 @@ from softbow.config.schema import ARM_KEYS, FAMILIES, RIVALS
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
+from softbow.model.files import staged_model
+from softbow.model.pipeline import FittedPipeline
+from softbow.model.record import TrainingRecord
 from softbow.planning.fitting import fit
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.target import Target
@@ -128,10 +132,12 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             with Executor(store, self._target()) as executor:
                 executor.visible.append([scratch])
                 try:
-                    fitted = fit(arm, executor, include_test=True, listing=listing)
+                    fitted = fit(arm, executor, include_test=True, listing=listing).pipeline
                 except InputError as error:
                     raise InputError(in_callers_terms(str(error), inputs)) from None
-        self._model = Model(replace(fitted, reader=reader))
+        self._model = Model(
+            replace(fitted, reader=reader, record=_of_inputs(fitted, inputs, classes))
+        )
         if classes is not None:
             self.classes_ = classes
         elif hasattr(self, "classes_"):
@@ -154,6 +160,26 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         winners = self._model.decision_function(X).argmax(axis=1)
         return self.classes_[winners]
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """Compute each class's probability, (items, classes), calibrated by cross-validation."""
+        check_is_fitted(self)
+        return self._model.predict_proba(X)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model that `softbow.load` and the commands accept. Its classes become text.
+
+        Parameters
+        ----------
+        folder : path
+            It is created, or else an earlier model in it is replaced.
+        """
+        check_is_fitted(self)
+        if (folder := Path(folder).expanduser()).joinpath("run.json").exists():
+            raise InputError(f"{folder} holds a report of other results. Choose another folder.")
+        classes = [str(label) for label in getattr(self, "classes_", ())]
+        with staged_model(folder, replace(self._model._fitted, classes=classes)):
+            pass
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -193,6 +219,20 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         if isinstance(self.n_jobs, Integral) and self.n_jobs < 0:
             return Target(workers=max(resources.default_workers() + 1 + self.n_jobs, 1))
         return Target(workers=self.n_jobs)
+
+
+def _of_inputs(
+    fitted: FittedPipeline, inputs: list[Input], classes: Array | None
+) -> TrainingRecord:
+    """Keep only the examples that were given as paths, under those and their own labels."""
+    paths = {str(Path(given).absolute()) for given in inputs if isinstance(given, str)}
+    names = dict(zip(fitted.classes, map(str, () if classes is None else classes), strict=True))
+    examples = [
+        item | {"name": item["path"], "labels": [names[n] for n in item["labels"] or ()]}
+        for item in fitted.record.examples
+        if item["path"] in paths
+    ]
+    return replace(fitted.record, examples=examples)
 
 
 def _inherited(section: Any, method: Any) -> Any:

@@ -4,6 +4,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,19 @@ import numpy as np
 from softbow.api.inputs import Input, as_inputs, name_of
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
-from softbow.core.items import Item
+from softbow.core.items import DescriptorSet, Item
+from softbow.core.text import counted
 from softbow.core.threads import one_thread
 from softbow.model.files import read_model
 from softbow.model.format import Packed, pack, unpack
+from softbow.model.heat import heat_map
 from softbow.model.migration import from_release_pickle
-from softbow.model.pipeline import FittedPipeline
+from softbow.model.pipeline import Content, FittedPipeline, original_size
 from softbow.stages.predict import BLOCK_BYTES
+
+UNCALIBRATED = (
+    "This model has no calibration, so it gives no probabilities. Train it again for them."
+)
 
 
 def load(model_dir: str | os.PathLike[str]) -> "Model":
@@ -32,7 +39,7 @@ def load(model_dir: str | os.PathLike[str]) -> "Model":
     Returns
     -------
     Model
-        It has `predict`, `decision_function`, `transform` and `classes_`.
+        It has `predict`, `predict_proba`, `decision_function`, `transform`, `explain` and `info`.
     """
     return Model(read_model(Path(os.path.expanduser(model_dir))))
 
@@ -86,6 +93,71 @@ class Model:
         """Return the class with the highest decision value, (items,)."""
         return self.classes_[self.decision_function(items).argmax(axis=1)]
 
+    def predict_proba(self, items: Any) -> FloatArray:
+        """Compute each class's probability, (items, classes). They are NaN if it is uncalibrated.
+
+        A row sums to 1, unless an item can have several labels.
+        """
+        decisions = self.decision_function(items)
+        if self._fitted.calibration is None:
+            warnings.warn(UNCALIBRATED, stacklevel=2)
+            return np.full(decisions.shape, np.nan)
+        return self._fitted.calibration.probabilities(decisions)
+
+    def explain(self, item: Any, label: Any = None) -> FloatArray:
+        """Map the evidence for a class, and against it, over one image.
+
+        Parameters
+        ----------
+        item : path, array, Pillow image or bytes
+        label : str, optional
+            The class. By default, the one that is predicted.
+
+        Returns
+        -------
+        float32 array of shape (height, width)
+            Positive values speak for the class. Under a linear kernel, the sum is the class's
+            decision value less its bias.
+        """
+        [given], fitted = as_inputs([item]), self._fitted
+        with one_thread():
+            content, described = self._described(given, 0)
+            signature = fitted.signature(described)
+            best = fitted.decisions(signature[None]).argmax()
+            column = int(best) if label is None else fitted.column_of(str(label), "label")
+            with _naming(name_of(given, 0)):
+                return heat_map(fitted, described, signature, column, original_size(content))
+
+    def info(self) -> dict[str, Any]:
+        """Describe the model, as `softbow info` does.
+
+        Returns
+        -------
+        dict
+            `classes`; `score`, with its `metric`, `value`, 95% interval from `low` to `high`,
+            `chance` and `method`, or None if none was measured; `method`, a text for the reading,
+            each channel and the classifier; whether it is `calibrated`; and the `versions` that
+            it was trained with.
+        """
+        fitted = self._fitted
+        method = {"reading": fitted.reader.brief() or "as the files are"}
+        for name, extractor, vocabulary, encoder in fitted.channels:
+            words = len(vocabulary.state.get("words", ()))
+            steps = [
+                "given descriptors" if fitted.reader.arrays else extractor.descriptor.brief(),
+                vocabulary.transform.brief(),
+                f"{counted(words, 'word')}, {encoder.coding.brief()}" if encoder.coding else "",
+                f"pooled by {encoder.pooling.brief()}",
+            ]
+            method[f"channel {name}".strip()] = "; ".join(filter(None, steps))
+        return {
+            "classes": list(fitted.classes),
+            "score": fitted.record.score and dict(fitted.record.score),
+            "method": method | {"classifier": fitted.classifier.brief()},
+            "calibrated": fitted.calibration is not None,
+            "versions": dict(fitted.record.versions),
+        }
+
     def _decisions(self, inputs: list[Input]) -> Iterator[FloatArray]:
         length = max(1, BLOCK_BYTES // (4 * self._fitted.dimensions))
         for first in range(0, len(inputs), length):
@@ -96,24 +168,30 @@ class Model:
         signatures = np.empty((len(block), self._fitted.dimensions), np.float32)
         with one_thread():  # As in the workers, so that sums round the same way.
             for row, index in enumerate(block):
-                signatures[row] = self._signature(inputs[index], index)
+                signatures[row] = self._fitted.signature(self._described(inputs[index], index)[1])
         return signatures
 
-    def _signature(self, given: Input, index: int) -> FloatArray:
+    def _described(self, given: Input, index: int) -> tuple[Content, list[DescriptorSet]]:
         reader, name, remarks = self._fitted.reader, name_of(given, index), list[str]()
-        try:
+        with _naming(name):
             if isinstance(given, str):
                 content, _ = reader.read(Item(given, given))
             elif isinstance(given, bytes):
                 content, _ = reader.read_image(io.BytesIO(given))
             else:
                 content = reader.convert(given)
-            signature = self._fitted.signature(content, remarks)
-        except (InputError, OSError) as error:
-            kind = InputError if is_items_fault(error) else RunError
-            raise kind(f"{name}: {reason(error)}.") from error
+            described = self._fitted.describe(content, remarks)
         if self._fitted.is_blank(content):
             warnings.warn(f"{name} is flat or too small, so its result means little.", stacklevel=2)
         for text in remarks:  # Without the item's name, Python shows each just once.
             warnings.warn(f"In an image, {text}.", stacklevel=2)
-        return signature
+        return content, described
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        kind = InputError if is_items_fault(error) else RunError
+        raise kind(f"{name}: {reason(error)}.") from error

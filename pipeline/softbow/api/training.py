@@ -1,23 +1,28 @@
 """The `train` command: score one arm, then fit it and save it with its report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError, RunError
+from softbow.core.text import counted
 from softbow.datasets.splits import TooManyFolds
 from softbow.model.files import GROUP, check_model_out, staged_model
+from softbow.model.pipeline import FittedPipeline
+from softbow.planning.binding import BoundArm
 from softbow.planning.fitting import check_fit, fit
 from softbow.planning.scoring import score
 from softbow.planning.session import Session
 from softbow.report.folder import check_out, holds_a_run
-from softbow.report.outcome import Outcome
+from softbow.report.headline import headline
+from softbow.report.outcome import DatasetOutcome, Outcome
 from softbow.report.outputs import write_outputs
-from softbow.report.tables import Tables
+from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
 
 TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
@@ -37,7 +42,7 @@ def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]
 
 def train(
     sweep: Sweep, executor: Executor, out: Path, *, include_test: bool, keep_splits: bool
-) -> tuple[Outcome, Tables]:
+) -> Outcome:
     """Score a sweep of one arm, fit it, and write the model with its report.
 
     If anything fails, an earlier model and its report stay as they were.
@@ -54,39 +59,65 @@ def train(
         if listing.given and not (keep_test_out or keep_splits):
             sweep, keep_test_out = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
     with executor:
+        bound = check_fit(Session(executor), sweep.arm(None), include_test=include_test)
         if keep_test_out:
-            sweep = _fitted_on_train(sweep)
+            sweep = _fitted_on_train(sweep, bound)
             executor.progress.say(TEST_IS_KEPT_OUT)
-        check_fit(Session(executor), sweep.arm(None), include_test=include_test)
-        sweep, outcome = _scored(sweep, executor)
-        for split in outcome.arms[0].splits:
-            if split.error is not None:
-                raise RunError(f"No model was saved: {split.error}")
-        fitted = fit(sweep.arm(None), executor, include_test=include_test)
-    if keep_test_out:
-        outcome.notes.insert(0, TEST_IS_KEPT_OUT)
-    return outcome, write_outputs(outcome, out, staged_model(out, fitted))
+        fits: list[FittedPipeline] = []
+
+        def fit_model(sweep: Sweep, outcome: Outcome) -> None:
+            [scored] = outcome.arms
+            for error in filter(None, (split.error for split in scored.splits)):
+                raise RunError(f"No model was saved: {error}")
+            fitted, held_out = fit(
+                sweep.arm(None),
+                executor,
+                include_test=include_test,
+                scored_splits=scored.dataset.splits,
+            )
+            fits.append(fitted)
+            if keep_test_out:
+                scored.calibration, scored.training = fitted.calibration, held_out
+
+        outcome = _scored(sweep, executor, fit_model)
+    outcome.notes[:0] = [TEST_IS_KEPT_OUT] * keep_test_out
+    fitted, [ranking] = fits[-1], rank(outcome)
+    outcome.title, outcome.method = ranking.name, _method(ranking.dataset)
+    if ranking.best:
+        found = headline(ranking.best, ranking.metric)._asdict() | {"method": outcome.method}
+        fitted = replace(fitted, record=replace(fitted.record, score=found))
+    write_outputs(outcome, out, staged_model(out, fitted))
+    return outcome
 
 
-def _scored(sweep: Sweep, executor: Executor) -> tuple[Sweep, Outcome]:
+def _scored(sweep: Sweep, executor: Executor, then: Callable[[Sweep, Outcome], None]) -> Outcome:
     """Score the sweep, with fewer folds if a class or its groups cannot fill them all.
 
     That is known only once the unreadable items are.
     """
     try:
-        return sweep, score(sweep, executor)
+        return score(sweep, executor, partial(then, sweep))
     except TooManyFolds as error:
         if (folds := error.folds) < 2:
             raise
         executor.progress.say(note := f"Scoring with only {folds} folds, since {error.cause}.")
     fewer = _changed(sweep, {"dataset.splits": {"kind": "kfold", "folds": folds}})
-    sweep, outcome = _scored(fewer, executor)
+    outcome = _scored(fewer, executor, then)
     outcome.notes.insert(0, note)
-    return sweep, outcome
+    return outcome
 
 
-def _fitted_on_train(sweep: Sweep) -> Sweep:
-    channels = sweep.arm(None).channels
+def _method(dataset: DatasetOutcome) -> str:
+    tested = [index for split in dataset.splits for index in split.test.tolist()]
+    if len(dataset.splits) == 1:
+        return f"on {counted(len(tested), 'test item')}"
+    if sorted(tested) == sorted([*dataset.splits[0].train, *dataset.splits[0].test]):
+        return f"by {len(dataset.splits)}-fold cross-validation"
+    return f"over {len(dataset.splits)} splits"
+
+
+def _fitted_on_train(sweep: Sweep, bound: BoundArm) -> Sweep:
+    channels = [channel for channel in bound.channels if channel.codebook.fit_on == "all"]
     places = (f"channels.{channel.name}." if channel.name else "" for channel in channels)
     return _changed(sweep, {f"{place}codebook.fit_on": "train" for place in places})
 

@@ -1,7 +1,7 @@
 """The base classes of classifiers."""
 
 from copy import deepcopy
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -9,9 +9,11 @@ from pydantic import Field
 from softbow.classifiers.data import TrainingData
 from softbow.classifiers.kernels import KernelName
 from softbow.core import plugins
-from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.arrays import Array, BoolArray, FloatArray, ratio
 from softbow.core.errors import InputError, RunError
 from softbow.core.section import Section
+
+MOST_RUNS = 4096
 
 Parameters = dict[str, Any]
 """The fitted form of a classifier: arrays and JSON values, which a model saves."""
@@ -125,6 +127,11 @@ class Classifier(Section):
         stored = {f"fitted-{name}": array for name, array in arrays.items()}
         return Trained({"decisions": decisions, **stored}, {"values": {}})
 
+    def as_tuned(self, trained: Trained) -> Self:
+        """Return a copy with the values that tuning chose, whose decisions have the same scale."""
+        values = trained.attrs["values"].items()
+        return self.model_copy(update={k: v for k, v in values if k in type(self).model_fields})
+
     def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
         """Turn what the store keeps into parameters that need no store and no training items."""
         arrays = trained.arrays.items()
@@ -137,6 +144,22 @@ class Classifier(Section):
         with plugins.calling(self):
             found = self.decide(deepcopy(parameters), signatures)
             return plugins.checked(found, "decision values", (len(signatures), classes))
+
+    def relevance(
+        self, parameters: Parameters, signature: FloatArray, label: int, classes: int
+    ) -> FloatArray:
+        """Estimate what each value of a (dimensions,) signature adds to one class's decision.
+
+        By default runs of values are set to 0 in turn, and each run shares the drop by energy.
+        """
+        runs = np.arange(len(signature)) * min(MOST_RUNS, len(signature)) // len(signature)
+        batches = np.array_split(np.arange(-1, runs[-1] + 1), runs[-1] // 64 + 1)
+        without = (signature * (runs != batch[:, None]) for batch in batches)
+        whole, *found = np.vstack([self.decisions(parameters, w, classes) for w in without])[
+            :, label
+        ]
+        energy = np.square(signature, dtype=float)
+        return energy * ratio(whole - np.array(found), np.bincount(runs, energy))[runs]
 
 
 class NoClassifier(Classifier):

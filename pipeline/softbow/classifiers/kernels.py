@@ -26,6 +26,8 @@ class Kernel:
     """A kernel, as a function of `sums`: from (n, d) and (m, d) signatures to (n, m)."""
 
     sums: Callable[[FloatArray, FloatArray], FloatArray]
+    terms: Callable[[FloatArray, FloatArray], FloatArray]
+    """What each of one signature's d values adds to its sums with m others, (m, d)."""
     needs_histograms: bool = False
     exponential: bool = False
     version: int = 1
@@ -43,6 +45,23 @@ class Kernel:
         if self.exponential:
             np.exp(np.divide(sums, float32(-width), out=sums), out=sums)
         return sums
+
+    def relevance(
+        self, signature: FloatArray, vectors: FloatArray, dual: FloatArray, width: float
+    ) -> FloatArray:
+        """Divide kernel(signature, vectors) @ dual among the signature's values, (d,).
+
+        Through the exponential, that holds only to first order.
+        """
+        if self.exponential:
+            dual = dual * self.finish(self.sums(signature[None], vectors), width)[0] / -width
+        runs = (slice(first, first + ROWS) for first in range(0, len(vectors), ROWS))
+        return np.sum([dual[rows] @ self.terms(signature, vectors[rows]) for rows in runs], axis=0)
+
+
+def chi2_terms(x: FloatArray, y: FloatArray) -> FloatArray:
+    """x times the derivative in x of (x - y)^2 / (x + y)."""
+    return x * (1 - np.square(2 * y / np.maximum(x + y, float32(1e-30))))
 
 
 def dot_products(left: FloatArray, right: FloatArray) -> FloatArray:
@@ -91,9 +110,9 @@ def _pairwise_sums(left: FloatArray, right: FloatArray, chi2: bool, lower: bool)
 
 
 KERNELS: dict[KernelName, Kernel] = {
-    "linear": Kernel(dot_products),
-    "chi2": Kernel(chi2_distances, needs_histograms=True, exponential=True),
-    "intersection": Kernel(intersections, needs_histograms=True),
+    "linear": Kernel(dot_products, np.multiply),
+    "chi2": Kernel(chi2_distances, chi2_terms, needs_histograms=True, exponential=True),
+    "intersection": Kernel(intersections, np.minimum, needs_histograms=True),
 }
 
 

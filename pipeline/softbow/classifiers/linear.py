@@ -68,6 +68,11 @@ class Linear(Weighted):
     def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
         return decisions(signatures, parameters["coefficients"])
 
+    def relevance(
+        self, parameters: Parameters, signature: FloatArray, label: int, classes: int
+    ) -> FloatArray:
+        return signature * parameters["coefficients"][:-1, label]
+
     def _loss(self, data: TrainingData, indices: IntArray, truth: BoolArray) -> Loss:
         by_item = [truth, self.item_weights(truth).astype(np.float32)]
         return partial(data.sum_blocks, squared_hinge, indices, by_item)

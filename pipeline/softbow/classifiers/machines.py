@@ -11,7 +11,7 @@ from pydantic import Field
 from softbow.classifiers import linear
 from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
 from softbow.classifiers.data import Labels, TrainingData
-from softbow.classifiers.kernels import KERNELS, KernelName, versioned
+from softbow.classifiers.kernels import KERNELS, Kernel, KernelName, versioned
 from softbow.core.arrays import BoolArray, FloatArray
 from softbow.core.errors import InputError
 
@@ -134,15 +134,16 @@ class KernelMachine(Weighted):
 
     def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
         total = linear.decisions(signatures, parameters["coefficients"])
-        kernels = {versioned(name): kernel for name, kernel in KERNELS.items()}
-        for number, support in enumerate(parameters["supports"]):
-            if (kernel := kernels.get(support["kernel"])) is None:
-                raise InputError(
-                    f"The model's {support['kernel']} kernel has changed. Train again."
-                )
-            vectors, first = parameters[f"support{number}-signatures"], support["first"]
-            sums = kernel.sums(signatures[:, first : first + vectors.shape[1]], vectors)
-            total += kernel.finish(sums, support["width"]) @ parameters[f"support{number}-dual"]
+        for kernel, width, columns, vectors, dual in _supports(parameters):
+            total += kernel.finish(kernel.sums(signatures[:, columns], vectors), width) @ dual
+        return total
+
+    def relevance(
+        self, parameters: Parameters, signature: FloatArray, label: int, classes: int
+    ) -> FloatArray:
+        total = signature * parameters["coefficients"][:-1, label]
+        for kernel, width, columns, vectors, dual in _supports(parameters):
+            total[columns] += kernel.relevance(signature[columns], vectors, dual[:, label], width)
         return total
 
     def fit_kernels(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
@@ -215,6 +216,19 @@ class KernelMachine(Weighted):
                 if found > best + margin:
                     best, weights = found, tried
         return weights / weights.mean()
+
+
+def _supports(
+    parameters: Parameters,
+) -> Iterator[tuple[Kernel, float, slice, FloatArray, FloatArray]]:
+    """Yield each kernel that is not linear, with its width, columns, support vectors and duals."""
+    kernels = {versioned(name): kernel for name, kernel in KERNELS.items()}
+    for number, support in enumerate(parameters["supports"]):
+        if (kernel := kernels.get(support["kernel"])) is None:
+            raise InputError(f"The model's {support['kernel']} kernel has changed. Train again.")
+        vectors, first = parameters[f"support{number}-signatures"], support["first"]
+        columns = slice(first, first + vectors.shape[1])
+        yield kernel, support["width"], columns, vectors, parameters[f"support{number}-dual"]
 
 
 def combined(kernels: Sequence[FloatArray], weights: FloatArray) -> FloatArray:

@@ -2,25 +2,21 @@
 
 import numpy as np
 
-from softbow.core.arrays import BoolArray, FloatArray
-
-
-def average_precision(truth: BoolArray, decisions: FloatArray) -> float:
-    """The VOC2010 rule: the area under the precision-recall curve, made monotone first.
-
-    Items with equal decisions enter the ranking together, so their order in the data has no say.
-    """
-    if not truth.any():
-        return np.nan
-    order = np.argsort(-decisions, kind="stable")
-    ends = np.flatnonzero(np.diff(decisions[order], append=-np.inf))
-    hits = np.cumsum(truth[order])[ends]
-    precisions = np.maximum.accumulate((hits / (ends + 1))[::-1])[::-1]
-    return float(np.diff(hits, prepend=0) @ precisions / hits[-1])
+from softbow.core.arrays import BoolArray, FloatArray, ratio
 
 
 def average_precisions(truth: BoolArray, decisions: FloatArray) -> FloatArray:
-    return np.array([average_precision(*pair) for pair in zip(truth.T, decisions.T, strict=True)])
+    """Give each class the area under its precision-recall curve, made monotone as in VOC2010.
+
+    Items with equal decisions enter the ranking together, so their order in the data has no say.
+    A class with no item gets NaN.
+    """
+    order = np.argsort(-decisions.T, axis=1, kind="stable")
+    ranked, hits = (np.take_along_axis(array.T, order, axis=1) for array in (decisions, truth))
+    ends = np.diff(ranked, axis=1, append=-np.inf) != 0
+    precisions = np.where(ends, hits.cumsum(axis=1) / np.arange(1, len(truth) + 1), 0)
+    best_later = np.maximum.accumulate(precisions[:, ::-1], axis=1)[:, ::-1]
+    return ratio(np.sum(best_later * hits, axis=1), hits.sum(axis=1), np.nan)
 
 
 def scores(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> dict[str, float]:

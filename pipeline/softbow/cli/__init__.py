@@ -1,12 +1,14 @@
 """The `softbow` command. Each subcommand imports what it needs, so `--help` appears at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from softbow.cli import demo, encode, predict, run, store, train
+from softbow.cli import demo, encode, evaluate, explain, info, predict, run, search, store, train
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.version import __version__
 
@@ -22,7 +24,17 @@ app = Typer(
         "default_map": {"help": False, "store": {"help": False}},
     },
 )
-for command in (demo.demo, run.run, train.train, predict.predict, encode.encode):
+for command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    explain.explain,
+    search.search,
+    encode.encode,
+    info.info,
+    run.run,
+):
     app.command()(command)
 store_app = Typer(no_args_is_help=True, rich_markup_mode=None, callback=store.store_commands)
 for subcommand in (store.ls, store.verify, store.prune):
@@ -55,6 +67,9 @@ def main() -> None:
     """Run the command. A known failure gets one line, and exit status 2 for bad input or else 1."""
     # A batch system ends a job with SIGTERM. Unwinding as from Ctrl-C cancels our own jobs.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Collecting garbage while libraries are imported, and again at exit, would take a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:

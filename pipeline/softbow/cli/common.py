@@ -1,13 +1,14 @@
 """The options that several commands take, and what they do with them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from softbow.core.errors import RunError
 
 if TYPE_CHECKING:
+    from softbow.api.model_runner import ModelRunner
     from softbow.report.outcome import Outcome
     from softbow.report.tables import Tables
     from softbow.runtime.executor import Executor
@@ -79,3 +80,18 @@ def print_results(outcome: "Outcome", tables: "Tables", out: Path) -> None:
     print_line(f"Report: {out / 'report.html'}")
     if failed := sum(row["status"] == "failed" for row in tables.summary_rows):
         raise RunError(f"{failed} of {len(tables.summary_rows)} arms failed. See the report.")
+
+
+def print_model_results(outcome: "Outcome", out: Path) -> None:
+    """Print one model's score, what there is to review, and where its report is."""
+    from softbow.report.terminal import model_summary
+
+    for line in ("", *model_summary(outcome, out), f"Report: {out / 'report.html'}"):
+        print_line(line)
+
+
+def open_model(model: Path, *where: Any) -> "ModelRunner":
+    """Open a model with the executor that `make_executor` makes."""
+    from softbow.api.model_runner import ModelRunner
+
+    return ModelRunner(model, make_executor(*where))

@@ -14,6 +14,12 @@ def encode(
     out: Annotated[
         Path, Option(metavar="DIR", help="The Zarr group to write: signatures, paths, labels.")
     ] = Path("signatures.zarr"),
+    dimensions: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, max=3072, help="Write compact signatures of N values, to search."
+        ),
+    ] = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -28,8 +34,8 @@ def encode(
     Example:
       softbow encode model photos --out signatures.zarr
     """
-    from softbow.api.predict import Prediction
+    from softbow.api.encode import encode
 
-    prediction = Prediction(model, data, common.make_executor(store, workers, cluster, scheduler))
-    prediction.write_signatures(out)
-    common.print_line(f"Signatures: {out} ({prediction.summary()})")
+    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+        summary = encode(runner, data, out, dimensions)
+    common.print_line(f"Signatures: {out} ({summary})")

@@ -17,6 +17,16 @@ def predict(
     all_scores: Annotated[
         bool, Option("--all-scores", help="Add a column score.<class> for every class.")
     ] = False,
+    tile: Annotated[
+        int | None, Option(metavar="N", min=1, help="Label each image in tiles of N by N pixels.")
+    ] = None,
+    stride: Annotated[
+        int | None, Option(metavar="N", min=1, help="The step between tiles. [default: their side]")
+    ] = None,
+    maps: Annotated[
+        Path | None,
+        Option("--map", metavar="DIR", help="Write a picture and rasters of the tiles."),
+    ] = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -25,15 +35,20 @@ def predict(
 ) -> None:
     """Label new images with a model.
 
-    An image that cannot be read keeps its row, with no label.
+    The column flag marks what a person should look at: uncertain, unfamiliar, blank or unreadable.
 
     \b
     Example:
       softbow predict model new-photos one-more.jpg --out predictions.csv
+      softbow predict model scene.tif --tile 256 --stride 128 --map maps
     """
-    from softbow.api.predict import Prediction
+    from softbow.api.predict import predict
 
-    prediction = Prediction(model, data, common.make_executor(store, workers, cluster, scheduler))
-    prediction.write_labels(out, all_scores=all_scores)
+    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+        summary = predict(
+            runner, data, out, all_scores=all_scores, tile=tile, stride=stride, maps=maps
+        )
     if str(out) != "-":
-        common.print_line(f"Predictions: {out} ({prediction.summary()})")
+        common.print_line(f"Predictions: {out} ({summary})")
+        if maps:
+            common.print_line(f"Maps: {maps}")

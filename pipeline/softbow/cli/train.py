@@ -1,5 +1,6 @@
 """`softbow train`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -48,11 +49,14 @@ def train(
     executor = common.make_executor(store, workers, cluster, scheduler)
     sweep = training.chosen_arm(config, arm, data, overrides or [])
     keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
-    scored = training.train(
+    outcome = training.train(
         sweep, executor, out, include_test=include_test, keep_splits=keep_splits
     )
-    common.print_results(*scored, out)
-    common.print_line(f"Model: {out}")
     if config == DEFAULT_CONFIG and not is_installed():
         advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
         print(advice, file=sys.stderr)
+    common.print_model_results(outcome, out)
+    command = "encode" if sweep.arm(None).classifier.needs == "nothing" else "predict"
+    plugins = (f"--plugin={file}" for file in plugin or ())
+    common.print_line(f"Model: {out}")
+    common.print_line(f"Next: {shlex.join(['softbow', command, str(out), 'NEW-IMAGES', *plugins])}")

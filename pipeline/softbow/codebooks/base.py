@@ -23,10 +23,13 @@ class CodebookSource(Section):
         "train",
         description="Learn transform, words and sigma from each split's training items "
         "and the unlabelled ones outside a test part, or once from the descriptors of all items. "
-        "`auto` is `all` from 1,000 items up.",
+        "`auto` is `all` from 1,000 items up. Below, it takes a vocabulary that ships with softbow "
+        "if one has these settings, and is otherwise `train`.",
     )
 
     has_words: ClassVar[bool] = True
+    has_axes: ClassVar[bool] = False
+    """Whether `given` includes the transform's principal axes."""
 
     def learner(self) -> "CodebookLearner | None":
         """Return the method that learns the words, or None if nothing is to be learned."""

@@ -35,6 +35,10 @@ class Codes(NamedTuple):
 
         return csr_matrix((self.weights, self.words, self.starts), (len(self.starts) - 1, size))
 
+    def dense(self, size: int) -> FloatArray:
+        """The whole (n, size) matrix."""
+        return self.matrix(size) if self.words is None else self.matrix(size).toarray()
+
     def reconstruct(self, words: FloatArray) -> FloatArray:
         """Each descriptor as the sum of its weighted words."""
         if self.words is None:

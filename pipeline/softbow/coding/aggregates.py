@@ -10,7 +10,7 @@ from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
 from softbow.coding.assignment import Smoothed
 from softbow.coding.base import Aggregating, Neighbors
-from softbow.core.arrays import FloatArray
+from softbow.core.arrays import FloatArray, ratio
 
 LEAST_PRIOR = 1e-6
 
@@ -50,6 +50,15 @@ class Fisher(Aggregating):
         deviations *= gains / float32(2**0.5)
         return np.stack([means, deviations], axis=1).reshape(len(means), -1)
 
+    def slopes(self, relevance: FloatArray, moments: Moments, codebook: Codebook) -> Moments:
+        assert moments.second is not None
+        means, deviations = relevance.reshape(len(relevance), 2, *codebook.words.shape).swapaxes(
+            0, 1
+        )
+        precisions = codebook.scale**2 / codebook.state["variances"]
+        per_unit = ratio(deviations, moments.second * precisions - moments.mass[..., None])
+        return Moments(-per_unit.sum(axis=2), ratio(means, moments.first), per_unit * precisions)
+
 
 class Vlad(Aggregating, Smoothed):
     """VLAD (Jegou et al., 2010): each word's sum of residuals."""
@@ -70,6 +79,10 @@ class Vlad(Aggregating, Smoothed):
             norms = np.sqrt(np.einsum("ckd,ckd->ck", sums, sums))
             return (sums / np.maximum(norms, float32(1e-12))[..., None]).reshape(len(sums), -1)
         return (sums * float32(codebook.scale)).reshape(len(sums), -1)
+
+    def slopes(self, relevance: FloatArray, moments: Moments, codebook: Codebook) -> Moments:
+        first = ratio(relevance.reshape(moments.first.shape), moments.first)
+        return Moments(np.zeros(moments.mass.shape), first, None)
 
 
 class SuperVector(Aggregating, Smoothed):
@@ -95,3 +108,8 @@ class SuperVector(Aggregating, Smoothed):
         residuals = moments.first * (shares / np.maximum(roots, float32(1e-12)))
         values = np.concatenate([weight * roots, residuals], axis=2) * float32(codebook.scale)
         return values.reshape(len(values), -1)
+
+    def slopes(self, relevance: FloatArray, moments: Moments, codebook: Codebook) -> Moments:
+        by_word = relevance.reshape(*moments.mass.shape, -1)
+        mass, first = ratio(by_word[..., 0], moments.mass), ratio(by_word[..., 1:], moments.first)
+        return Moments(mass, first, None)

@@ -103,3 +103,7 @@ class Aggregating(Coding):
     @abstractmethod
     def aggregate(self, moments: Moments, codebook: Codebook) -> FloatArray:
         """Turn moments, taken in the codebook's frame, into (cells, values)."""
+
+    @abstractmethod
+    def slopes(self, relevance: FloatArray, moments: Moments, codebook: Codebook) -> Moments:
+        """Turn the relevance of (cells, values) into that of one unit of each of the moments."""

@@ -16,6 +16,7 @@ from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder, make_encoder
 from softbow.pooling.base import Pooling
+from softbow.storage.keys import digest
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Channel:
     pooling: Pooling
     kernel: KernelName
     """The channel's own, else the classifier's, else linear."""
-    only: Literal["color"] | None
+    only: Literal["color", "measurements", "learned"] | None
 
     @property
     def encoder(self) -> Encoder:
         """The encoder as configured: a sigma may still be `auto`."""
         return make_encoder(self.coding if self.codebook.has_words else None, self.pooling)
+
+    @property
+    def vocabulary_key(self) -> str:
+        """A hash of how the vocabulary is learned, whatever it is learned from."""
+        codebook = self.codebook.model_copy(update={"fit_on": "all"})
+        return digest(self.descriptor.for_keys(), self.transform, codebook)
 
 
 @dataclass(frozen=True)

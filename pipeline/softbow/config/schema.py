@@ -27,9 +27,11 @@ class ChannelKeys(Section):
     """The keys of a channel besides its name and its sections."""
 
     kernel: KernelName | None = Field(None, description="By default, the classifier's.")
-    only: Literal["color"] | None = Field(
+    only: Literal["color", "measurements", "learned"] | None = Field(
         None,
-        description="`color` leaves the channel out when the images are grey and `range` is auto.",
+        description="`color` leaves the channel out when the images are grey and `range` is auto. "
+        "`measurements` keeps it only with a given `range`, or with bands that are not RGB. "
+        "`learned` leaves it out where its words would be shipped ones.",
     )
 
 

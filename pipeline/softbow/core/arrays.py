@@ -9,3 +9,9 @@ Array = NDArray[Any]
 BoolArray = NDArray[np.bool_]
 FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
+
+
+def ratio(part: Array, whole: Array, otherwise: float = 0.0) -> FloatArray:
+    """Divide, and give `otherwise` wherever `whole` is 0."""
+    out = np.full(np.broadcast_shapes(part.shape, whole.shape), otherwise)
+    return np.divide(part, whole, out=out, where=whole != 0)

@@ -55,19 +55,19 @@ def unwritable(error: OSError, path: Path, *, store: bool) -> Unwritable:
     )
 
 
-def check_writable(folder: Path) -> None:
+def check_writable(folder: Path, flag: str = "--out") -> None:
     """Refuse an output folder in which nothing could be created. It need not exist yet."""
-    refuse_url("--out", folder)
+    refuse_url(flag, folder)
     if str(folder) == "-":
-        raise InputError("--out: this command writes a folder, so it cannot be -. Give a name.")
+        raise InputError(f"{flag}: this command writes a folder, so it cannot be -. Give a name.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not os.path.isdir(nearest):
-        raise InputError(f"--out: {nearest} is not a folder. Choose another --out.")
+        raise InputError(f"{flag}: {nearest} is not a folder. Choose another {flag}.")
     try:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(
-            f"--out: cannot write in {nearest}: {reason(error)}. Choose another --out."
+            f"{flag}: cannot write in {nearest}: {reason(error)}. Choose another {flag}."
         ) from error
 
 

@@ -42,6 +42,8 @@ class Pixels(np.ndarray):
 
     exposure = 1.0
     """Its levels may have been stretched. Times this, it is as it was taken."""
+    original = (0, 0)
+    """Its width and height before it was resized."""
     remarks: tuple[str, ...] = ()
     """What was dropped, replaced or guessed in reading it."""
 
@@ -73,4 +75,6 @@ class DescriptorSet:
         """The (n, 2) centers as fractions of the width and height."""
         if self.frames is None:
             return None
-        return np.divide(self.frames[:, :2], self.extent, dtype=np.float32)
+        # Column by column, since NumPy is slow along an axis of two.
+        columns = (self.frames[:, axis] / np.float32(self.extent[axis]) for axis in (0, 1))
+        return np.column_stack([*columns]).astype(np.float32, copy=False)

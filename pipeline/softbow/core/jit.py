@@ -1,5 +1,6 @@
 """The numba decorator for every compiled function, with a cache that many machines can share."""
 
+from numba.core.registry import cpu_target
 import pickle
 import sys
 from collections.abc import Callable
@@ -100,6 +101,11 @@ def jit(function: Function) -> Function:
 
     dispatcher.compile = compile_in_turn
     return cast(Function, dispatcher)
+
+
+def start_compiler() -> None:
+    """Do the half second of set-up that numba does before the first compiled function runs."""
+    cpu_target.target_context.refresh()
 
 
 def inline(function: Function) -> Function:

@@ -1,1 +1,16 @@
 __version__ = "0.2.0"
+
+LIBRARIES = "dask distributed numba numpy opencv-python-headless scikit-learn scipy zarr"
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of softbow, Python and the libraries that results depend on."""
+    import platform
+    from contextlib import suppress
+    from importlib.metadata import PackageNotFoundError, version
+
+    found = {"softbow": __version__, "python": platform.python_version()}
+    for name in LIBRARIES.split():
+        with suppress(PackageNotFoundError):  # conda and opencv-python name some differently.
+            found[name] = version(name)
+    return found

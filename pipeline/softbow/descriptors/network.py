@@ -117,6 +117,10 @@ class Network(Descriptor):
     def describe(self, image: FloatArray) -> DescriptorSet:
         return self.describe_batch([image], [self])[0][0]
 
+    def patch_sizes(self, found: DescriptorSet) -> FloatArray:
+        count = len(found.values)
+        return np.tile(np.divide(found.extent, np.sqrt(count)), (count, 1))
+
     def _described(
         self, summary: FloatArray, grid: FloatArray, size: tuple[int, ...]
     ) -> DescriptorSet:

@@ -11,6 +11,7 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.jit import jit
 from softbow.core.learning import State, summed
 from softbow.core.section import Section, refuse
+from softbow.core.vector_math import use_widest_vectors
 
 
 class Transform(Section):
@@ -47,11 +48,10 @@ class Transform(Section):
         self, values: Array, unit: float, positions: FloatArray | None, projection: State | None
     ) -> FloatArray:
         """Turn stored values, and positions as fractions of the extent, into float32 rows."""
-        out = np.multiply(values, float32(unit), dtype=float32, order="C")
-        if self.root:
-            _take_roots(out)
+        values = np.require(values, np.uint8 if values.dtype == np.uint8 else float32, ["C", "W"])
+        mean = projection["mean"] if projection else np.zeros(values.shape[1])
+        out = _centered(values, float32(unit), self.root, np.array(mean, float32))
         if projection is not None:
-            out -= projection["mean"]
             out = out @ projection["axes"]
         if self.xy and positions is not None:
             out = np.concatenate([out, float32(self.xy) * (positions - float32(0.5))], axis=1)
@@ -61,16 +61,23 @@ class Transform(Section):
 
 
 @jit
-def _take_roots(values: FloatArray) -> None:
-    # sqrt(x / |x|_1) has norm 1. Multiplying by |x|_2 keeps faint patches faint.
+def _centered(values: Array, unit: float32, root: bool, mean: FloatArray) -> FloatArray:
+    """Scale each row by `unit`, take its roots if wanted, and subtract `mean`, in one pass."""
+    use_widest_vectors()
+    out = np.empty(values.shape, float32)
     for row in range(len(values)):
         mass = energy = float32(0)
-        for i in range(values.shape[1]):
-            mass += abs(values[row, i])
-            energy += values[row, i] * values[row, i]
-        gain = energy / mass if mass > 0 else float32(0)
-        for i in range(values.shape[1]):
-            values[row, i] = np.copysign(np.sqrt(abs(values[row, i]) * gain), values[row, i])
+        for i in range(len(mean)):
+            out[row, i] = value = float32(values[row, i]) * unit
+            mass += abs(value)
+            energy += value * value
+        if root:  # sqrt(x / |x|_1) has norm 1. Multiplying by |x|_2 keeps faint patches faint.
+            gain = energy / mass if mass > 0 else float32(0)
+            for i in range(len(mean)):
+                out[row, i] = np.copysign(np.sqrt(abs(out[row, i]) * gain), out[row, i])
+        for i in range(len(mean)):
+            out[row, i] -= mean[i]
+    return out
 
 
 class Projection(Section):

@@ -18,7 +18,9 @@ from softbow.storage import groups
 GROUP = "model.zarr"
 ALTERNATE = ".b"
 """Ends the names of the arrays of every other model that is written to one folder."""
-ARRAY_NAME = re.compile(r"(classifier|linear|(codebook|projection|support)\d+|\.unfinished)-.+")
+ARRAY_NAME = re.compile(
+    r"(classifier|linear|training|(codebook|projection|support)\d+|\.unfinished)-.+"
+)
 
 
 def check_model_out(folder: Path) -> None:
@@ -63,12 +65,14 @@ def read_model(folder: Path) -> FittedPipeline:
             f"{folder} is not a model: it has no {GROUP}. "
             "Give the folder that `softbow train` wrote."
         )
-    check_format(version := groups.read_header(group).get("format_version", 1), str(folder))
+    header = groups.read_header(group)
+    check_format(version := header.get("format_version", 1), str(folder))
     try:
         arrays = {k.removesuffix(ALTERNATE): v for k, v in groups.read_arrays(group).items()}
         packed = Packed(groups.read_content(group)[0], arrays, version)
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
+    packed.attrs.setdefault("training", {"versions": {"softbow": header.get("softbow")}})
     return unpack(packed, str(folder))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softbow.classifiers import CLASSIFIERS
+from softbow.classifiers.calibration import Calibration
 from softbow.coding import CODINGS
 from softbow.core import plugins
 from softbow.core.arrays import Array
@@ -19,8 +20,10 @@ from softbow.descriptors.transform import Transform
 from softbow.model.encoder import make_encoder
 from softbow.model.migration import migrated
 from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline, Vocabulary
+from softbow.model.record import TrainingRecord
 from softbow.pooling import POOLINGS
 from softbow.storage.groups import Attrs
+from softbow.storage.keys import digest
 
 MODEL_FORMAT = 2
 
@@ -36,7 +39,8 @@ class Packed(NamedTuple):
 def pack(fitted: FittedPipeline) -> Packed:
     """Reduce a pipeline to the settings of its methods and the arrays that they learned."""
     learned = {k: v for k, v in fitted.parameters.items() if isinstance(v, np.ndarray)}
-    states, channels = {"classifier": learned}, []
+    record = dict(vars(fitted.record))
+    states, channels = {"classifier": learned, "training": {"digests": record.pop("digests")}}, []
     for number, (name, extractor, vocabulary, encoder) in enumerate(fitted.channels):
         states[f"codebook{number}"] = vocabulary.state
         states[f"projection{number}"] = vocabulary.projection or {}
@@ -59,8 +63,24 @@ def pack(fitted: FittedPipeline) -> Packed:
         "classifier": _packed(fitted.classifier),
         "parameters": {k: v for k, v in fitted.parameters.items() if k not in learned},
         "config": fitted.settings,
+        "calibration": fitted.calibration and fitted.calibration._asdict(),
+        "training": record,
     }
     return Packed(attrs, {f"{part}-{k}": v for part in states for k, v in states[part].items()})
+
+
+def identity(fitted: FittedPipeline) -> str:
+    """Hash what a model has learned and how it encodes, wherever and however it is saved."""
+    methods = [fitted.reader.brief()]
+    for _, extractor, vocabulary, encoder in fitted.channels:
+        parts = (
+            extractor.descriptor.for_keys(),
+            vocabulary.transform,
+            encoder.coding,
+            encoder.pooling,
+        )
+        methods += [part.brief() for part in parts if part]
+    return digest(pack(fitted).arrays, fitted.classes, methods)
 
 
 def check_format(version: Any, name: str) -> None:
@@ -104,6 +124,8 @@ def unpack(packed: Packed, name: str) -> FittedPipeline:
         attrs["multilabel"],
         method(attrs["classifier"], CLASSIFIERS),
         attrs["parameters"] | state("classifier"),
+        Calibration(**attrs["calibration"]) if attrs.get("calibration") else None,
+        TrainingRecord(**attrs.get("training", {}) | state("training")),
         notes,
     )
 

@@ -1,5 +1,6 @@
 """The path from one item to its decision values, which sweeps, models and the estimator share."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softbow.classifiers.base import Classifier, Parameters
+from softbow.classifiers.calibration import Calibration
 from softbow.codebooks.codebook import Codebook
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray
@@ -16,14 +18,22 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Pixels
 from softbow.core.learning import State
 from softbow.core.section import Section
+from softbow.core.text import suggestion
+from softbow.datasets.readers.raster import MOSTLY_MISSING
 from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder
+from softbow.model.record import TrainingRecord
 
 FADED = (
     "nearly all descriptors fade for lack of contrast. "
     "Check dataset.range: [low, high], dataset.nodata and descriptor.contrast"
+)
+MUCH_LARGER = 4
+LARGE = (
+    "the picture is many times larger than the training images, of about {} pixels. "
+    "If it holds many scenes, label it in parts with softbow predict --tile"
 )
 
 Content = Any
@@ -72,6 +82,12 @@ def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[li
         return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
 
 
+def original_size(content: Content) -> tuple[int, int]:
+    """Return the width and height of an image before it was resized, or of descriptors' extent."""
+    width, height = content.original if isinstance(content, Pixels) else content.extent
+    return max(round(width), 1), max(round(height), 1)
+
+
 def remarks_on(content: Content, extractor: Extractor, found: DescriptorSet) -> list[str]:
     """List what the user should know of how an image was read, and of its descriptors."""
     if not isinstance(content, Pixels):
@@ -112,31 +128,33 @@ class FittedChannel(NamedTuple):
     encoder: Encoder
     """Its coding is resolved: sigma is a number."""
 
+    def shape(self) -> tuple[int, int]:
+        """Return the (parts, width) of its signature."""
+        length = self.vocabulary.transform.dimensions(self.extractor.dimensions)
+        return self.encoder.shape(len(self.vocabulary.state.get("words", ())), length)
+
 
 @dataclass(frozen=True)
 class FittedPipeline:
     """All that is needed to go from a new item to its signature and its decision values."""
 
     settings: dict[str, Any]
-    """The whole config, with every default. It is a record, and is never read back."""
+    """The whole config, with every default. It is only shown, and never run."""
     reader: Reader
     channels: list[FittedChannel]
     classes: list[str]
     multilabel: bool
     classifier: Classifier
     parameters: Parameters
+    calibration: Calibration | None = None
+    record: TrainingRecord = field(default_factory=TrainingRecord)
     notes: list[str] = field(default_factory=list)
     """What the user should be told when the model is opened."""
 
     @cached_property
     def dimensions(self) -> int:
         """The length of a signature."""
-        total = 0
-        for _, extractor, vocabulary, encoder in self.channels:
-            length = vocabulary.transform.dimensions(extractor.dimensions)
-            parts, width = encoder.shape(len(vocabulary.state.get("words", ())), length)
-            total += parts * width
-        return total
+        return sum(math.prod(channel.shape()) for channel in self.channels)
 
     def plugins(self) -> tuple[Section, ...]:
         """List the methods that are plug-ins."""
@@ -146,11 +164,8 @@ class FittedPipeline:
         methods = [self.classifier, *(method for part in parts for method in part)]
         return tuple(method for method in methods if method and method.plugin)
 
-    def signature(self, content: Content, remarks: list[str] | None = None) -> FloatArray:
-        """Compute an item's signature, with its channels concatenated: (dimensions,).
-
-        What the user should know of the item is added to `remarks`.
-        """
+    def describe(self, content: Content, remarks: list[str] | None = None) -> list[DescriptorSet]:
+        """Compute each channel's descriptors. What the user should know is added to `remarks`."""
         passes, found = defaultdict(list), dict[Extractor, DescriptorSet]()
         for extractor in dict.fromkeys(channel.extractor for channel in self.channels):
             extractor.check(content)
@@ -159,18 +174,33 @@ class FittedPipeline:
             found |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
         if remarks is not None:
             remarks += remarks_on(content, first := self.channels[0].extractor, found[first])
-        parts = [c.vocabulary.signatures(found[c.extractor], [c.encoder]) for c in self.channels]
-        return np.concatenate(parts, axis=None)
+            side = max(getattr(content, "original", [0]))
+            if side > MUCH_LARGER * (usual := self.record.longest_side or side):
+                remarks.append(LARGE.format(usual))
+        return [found[channel.extractor] for channel in self.channels]
+
+    def signature(self, described: Sequence[DescriptorSet]) -> FloatArray:
+        """Turn what `describe` gave into a signature, its channels concatenated: (dimensions,)."""
+        pairs = zip(self.channels, described, strict=True)
+        return np.concatenate([c.vocabulary.signatures(d, [c.encoder]) for c, d in pairs], None)
 
     def decisions(self, signatures: FloatArray) -> FloatArray:
         """Compute (items, classes) decision values from (items, dimensions) signatures."""
         return self.classifier.decisions(self.parameters, signatures, len(self.classes))
 
+    def column_of(self, label: str, place: str) -> int:
+        """Find a class by its name. `place` says where that was given."""
+        if label not in self.classes:
+            fix = suggestion(label, self.classes)
+            raise InputError(f'{place}: the model has no class "{label}". {fix}')
+        return self.classes.index(label)
+
     def is_blank(self, content: Content) -> bool:
-        """Tell whether an item is flat, or too small to give any descriptor."""
+        """Tell whether an item is flat, mostly nodata, or too small to give any descriptor."""
         if isinstance(content, DescriptorSet):
             return not content.values.any()
         size = content.shape[1], content.shape[0]
         tiny = all(c.extractor.descriptor.expected_count(*size) == 0 for c in self.channels)
         # The first row settles it for most images.
-        return tiny or all((part == content[0, 0]).all() for part in (content[0], content))
+        empty = tiny or MOSTLY_MISSING in content.remarks
+        return empty or all((part == content[0, 0]).all() for part in (content[0], content))

@@ -1,9 +1,8 @@
 """Binding arms to their data: listing it, suiting the channels to it, and splitting its items."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,14 +12,16 @@ from softbow.core.arrays import BoolArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.datasets.listing import Listing
+from softbow.descriptors.base import Descriptor
 from softbow.planning.probing import ProbedDataset, probe_dataset
 from softbow.report.outcome import DatasetOutcome
-from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract
+from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract, unenlarged_entries
 from softbow.stages.learn import given_codebook
 from softbow.storage.keys import digest
 from softbow.storage.store import Store
 
 MOST_UNREADABLE = 0.1
+LIGHT_ITEMS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ class ExtractedArm:
 
     def fit_indices(self, split: Split, fit_on: str) -> IntArray:
         """Return the items whose descriptors a vocabulary is learned from."""
-        if fit_on == "all":
+        if fit_on != "train":
             return np.flatnonzero(self.readable)
         listing, dataset = self.bound.listing, self.bound.arm.dataset
         chosen = self.readable & ~listing.labelled
@@ -102,23 +103,11 @@ class ExtractedArm:
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
-        listing, alike, blank = self.bound.listing, defaultdict(list), []
+        blank, digests = [], {}
         for descriptors in self.descriptors[:1]:
             blank = np.flatnonzero(self.readable & (descriptors.nonflat_counts == 0)).tolist()
-            for index in np.flatnonzero(self.readable).tolist():
-                alike[descriptors.digests[index]].append(index)
-        return DatasetOutcome(
-            name=listing.name,
-            items=listing.items,
-            classes=listing.classes,
-            truth=listing.truth,
-            multilabel=listing.multilabel,
-            splits=splits,
-            skipped=self.skipped,
-            blank=blank,
-            duplicates=[indices for indices in alike.values() if len(indices) > 1],
-            result_files=listing.result_files,
-        )
+            digests = {i: d for i, d in enumerate(descriptors.digests) if d and self.readable[i]}
+        return DatasetOutcome.of(self.bound.listing, splits, self.skipped, blank, digests)
 
 
 def bind(
@@ -136,11 +125,29 @@ def bind(
         channels = dataset.adapted(arm.channels, notes)
         for descriptor in (channel.descriptor for channel in channels):
             if (key, descriptor) not in extractions:
-                sizes = *dataset.measure(descriptor), dataset.block_shares(descriptor)
-                extractions[key, descriptor] = plan_extract(store, dataset.listing, *sizes)
+                light = len(arms) == 1 and is_light(dataset.listing, channels)
+                extractions[key, descriptor] = _plan_blocks(store, dataset, descriptor, light)
         own = [extractions[key, channel.descriptor] for channel in channels]
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
+
+
+def is_light(listing: Listing, channels: Sequence[Channel]) -> bool:
+    """Tell whether there are few items and no words to learn, so that a run takes seconds."""
+    shipped = all(channel.codebook.fit_on == "shipped" for channel in channels)
+    return shipped and len(listing.items) <= LIGHT_ITEMS
+
+
+def _plan_blocks(
+    store: Store, dataset: ProbedDataset, descriptor: Descriptor, light: bool
+) -> Extraction:
+    """Plan extraction. In a light run each item is a block, so that adding one redoes no other."""
+    plan = partial(plan_extract, store, dataset.listing, *dataset.measure(descriptor))
+    usual = plan(dataset.block_shares(descriptor))
+    pairs = zip(usual.tasks, unenlarged_entries(store, usual), strict=True)
+    if not light or all(task.entry.exists() or plain.exists() for task, plain in pairs):
+        return usual
+    return plan(np.ones(len(dataset.listing.items)))
 
 
 def split_items(arms: Sequence[ExtractedArm]) -> list[DatasetOutcome]:

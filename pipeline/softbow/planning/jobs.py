@@ -12,11 +12,12 @@ from softbow.core.items import Split
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.model.encoder import Encoder
+from softbow.model.pipeline import FittedPipeline
 from softbow.planning.binding import BoundArm, ExtractedArm
 from softbow.report.outcome import SigmaCurve
 from softbow.runtime.cluster import resources
 from softbow.runtime.tasks import Task
-from softbow.stages.classify import StoredTrainingData, problem_size
+from softbow.stages.classify import StoredPipeline, StoredTrainingData, problem_size
 from softbow.stages.encode import Encoding
 from softbow.stages.learn import CodebookFit
 from softbow.storage.keys import digest
@@ -29,6 +30,8 @@ class ChannelJob(NamedTuple):
 
     fit: CodebookFit
     encoder: Encoder
+    with_error: bool
+    """Whether its reconstruction error is measured."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,8 @@ class Job:
     bound: BoundArm
     split: Split
     channels: list[ChannelJob]
-    all_splits: tuple[Split, ...]
-    """Those of the arm. They share a kernel matrix wherever they share signatures."""
+    sharing: list[tuple[Split, ...]]
+    """For each channel, the splits that share its signatures, and so its kernel matrix."""
 
 
 class ChannelPlan(NamedTuple):
@@ -71,13 +74,27 @@ def make_job(
     read: ExtractedArm, split: Split, splits: list[Split], other: Split | None = None
 ) -> Job:
     """Make the job of one of an arm's splits. With `other`, it takes that split's vocabulary."""
-    channels, seed = [], read.bound.arm.seed
+    channels, sharing, seed = [], [], read.bound.arm.seed
     for channel, descriptors in zip(read.bound.channels, read.descriptors, strict=True):
         indices = read.fit_indices(other or split, "train" if other else channel.codebook.fit_on)
         methods = channel.transform, channel.codebook
         fit = CodebookFit(descriptors, indices, digest(indices), *methods, seed)
-        channels.append(ChannelJob(fit, channel.encoder))
-    return Job(read.bound, split, channels, tuple(splits))
+        with_error = len(read.bound.channels) == 1 or bool(channel.coding.sigma_neighbors())
+        channels.append(ChannelJob(fit, channel.encoder, with_error))
+        sharing.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
+    return Job(read.bound, split, channels, sharing)
+
+
+def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
+    """Say where all that a job has learned lies in the store."""
+    arm, listing, encodings = bound.arm, bound.listing, [c.encoding for c in plan.channels]
+    channels = [
+        (channel.name, e.descriptors.plan.extractor, e.vocabulary, e.encoder)
+        for channel, e in zip(bound.channels, encodings, strict=True)
+    ]
+    labelling = listing.classes if plan.classify else [], listing.multilabel, arm.classifier
+    bare = FittedPipeline(arm.settings, listing.reader, [], *labelling, {})
+    return StoredPipeline(bare, channels, plan.classify.entry if plan.classify else None, plan.data)
 
 
 def indices_of(split: Split) -> IntArray:

@@ -4,14 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from statistics import mean
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
+from softbow.codebooks.shipped import ShippedWords, shipped_vocabularies
 from softbow.config.arm import Channel
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
-from softbow.core.items import DescriptorSet, Item
+from softbow.core.items import DescriptorSet, Item, Pixels
 from softbow.core.seeds import ranking
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
@@ -33,7 +34,7 @@ LEAST_BLOCKS = 16
 
 
 class Probe(NamedTuple):
-    """The size of one item as it is read. The last three are known once it has been described."""
+    """The size of one item as it is read. Its descriptors are counted once it is described."""
 
     width: int
     height: int
@@ -41,6 +42,8 @@ class Probe(NamedTuple):
     descriptors: int = 0
     dimensions: int = 0
     positioned: bool = True
+    original_side: int = 0
+    """The longer side of an image before it was resized."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,17 +92,29 @@ class ProbedDataset:
     def adapted(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
         """Drop or adjust the settings that this data cannot support, and add a note for each."""
         reader = self.listing.reader  # With a given range, grey images differ in brightness.
-        color = self.bands() > 1 or (reader.range != "auto" and not reader.arrays)
-        if not (wanted := [channel for channel in channels if color or channel.only != "color"]):
-            raise InputError(f"Every channel has only: color, but {self.listing.name} has none.")
-        for name in (channel.name for channel in channels if channel not in wanted):
+        ranged = reader.range != "auto" and not reader.arrays
+        has = {
+            None: True,
+            "learned": True,
+            "color": ranged or self.bands() > 1,
+            "measurements": ranged or self.bands() not in (0, 1, 3),
+        }
+        if not (wanted := [channel for channel in channels if has[channel.only]]):
+            only = channels[0].only
+            raise InputError(f"Every channel has only: {only}, but {self.listing.name} has none.")
+        for name in (c.name for c in channels if c not in wanted and c.only == "color"):
             notes.append(f'Channel "{name}" is left out: the images are grey.')
         if not self.listing.reader.arrays:
             wanted = [replace(c, descriptor=c.descriptor.pinned(notes)) for c in wanted]
         fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
         for name in (channel.name for channel in wanted if channel not in fitting):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
-        return [self._adapted(channel, notes) for channel in fitting]
+        adapted = [self._adapted(channel, notes) for channel in fitting]
+        needed = (c for c in adapted if (c.only, c.codebook.fit_on) != ("learned", "shipped"))
+        adapted = list(needed) or adapted
+        if any(channel.codebook.fit_on == "auto" for channel in fitting):
+            notes += _origin_of_words(adapted)
+        return adapted
 
     def _adapted(self, channel: Channel, notes: list[str]) -> Channel:
         (extractor, _), name = self.measure(channel.descriptor), self.listing.name
@@ -127,7 +142,9 @@ class ProbedDataset:
             transform = transform.model_copy(update={"xy": 0.0})
             pooling = pooling.model_copy(update={"pyramid": (1,)})
         codebook, few = channel.codebook, len(self.listing.items) < FEW_ITEMS
-        if codebook.fit_on == "auto":
+        if codebook.fit_on == "auto" and few and self._suits_shipped_words(channel):
+            codebook = ShippedWords(key=channel.vocabulary_key)
+        elif codebook.fit_on == "auto":
             codebook = codebook.model_copy(update={"fit_on": "train" if few else "all"})
         elif few and codebook.fit_on == "all" and codebook.has_words and channel.coding.aggregates:
             notes.append(
@@ -135,6 +152,22 @@ class ProbedDataset:
                 f"{channel.coding.kind} score far too low. Use train."
             )
         return replace(channel, transform=transform, codebook=codebook, pooling=pooling)
+
+    def _suits_shipped_words(self, channel: Channel) -> bool:
+        return (
+            not self.listing.reader.arrays
+            and channel.vocabulary_key in shipped_vocabularies()
+            and channel.coding.sigma_neighbors() is None
+            and self.measure(channel.descriptor)[0].dimensions == channel.descriptor.dimensions
+        )
+
+
+def _origin_of_words(channels: list[Channel]) -> list[str]:
+    learned = [f'"{channel.name}"' for channel in channels if channel.codebook.learner()]
+    if all(channel.codebook.fit_on != "shipped" for channel in channels):
+        return ["The visual words are learned from this data."] if learned else []
+    others = f" Those of {', '.join(learned)} are learned from this data." if learned else ""
+    return [f"The visual words are those that ship with softbow, from general photos.{others}"]
 
 
 def probe_dataset(listing: Listing, *, isolated: bool) -> ProbedDataset:
@@ -181,7 +214,12 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
         found, _ = reader.read(item)
         if not isinstance(found, DescriptorSet):
             if descriptor is None:
-                return Probe(found.shape[1], found.shape[0], found[0, 0].size)
+                return Probe(
+                    found.shape[1],
+                    found.shape[0],
+                    found[0, 0].size,
+                    original_side=max(cast(Pixels, found).original),
+                )
             [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
         count, dimensions = found.values.shape
         return Probe(0, 0, 0, count, dimensions, found.frames is not None)

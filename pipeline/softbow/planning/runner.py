@@ -13,7 +13,7 @@ from softbow.datasets.readers.images import is_ordinary
 from softbow.descriptors.base import Descriptor
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches
-from softbow.planning.binding import BoundArm, ExtractedArm, bind
+from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_light
 from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import remark_lines
@@ -38,6 +38,8 @@ def bind_arms(
     session.note(*(note for arm in bound for note in arm.notes))
     images = (arm for arm in bound if not arm.listing.reader.arrays)
     reserve_for(session.executor, (c.descriptor for arm in images for c in arm.channels))
+    if len(bound) == 1 and is_light(bound[0].listing, bound[0].channels):
+        session.executor.prefer_forks()
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
         session.executor.progress.say(*([] if listing else dataset.listing.overview()))
         probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
@@ -137,7 +139,9 @@ def _run_smooth(
 
     def plan_curves(channel: ChannelJob) -> list[Task]:
         vocabulary, coding = vocabularies[channel.fit], channel.encoder.coding
-        return smooth.plan_smooth(store, vocabulary, draws(channel.fit), coding) if coding else []
+        if not (coding and coding.sigma_neighbors()):
+            return []
+        return smooth.plan_smooth(store, vocabulary, draws(channel.fit), coding)
 
     def plan_signatures(channel: ChannelJob) -> ChannelPlan:
         fit, coding, curve, error = channel.fit, channel.encoder.coding, None, None
@@ -145,6 +149,7 @@ def _run_smooth(
         if coding:
             curve = smooth.combined_curve(fit, vocabulary.words, coding, stored)
             coding = smooth.resolved(coding, vocabulary, curve)
+        if coding and channel.with_error:
             error = smooth.plan_error(store, vocabulary, draws(fit), coding)
         encoder = make_encoder(coding, channel.encoder.pooling)
         return ChannelPlan(plan_encode(store, fit.descriptors, vocabulary, encoder), curve, error)
@@ -164,8 +169,7 @@ def _plan_jobs(
         plans = [channels[channel] for channel in job.channels]
         needs_kernel = classifier.needs == "kernel"
         encodings, tiles = [plan.encoding for plan in plans], []
-        for channel, encoding in zip(bound.channels, encodings, strict=True):
-            splits = job.all_splits if channel.codebook.fit_on == "all" else (job.split,)
+        for channel, encoding, splits in zip(bound.channels, encodings, job.sharing, strict=True):
             tiles.append(tilings(encoding, channel.kernel, splits) if needs_kernel else [])
         data = StoredTrainingData(
             job.split,

@@ -1,7 +1,9 @@
 """Running a sweep, and putting together its outcome."""
 
+import math
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -12,19 +14,20 @@ from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, reason
 from softbow.planning.binding import BoundArm, ExtractedArm, split_items
+from softbow.planning.explaining import run_explain
 from softbow.planning.jobs import JobPlan, check_memory, make_job
 from softbow.planning.runner import bind_arms, run_extract, run_jobs
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome, StageTally
-from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import WorkerLost
-from softbow.stages.explain import evidence, plan_explain
 from softbow.storage.store import STAGES, Entry
 
 HELD_BYTES = 2**20
 """Smaller arrays of decisions are kept once read. Larger ones are read again when needed."""
+
+Finish = Callable[[Outcome], None]
 
 
 class ArmRun(NamedTuple):
@@ -35,11 +38,13 @@ class ArmRun(NamedTuple):
     plans: list[JobPlan | Exception]
 
 
-def score(sweep: Sweep, executor: Executor) -> Outcome:
-    """Run every arm on every split, and score it."""
+def score(sweep: Sweep, executor: Executor, finish: Finish | None = None) -> Outcome:
+    """Run every arm on every split, and score it. `finish` is called before pictures are drawn."""
     started, before, session = time.perf_counter(), executor.seconds.copy(), Session(executor)
     arms = checked_arms(session, sweep)
-    outcome = session.until_done(lambda: _outcome(session, sweep, run_arms(session, sweep, arms)))
+    outcome = session.until_done(
+        lambda: _outcome(session, sweep, run_arms(session, sweep, arms), finish)
+    )
     computed = Counter(entry.stage for entry in session.computed)
     reused = Counter(entry.stage for entry in session.found - session.computed)
     for stage in STAGES:
@@ -74,7 +79,7 @@ def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRu
     ]
 
 
-def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
+def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun], finish: Finish | None) -> Outcome:
     arms, errors = [], list[Exception | None]()
     for run in runs:
         numbers = range(len(run.plans))
@@ -83,7 +88,8 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
         splits = [scored.values.get(n) or _failure(run, scored.errors[n]) for n in numbers]
         first, arm = run.plans[0], run.bound.arm
         curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
-        fit_on = "all" if any(c.codebook.fit_on == "all" for c in run.bound.channels) else "train"
+        sources = {c.codebook.fit_on for c in run.bound.channels}
+        fit_on = next(key for key in ("all", "train", "shipped") if key in sources)
         results = run.dataset, splits, curves, arm.published
         arms.append(ArmOutcome(arm.name, arm.axes, arm.settings, fit_on, *results))
     if all(isinstance(error, InputError) for error in errors):
@@ -92,7 +98,10 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun]) -> Outcome:
     report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"
     title, config = str(report.title), document_of(sweep)
     outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
-    _run_explain(session, outcome, {run.bound.arm.name: run for run in runs})
+    if finish:
+        finish(outcome)
+    firsts = ((run.bound, run.plans[0]) for run in runs)
+    run_explain(session, outcome, {b.arm.name: (b, p) for b, p in firsts if isinstance(p, JobPlan)})
     return outcome
 
 
@@ -129,8 +138,9 @@ def _split_outcome(session: Session, run: ArmRun, number: int) -> SplitOutcome:
         suffix, coding = f".{channel.name}" * (len(plan.channels) > 1), encoding.encoder.coding
         if coding and (sigma := coding.sigma_in_use()) is not None:
             values[f"sigma{suffix}"] = sigma
-        if error:
-            values[f"reconstruction_error{suffix}"] = session.read(error).attrs["error"]
+        if coding:
+            found = session.read(error).attrs["error"] if error else math.nan
+            values[f"reconstruction_error{suffix}"] = found
     if plan.classify is None:
         return SplitOutcome(values=values)
     result, truth = session.read(plan.classify), run.dataset.truth[plan.data.split.test]
@@ -143,19 +153,3 @@ def _split_outcome(session: Session, run: ArmRun, number: int) -> SplitOutcome:
 
 def _decisions(result: Entry) -> FloatArray:
     return result.arrays("decisions")["decisions"]
-
-
-def _run_explain(session: Session, outcome: Outcome, runs: dict[str, ArmRun]) -> None:
-    """Add pictures to the outcome, for the best arm of each dataset of images."""
-    planned = []
-    for best in filter(None, (ranking.best for ranking in rank(outcome))):
-        bound, _, (first, *_) = runs[best.name]
-        if isinstance(first, JobPlan) and not bound.listing.reader.arrays:
-            encoding = first.channels[0].encoding
-            planned.append((best, plan_explain(session.store, best, encoding, bound.arm.seed)))
-    session.compute(task for _, tasks in planned for task in tasks)
-    for arm, tasks in planned:
-        if errors := [*ResultsByKey(tasks, session.read).errors.values()]:
-            session.note(f"The report has no pictures for {arm.name}: {reason(errors[0])}")
-        else:
-            outcome.evidence.append(evidence(arm, *(task.entry for task in tasks)))

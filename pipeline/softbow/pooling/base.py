@@ -79,6 +79,14 @@ class Pooling(Section):
         """Start pooling an item whose codes have this many values."""
         return _AllCodes(self, words)
 
+    def shares(self, codes: FloatArray, relevance: FloatArray) -> FloatArray:
+        """Divide the (parts, k) relevance of a cell's values among its (n, k) codes, giving (n,).
+
+        By default a word's relevance goes to the descriptors in proportion to their codes.
+        """
+        sizes = np.abs(codes) + np.float32(1e-20)
+        return sizes @ (relevance.sum(axis=0) / sizes.sum(axis=0, dtype=float))
+
     def part_names(self) -> list[str]:
         """Name the parts of a signature, which MKL can weight separately."""
         return [""]
@@ -111,8 +119,7 @@ class _AllCodes:
         self.positions = [np.empty((0, 2), np.float32)]
 
     def add(self, codes: Codes, positions: FloatArray) -> None:
-        matrix = codes.matrix(self.words)
-        self.codes.append(matrix if codes.words is None else matrix.toarray())
+        self.codes.append(codes.dense(self.words))
         self.positions.append(positions)
 
     def finish(self) -> FloatArray:

@@ -8,7 +8,7 @@ from numpy import float32
 from pydantic import Field, PositiveInt
 
 from softbow.codebooks.codes import Codes
-from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.arrays import FloatArray, IntArray, ratio
 from softbow.core.errors import InputError
 from softbow.core.jit import jit
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
@@ -66,6 +66,10 @@ class Max(Streaming):
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
         _add_largest(*codes, cells, totals)
 
+    def shares(self, codes: FloatArray, relevance: FloatArray) -> FloatArray:
+        tied = codes == codes.max(axis=0)
+        return tied @ (relevance[0] / tied.sum(axis=0))
+
 
 class Sum(Streaming):
     """The sum of each word's codes."""
@@ -74,6 +78,9 @@ class Sum(Streaming):
 
     def add(self, totals: FloatArray, codes: Codes, cells: IntArray) -> None:
         _add_up(*codes, cells, totals)
+
+    def shares(self, codes: FloatArray, relevance: FloatArray) -> FloatArray:
+        return codes @ ratio(relevance[0], codes.sum(axis=0, dtype=float))
 
 
 class Average(Sum):
@@ -134,6 +141,11 @@ class MixOrder(Streaming):
 
     def finish(self, totals: FloatArray, counts: IntArray) -> FloatArray:
         return totals
+
+    def shares(self, codes: FloatArray, relevance: FloatArray) -> FloatArray:
+        winners = np.argsort(-codes, axis=0, kind="stable")[: self.orders]
+        won = relevance[: len(winners)].ravel()
+        return np.bincount(winners.ravel(), won, len(codes)).astype(float)
 
 
 # Each kernel is compiled once for sparse codes and once for dense ones (words is None). The words

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.arrays import FloatArray, IntArray, ratio
 from softbow.report.outcome import ArmOutcome
 from softbow.report.scores import decided
 
@@ -56,7 +56,7 @@ def average_precisions(arm: ArmOutcome) -> FloatArray:
     """Each class's mean over the splits in which it has a test item; NaN if it has none."""
     found = [s.average_precisions for s in arm.splits if s.average_precisions is not None]
     values = np.array(found, float).reshape(-1, len(arm.dataset.classes))
-    return _ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0))
+    return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0), np.nan)
 
 
 def class_scores(arm: ArmOutcome, counts: IntArray | None) -> list[ClassScore]:
@@ -65,7 +65,7 @@ def class_scores(arm: ArmOutcome, counts: IntArray | None) -> list[ClassScore]:
     tested = np.sum([dataset.truth[split.test].sum(axis=0) for split in dataset.splits], axis=0)
     recall = precision = np.full(len(tested), np.nan)
     if counts is not None:
-        recall, precision = (_ratio(counts.diagonal(), counts.sum(axis=axis)) for axis in (1, 0))
+        recall, precision = (ratio(counts.diagonal(), counts.sum(axis), np.nan) for axis in (1, 0))
     precisions = average_precisions(arm)
     return [
         ClassScore(dataset.classes[c], int(tested[c]), recall[c], precision[c], precisions[c])
@@ -74,7 +74,7 @@ def class_scores(arm: ArmOutcome, counts: IntArray | None) -> list[ClassScore]:
 
 
 def matrix(classes: list[str], counts: IntArray) -> Matrix:
-    shares = _ratio(counts, counts.sum(axis=1, keepdims=True))
+    shares = ratio(counts, counts.sum(axis=1, keepdims=True), np.nan)
     kept = np.sort(np.argsort(shares.diagonal(), kind="stable")[:MATRIX_CLASSES])
     counts, shares = counts[np.ix_(kept, kept)], shares[np.ix_(kept, kept)]
     numbered = len(kept) <= NUMBERED_CLASSES
@@ -86,7 +86,3 @@ def matrix(classes: list[str], counts: IntArray) -> Matrix:
     ]
     worst = sorted((c for c in cells if c.row != c.column), key=lambda cell: -cell.share)
     return Matrix([classes[c] for c in kept], cells, numbered, worst[:5])
-
-
-def _ratio(part: IntArray | FloatArray, whole: IntArray) -> FloatArray:
-    return np.divide(part, whole, out=np.full(part.shape, np.nan), where=whole > 0)

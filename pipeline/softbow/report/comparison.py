@@ -12,6 +12,7 @@ FIT_ON = {
     "from any unlabelled items outside the data's validation and test parts",
     "all": "transform, codebook and sigma were learned once from the unlabelled descriptors of "
     "all items, test items included. No test label was used",
+    "shipped": "transform and codebook are those that ship with softbow, from general photos",
 }
 
 
@@ -38,10 +39,14 @@ def percent(values: FloatArray, sign: str = "") -> str:
     return f"{100 * values.mean():{sign}.2f}{spread}"
 
 
-def arm_table(ranking: Ranking, *, brief: bool = False) -> Table:
-    """A row for each arm, in sweep order. A brief table has no score but the one that ranks."""
+def arm_table(ranking: Ranking, *, brief: bool = False, model: bool = False) -> Table:
+    """A row for each arm, in sweep order. A brief table has no score but the one that ranks.
+
+    The one row of a `model` is named after its data.
+    """
     arms = ranking.arms
     columns: dict[str, list[Cell]] = {"Arm": [Cell(arm.name) for arm in arms]}
+    columns = {"Data": [Cell(ranking.name)]} if model else columns
     if ranking.ranked or any(map(failed, arms)):
         title = SCORES[ranking.metric] if ranking.ranked else "Status"
         columns[title] = [_score(arm, ranking) for arm in arms]
@@ -93,6 +98,7 @@ def fit_on_meanings(outcome: Outcome) -> list[str]:
     return [
         f'With "fit_on: {key}", {FIT_ON.get(key, "the channels differ: see the config")}.'
         for key in dict.fromkeys(arm.fit_on for arm in outcome.arms)
+        if not outcome.method
     ]
 
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
-from softbow.core.atomic import atomic_write
+from softbow.core.atomic import atomic_write, check_writable
 from softbow.core.errors import InputError
 
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
@@ -39,6 +39,25 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
     """
     with staged(path, csv_lines(header, rows)):
         pass
+
+
+def check_table_out(
+    out: Path, sources: Iterable[str], content: str, is_ours: Callable[[str], bool]
+) -> None:
+    """Let only an earlier table of the same `content` be replaced, which its header tells."""
+    if out.is_dir():
+        raise InputError(f"--out: {out} is a folder. Give a file, such as {out}/{content}.csv.")
+    check_writable(out.parent)
+    if not out.is_file() or not out.stat().st_size:
+        return
+    if any(os.path.realpath(out) == os.path.realpath(source) for source in sources):
+        raise InputError(f"--out: {out} is also an input. Choose another --out.")
+    with out.open(encoding="utf-8", errors="replace") as file:
+        if not is_ours(file.readline(1 << 20).rstrip("\n")):
+            raise InputError(
+                f"--out: {out} does not hold {content}, and would be replaced. "
+                "Move it, or choose another --out."
+            )
 
 
 def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:

@@ -5,7 +5,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from softbow.core.errors import InputError
 from softbow.report.files import staged
 
 RUN_FORMAT = 1
+CLAIMED = ".softbow-files.json"
+"""Lists what softbow wrote in a folder of maps or explanations, which has no run.json."""
 FILES = (
     "results.csv",
     "summary.csv",
@@ -21,6 +23,7 @@ FILES = (
     "splits.csv",
     "skipped.csv",
     "duplicates.csv",
+    "label_issues.csv",
     "summary.md",
     "summary.tex",
     "report.html",
@@ -36,7 +39,7 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     are carried into the new one, so it may be replaced. Nothing is created.
     """
     check_writable(out)
-    _refuse_foreign_files(out, FILES)
+    _refuse_foreign_files(out, FILES, _ours(out))
     config = out / "config.yaml"
     being_run = config_file is not None and os.path.realpath(config_file) == os.path.realpath(
         config
@@ -60,7 +63,7 @@ def publish(
     leaves no file that the next one would take for a user's.
     """
     names = [*files, "run.json"]
-    _refuse_foreign_files(out, names)
+    _refuse_foreign_files(out, names, _ours(out))
     record = {"format_version": RUN_FORMAT, **record, "files": sorted({*_ours(out), *names})}
     record["model"] = model is not None
 
@@ -73,6 +76,17 @@ def publish(
             stack.enter_context(staged(out / name, text))
         stack.enter_context(model or nullcontext())
         stack.enter_context(staged(out / "run.json", run_json(complete=False)))
+
+
+def claim(out: Path, names: Iterable[str], flag: str) -> None:
+    """Record that softbow is about to write these files, and refuse to replace any others."""
+    check_writable(out, flag)
+    ours, names = set[str](), list(names)
+    with suppress(OSError, ValueError, TypeError):
+        ours = set(json.loads((out / CLAIMED).read_bytes()))
+    _refuse_foreign_files(out, names, ours, flag)
+    with staged(out / CLAIMED, [json.dumps(sorted({*ours, *names}))]):
+        pass
 
 
 def holds_a_run(out: Path) -> bool:
@@ -110,12 +124,13 @@ def _ours(out: Path) -> set[str]:
     return set(_record(out).get("files", ()))
 
 
-def _refuse_foreign_files(out: Path, names: Iterable[str]) -> None:
-    ours = _ours(out)
+def _refuse_foreign_files(
+    out: Path, names: Iterable[str], ours: set[str], flag: str = "--out"
+) -> None:
     for name in names:
         path = out / name
         if os.path.lexists(path) and (name not in ours or path.is_symlink() or path.is_dir()):
             raise InputError(
-                f"--out: softbow did not write {path}, and this run would replace it. "
-                "Move it, or choose another --out."
+                f"{flag}: softbow did not write {path}, and this run would replace it. "
+                f"Move it, or choose another {flag}."
             )

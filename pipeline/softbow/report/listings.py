@@ -8,9 +8,11 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from softbow.core.items import Item
+from softbow.core.text import counted
 from softbow.report.files import csv_lines
 from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, DatasetOutcome
+from softbow.report.review import Review
 from softbow.report.scores import Ranking, decided
 
 NAMED = 10
@@ -19,7 +21,9 @@ NAMED = 10
 CsvRows = Iterator[tuple[object, ...]]
 
 
-def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Iterator[str]]:
+def listings(
+    arms: list[ArmOutcome], rankings: list[Ranking], reviews: dict[str, Review]
+) -> dict[str, Iterator[str]]:
     """Each file's name and its lines, which are made as they are read."""
     return {
         "predictions.csv": csv_lines(
@@ -28,7 +32,11 @@ def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Itera
         "splits.csv": csv_lines(["split", "path", "part", "truth", "dataset"], _splits(rankings)),
         "skipped.csv": csv_lines(["path", "reason", "dataset"], _skipped(rankings)),
         "duplicates.csv": csv_lines(
-            ["set", "path", "truth", "leaking_splits", "dataset"], _duplicates(rankings)
+            ["set", "path", "truth", "leaking_splits", "dataset", "similarity", "labels_differ"],
+            _duplicates(rankings),
+        ),
+        "label_issues.csv": csv_lines(
+            ["path", "truth", "label", "probability", "dataset"], _label_issues(rankings, reviews)
         ),
     }
 
@@ -58,6 +66,20 @@ def leaking_splits(dataset: DatasetOutcome) -> list[int]:
         for number, copies in enumerate(dataset.duplicates):
             counts[number] += not seen.isdisjoint(copies) and not tested.isdisjoint(copies)
     return counts
+
+
+def labels_differ(dataset: DatasetOutcome, copies: list[int]) -> bool:
+    """Tell whether the labelled items of a set of duplicates disagree."""
+    return len({dataset.items[index].labels for index in copies} - {None}) > 1
+
+
+def duplicates_summary(dataset: DatasetOutcome) -> str:
+    """Count the sets of duplicates, and those that cross a split or differ in label."""
+    crossing = sum(map(bool, leaking_splits(dataset)))
+    differing = sum(labels_differ(dataset, copies) for copies in dataset.duplicates)
+    parts = [f"{counted(len(dataset.duplicates), 'set')} of duplicates"]
+    parts += [f"{crossing:,} on both sides of a split"] * bool(crossing)
+    return ", ".join(parts + [f"{differing:,} with different labels"] * bool(differing))
 
 
 def item_warnings(dataset: DatasetOutcome) -> list[str]:
@@ -126,6 +148,16 @@ def _duplicates(rankings: list[Ranking]) -> CsvRows:
     for ranking in rankings:
         dataset = ranking.dataset
         for number, leaks in enumerate(leaking_splits(dataset)):
+            differ = int(labels_differ(dataset, dataset.duplicates[number]))
             for index in dataset.duplicates[number]:
                 item = dataset.items[index]
-                yield number, item.name, truth(item), leaks, ranking.name
+                similarity = round(dataset.similarities.get(index, 1.0), 4)
+                yield number, item.name, truth(item), leaks, ranking.name, similarity, differ
+
+
+def _label_issues(rankings: list[Ranking], reviews: dict[str, Review]) -> CsvRows:
+    for ranking in (ranking for ranking in rankings if ranking.best):
+        items, classes = ranking.dataset.items, ranking.dataset.classes
+        for index, label, probability, _ in reviews[ranking.name].label_issues():
+            item = items[index]
+            yield item.name, truth(item), classes[label], round(probability, 6), ranking.name

@@ -1,11 +1,14 @@
 """Everything that a run found out, as plain data for the output files and the report."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from softbow.classifiers.calibration import Calibration, HeldOut
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Item, Split
+from softbow.datasets.listing import Listing
 
 
 @dataclass
@@ -24,9 +27,41 @@ class DatasetOutcome:
     blank: list[int]
     """Items that are flat or gave no descriptor. They are kept."""
     duplicates: list[list[int]]
-    """Sets of items with identical content."""
+    """Sets of items that are copies of each other."""
     result_files: Callable[[IntArray, FloatArray], dict[str, str]]
     """Test items and their decisions to the name and text of a challenge's own result files."""
+    similarities: dict[int, float] = field(default_factory=dict)
+    """For each near copy, its highest correlation with another. Identical items have none."""
+
+    @classmethod
+    def of(
+        cls,
+        listing: Listing,
+        splits: list[Split],
+        skipped: dict[int, str],
+        blank: list[int],
+        digests: dict[int, str],
+    ) -> "DatasetOutcome":
+        """Describe a listing that has been read. Items with equal digests are duplicates."""
+        alike = defaultdict(list)
+        for index, digest in digests.items():
+            alike[digest].append(index)
+        duplicates = [indices for indices in alike.values() if len(indices) > 1]
+        data = listing.name, listing.items, listing.classes, listing.truth, listing.multilabel
+        return cls(*data, splits, skipped, blank, duplicates, listing.result_files)
+
+    def add_copies(self, pairs: Iterable[tuple[int, int, float]]) -> None:
+        """Join pairs of near copies, each with its similarity, to the sets of duplicates."""
+        set_of = {index: copies for copies in self.duplicates for index in copies}
+        identical = set(set_of)
+        for first, second, similarity in pairs:
+            one, other = set_of.setdefault(first, [first]), set_of.setdefault(second, [second])
+            if one is not other:
+                one += other
+                set_of |= dict.fromkeys(other, one)
+            for index in {first, second} - identical:
+                self.similarities[index] = max(similarity, self.similarities.get(index, 0))
+        self.duplicates = sorted(sorted(c) for c in {id(c): c for c in set_of.values()}.values())
 
 
 @dataclass
@@ -75,6 +110,10 @@ class ArmOutcome:
     """Of the first split: one for each channel that has a sigma."""
     published: str | None
     """The paper's figure for this arm in percent, as printed, such as "82.70 ± 0.39"."""
+    calibration: Calibration | None = None
+    """That of the model, if it was scored on items that took no part in it."""
+    training: HeldOut | None = None
+    """Decisions on items that no split tests, so that their labels can be reviewed too."""
 
 
 @dataclass
@@ -84,6 +123,8 @@ class Mistake:
     score: float
     picture: Array
     """A square uint8 RGB thumbnail."""
+    heat: Array | None = None
+    """The whole picture under the heat map of the wrong class."""
 
 
 @dataclass
@@ -96,11 +137,13 @@ class TypicalWord:
 
 @dataclass
 class Evidence:
-    """Pictures for the best arm of a dataset, from its first split."""
+    """Pictures for the best arm of a dataset. Mistakes and words are of its first split."""
 
     arm: str
     mistakes: list[Mistake]
     words: list[TypicalWord]
+    doubts: list[Mistake] = field(default_factory=list)
+    """The likeliest wrong labels. The score of each is a probability."""
 
 
 @dataclass
@@ -128,3 +171,5 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     """Things that the user was told during the run, such as a codebook that was shrunk."""
     seconds: float = 0.0
+    method: str | None = None
+    """How a single model was scored, such as "by 5-fold cross-validation". None for a sweep."""

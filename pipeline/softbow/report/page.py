@@ -1,26 +1,29 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from softbow.core.text import counted
 from softbow.report import classes
-from softbow.report.chart import Point, Scale, Series, short, value_scale
+from softbow.report.chart import Figure, Point, Scale, Series, short, value_scale
 from softbow.report.comparison import (
     Cell,
     Table,
     arm_table,
     fit_on_meanings,
     paper_table,
-    percent,
 )
-from softbow.report.listings import leaking_splits, truth
+from softbow.report.headline import Headline
+from softbow.report.listings import labels_differ, leaking_splits, truth
 from softbow.report.outcome import ArmOutcome, Outcome
 from softbow.report.pictures import Gallery, gallery
-from softbow.report.scores import SCORES, Ranking, failed, failure, mean, measured, value_keys
+from softbow.report.review import Review
+from softbow.report.scores import SCORES, Ranking, failed, failure, mean, value_keys
 from softbow.report.sigma_plots import error_curves, score_curves
 from softbow.report.sweep_plots import published_point, score_point, sweep_plots
+from softbow.report.trust_plots import trust_plots
 
 PICTURE_BYTES = 5_000_000
 DETAILED_DATASETS = 6
@@ -47,9 +50,11 @@ class Detail:
     scores: list[classes.ClassScore]
     precisions: Table | None
     gallery: Gallery | None
+    trust: list[Figure]
 
 
-def page(outcome: Outcome, rankings: list[Ranking], config: str, versions: dict[str, str]) -> str:
+def render(template: str, **values: Any) -> str:
+    """Fill in a template. Every value is escaped."""
     import jinja2
 
     environment = jinja2.Environment(
@@ -60,38 +65,54 @@ def page(outcome: Outcome, rankings: list[Ranking], config: str, versions: dict[
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
+    environment.filters["labels_differ"] = labels_differ
+    return environment.get_template(template).render(**values)
+
+
+def page(
+    outcome: Outcome,
+    rankings: list[Ranking],
+    headlines: dict[str, Headline],
+    reviews: dict[str, Review],
+    config: str,
+    versions: dict[str, str],
+) -> str:
+    """Write the report. `headlines` and `reviews` are those of each ranking's best arm."""
     scored = [ranking for ranking in rankings if ranking.ranked]
     detailed = scored[:DETAILED_DATASETS]
     failures: dict[str, list[str]] = {}
     for arm in filter(failed, outcome.arms):
         failures.setdefault(failure(arm), []).append(arm.name)
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         outcome=outcome,
         names=SCORES,
         rankings=rankings,
         scored=scored,
-        headlines=[(r, percent(measured(r.ranked[0], r.metric))) for r in detailed],
+        headlines=[(r, headlines[r.name]) for r in detailed],
         failures=failures,
         leaks=[leaking_splits(ranking.dataset) for ranking in rankings],
         fit_on=fit_on_meanings(outcome),
         paper=paper_table(outcome, rankings),
-        standings=[_standings(ranking) for ranking in rankings],
+        standings=[_standings(ranking, bool(outcome.method)) for ranking in rankings],
         sweep_plots=sweep_plots(outcome.axes, rankings),
-        error_curves=error_curves(outcome.arms),
+        error_curves=[] if outcome.method else error_curves(outcome.arms),
         score_curves=score_curves(rankings),
         weights=[(arm.name, weights) for arm in outcome.arms if (weights := _weights(arm))],
-        details=[_detail(r, outcome, PICTURE_BYTES // len(detailed)) for r in detailed],
+        details=[
+            _detail(r, reviews[r.name], outcome, PICTURE_BYTES // len(detailed)) for r in detailed
+        ],
         config=config,
         versions=versions,
     )
 
 
-def _standings(ranking: Ranking) -> Standings:
+def _standings(ranking: Ranking, model: bool) -> Standings:
     arms = ranking.ranked + [arm for arm in ranking.arms if mean(arm, ranking.metric) is None]
-    table = arm_table(replace(ranking, arms=arms))
+    table = arm_table(replace(ranking, arms=arms), model=model)
     for key, title in ("sigma", "Sigma"), ("dimensions", "Dimensions"):
         values = [mean(arm, key) for arm in arms]
-        if title not in table.header and any(values):
+        if title not in table.header and any(values) and not model:
             table.header.append(title)
             for row, value in zip(table.rows, values, strict=True):
                 text = "" if value is None else short(value) if key == "sigma" else f"{value:,.0f}"
@@ -105,7 +126,7 @@ def _standings(ranking: Ranking) -> Standings:
     return Standings(ranking, table, points, scale)
 
 
-def _detail(ranking: Ranking, outcome: Outcome, budget: int) -> Detail:
+def _detail(ranking: Ranking, review: Review, outcome: Outcome, budget: int) -> Detail:
     best, labels = ranking.ranked[0], ranking.dataset.classes
     counts = classes.confusions(best)
     precisions = None
@@ -126,6 +147,7 @@ def _detail(ranking: Ranking, outcome: Outcome, budget: int) -> Detail:
         classes.class_scores(best, counts),
         precisions,
         gallery(evidence, budget) if evidence else None,
+        trust_plots(review),
     )
 
 

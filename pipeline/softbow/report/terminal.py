@@ -1,13 +1,21 @@
 """The summary that ends a run in the terminal."""
 
+from pathlib import Path
+
 from rich.console import Console
 from rich.text import Text
 
-from softbow.core.text import one_line, plain_table
+from softbow.core.text import counted, one_line, plain_table
+from softbow.report.classes import class_scores, confusions
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
+from softbow.report.headline import headline
+from softbow.report.listings import duplicates_summary
 from softbow.report.outcome import Outcome
+from softbow.report.review import review
 from softbow.report.scores import rank
 from softbow.report.tables import Tables
+
+HEADLINES, WEAKEST = 6, 3
 
 
 def print_summary(outcome: Outcome, tables: Tables, console: Console) -> None:
@@ -19,9 +27,34 @@ def print_summary(outcome: Outcome, tables: Tables, console: Console) -> None:
         console.print(Text(f"\n{one_line(table.title)}", "bold"))
         console.print(plain_table(table.header, rows))
     console.print()
+    for ranking in (ranking for ranking in rankings[:HEADLINES] if ranking.best):
+        assert ranking.best is not None
+        whose = ranking.name + f", {ranking.best.name}" * (len(ranking.arms) > 1)
+        console.print(
+            one_line(f"{whose}: {headline(ranking.best, ranking.metric)}."), soft_wrap=True
+        )
     for meaning in fit_on_meanings(outcome):
         console.print(Text(meaning, "dim"))
     for summary in tables.summary_rows:
         if summary["status"] == "failed":
             line = one_line(f"{summary['arm']} failed: {summary['error']}")
             console.print(Text(line, "red"), soft_wrap=True)
+
+
+def model_summary(outcome: Outcome, out: Path) -> list[str]:
+    """Say how one model scored, which classes are weakest, and what there is to review."""
+    [ranking] = rank(outcome)
+    lines, issues, dataset = [], [], ranking.dataset
+    if arm := ranking.best:
+        lines.append(f"{headline(arm, ranking.metric)}, {outcome.method}.")
+        scores = class_scores(arm, confusions(arm))[:WEAKEST]
+        values = {s.name: s.average_precision if dataset.multilabel else s.recall for s in scores}
+        if weakest := [f"{name} ({value:.0%})" for name, value in values.items() if value < 1]:
+            lines.append(f"Weakest classes: {', '.join(weakest)}")
+        if doubted := sum(issue[3] for issue in review(arm).label_issues()):
+            issues.append(f"{counted(doubted, 'doubtful label')}, in {out / 'label_issues.csv'}")
+    if dataset.duplicates:
+        issues.append(f"{duplicates_summary(dataset)}, in {out / 'duplicates.csv'}")
+    if dataset.skipped:
+        issues.append(f"{counted(len(dataset.skipped), 'skipped item')}, in {out / 'skipped.csv'}")
+    return lines + [f"To review: {issue}" for issue in issues or ["nothing stands out"]]

@@ -13,6 +13,7 @@ from softbow.core.errors import InputError, Unwritable
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
+from softbow.runtime.forks import Forks, can_fork
 from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, call, graph_of
 from softbow.storage.store import Store
@@ -34,6 +35,8 @@ class Executor:
         self.progress = Progress(console)
         self._stack = ExitStack()
         self._connection: Connection | None = None
+        self._is_light = False
+        self._forks: Forks | None = None
         if target is not None:
             target.validate()
 
@@ -55,6 +58,13 @@ class Executor:
                 "GB. Use fewer workers, give each more memory, or choose a smaller network."
             )
 
+    def prefer_forks(self) -> None:
+        """Spare light work the start of a cluster, unless the user has named one.
+
+        If a fork dies, the rest is done on a local cluster after all.
+        """
+        self._is_light = self.target is not None and self.target.is_local
+
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""
         return self.target.memory_per_worker() if self.target else resources.memory_share(1)
@@ -70,6 +80,9 @@ class Executor:
         if not self.seconds:
             self.store.prepare()
         graph, last = graph_of(wanted), time.perf_counter()
+        if self.target and self._is_light and not self.seconds and can_fork():
+            self._forks = Forks(int(self.target.workers or resources.default_workers()))
+            self._stack.callback(self._forks.close)
         self.progress.expect(Counter(task.stage for task in graph))
 
         def done(task: Task, result: Any) -> None:
@@ -82,6 +95,8 @@ class Executor:
 
         if self.target is None:
             return _run_here(graph, wanted, done)
+        if self._forks and not self._forks.broken:
+            return self._forks.run(graph, done)
         if self._connection is None:
             cluster = connect(
                 self.target, [] if self.target.is_local else self.visible, self.store.root

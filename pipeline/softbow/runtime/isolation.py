@@ -6,7 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +16,7 @@ import cloudpickle
 from softbow.core.errors import RunError
 from softbow.core.threads import one_thread
 from softbow.runtime.cluster.environment import python_path
+from softbow.runtime.forks import can_fork
 
 Function = Callable[[Any], Any]
 
@@ -33,8 +33,7 @@ class Crash(NamedTuple):
 
 def map_isolated(function: Function, items: Sequence[Any]) -> list[Any]:
     """Call `function` on each item in a child process. An item that kills it gets a Crash."""
-    # A fork spares the imports, but would copy whatever locks other threads hold.
-    start = _forked if sys.platform == "linux" and threading.active_count() == 1 else _spawned
+    start = _forked if can_fork() else _spawned
     answers: list[Any] = []
     while len(answers) < len(items):
         output, status = start(function, items[len(answers) :])

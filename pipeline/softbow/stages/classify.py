@@ -7,25 +7,29 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.base import Classifier, ProblemSize
+from softbow.classifiers.base import Classifier, ProblemSize, Trained
 from softbow.classifiers.data import BaseKernel, Labels, Sums
 from softbow.classifiers.kernels import versioned
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import Split
+from softbow.model.encoder import Encoder
+from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.encode import Encoding
 from softbow.stages.kernel import Tile, assemble
+from softbow.stages.learn import StoredVocabulary
 from softbow.storage.signature_blocks import SignatureRows, StoredSignatures
 from softbow.storage.store import Entry, Store
 
 GROUP_BYTES = 256 * 2**20
 GROUPS = (4, 64)
+CHUNK_BYTES = 128 * 2**20
 
 Chunk = list[SignatureRows]
 """A few consecutive items in each channel: as many as are read at a time."""
@@ -49,7 +53,9 @@ class StoredTrainingData:
 
     def chunks(self, base: BaseKernel, indices: IntArray) -> Iterator[FloatArray]:
         channel = self.channels[base.channel]
-        return (channel.select(held).read(base.parts) for _, held in channel.locate(indices))
+        count = -(-4 * len(indices) * len(base.parts) * channel.width // CHUNK_BYTES)
+        runs = np.array_split(indices, max(min(count, len(indices)), 1))
+        return (channel.select(run).read(base.parts) for run in runs)
 
     def kernel_sums(self, base: BaseKernel, rows: IntArray) -> FloatArray:
         return assemble(self.tiles[base.channel], base.parts, rows, self.split.train)
@@ -92,6 +98,25 @@ class StoredTrainingData:
             shared = copies[number % len(copies)]
             tasks.append(Task("classify", reducer, (function, chunks, rows, shared)))
         return tasks
+
+
+class StoredPipeline(NamedTuple):
+    """A job's pipeline while its vocabularies and its classifier are still in the store."""
+
+    bare: FittedPipeline
+    """It has no channels and no parameters."""
+    channels: list[tuple[str, Extractor, StoredVocabulary, Encoder]]
+    result: Entry | None
+    data: StoredTrainingData
+
+    def load(self) -> FittedPipeline:
+        """Read what was learned. A kernel machine also reads its training signatures."""
+        channels = [FittedChannel(n, x, stored.load(), e) for n, x, stored, e in self.channels]
+        if self.result is None:
+            return replace(self.bare, channels=channels)
+        trained = Trained(self.result.arrays(), self.result.attrs())
+        parameters = self.bare.classifier.fitted_form(trained, self.data)
+        return replace(self.bare, channels=channels, parameters=parameters)
 
 
 def plan_classify(

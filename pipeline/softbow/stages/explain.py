@@ -1,6 +1,8 @@
-"""The explain stage: pictures of the best arm's worst mistakes and most typical words."""
+"""The explain stage: pictures of the best arm's mistakes, doubted labels and typical words."""
 
 from functools import cache
+from itertools import islice
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -9,8 +11,13 @@ from softbow.core.errors import RunError
 from softbow.core.items import Item, at_most_rgb
 from softbow.core.seeds import ranking
 from softbow.datasets.readers.reader import Reader
+from softbow.model.heat import heat_map
+from softbow.model.pipeline import FittedPipeline
 from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
+from softbow.report.pictures import overlaid, shrunk
+from softbow.report.review import review
 from softbow.runtime.tasks import Task
+from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.samples import Pick, Sample, picked
@@ -21,33 +28,73 @@ CLASSES, ITEMS_PER_CLASS, DESCRIPTORS_PER_ITEM = 20, 10, 250
 WORDS_PER_CLASS, PATCHES, PATCH_SIDE = 3, 6, 48
 MOST_VOTES = 3
 """How often one item counts toward a word, so that no word stands for a single picture."""
+HEAT_MAPS, HEAT_SIDE = 3, 320
+
+Verdict = tuple[int, str, float]
+"""The index of an item, the class that it was given, and a score."""
 
 
-def plan_explain(store: Store, arm: ArmOutcome, encoding: Encoding, seed: int) -> list[Task]:
-    """Plan the pictures of an arm's first split: its mistakes, then its first channel's words."""
+class Pictures(NamedTuple):
+    """The tasks that draw an arm's pictures, with the items that they are of."""
+
+    mistakes: list[Verdict]
+    doubts: list[Verdict]
+    thumbnails: list[Task]
+    """Of the mistakes, and then of the doubts."""
+    heats: list[Task]
+    words: list[Task]
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [*self.heats, *self.words, *self.thumbnails]
+
+    def evidence(self, arm: ArmOutcome) -> Evidence:
+        """Read the pictures once they are stored."""
+        mistakes, doubts = (
+            [Mistake(*one, p) for one, p in zip(some, task.entry.arrays()["pictures"], strict=True)]
+            for some, task in zip(self[:2], self.thumbnails, strict=True)
+        )
+        heats = (picture for task in self.heats for picture in task.entry.arrays().values())
+        for mistake, heat in zip(mistakes, heats, strict=False):
+            mistake.heat = heat
+        words = [
+            TypicalWord(arm.dataset.classes[label], word, patches[first:stop])
+            for task in self.words
+            for patches in task.entry.arrays().values()
+            for label, word, first, stop in task.entry.attrs()["words"]
+        ]
+        return Evidence(arm.name, mistakes, words, doubts)
+
+
+def plan_explain(
+    store: Store, arm: ArmOutcome, encoding: Encoding, pipeline: StoredPipeline | None, seed: int
+) -> Pictures:
+    """Plan the pictures of an arm. `encoding` and `pipeline` are those of its first split."""
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
-    worst = [index for index, _, _ in worst_mistakes(arm)]
-    digests = [descriptors.digests[index] for index in worst]
-    entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
-    items = [(listing.items[index], descriptors.digests[index]) for index in worst]
-    tasks = [Task.writing(entry, draw_thumbnails, listing.reader, items)]
-    if encoding.vocabulary.words:
-        tasks.append(_plan_words(store, encoding, arm.dataset.splits[0].train, seed))
-    return tasks
+    mistakes, doubts, thumbnails, heats = worst_mistakes(arm), doubted_labels(arm), [], []
+    for some in mistakes, doubts:
+        items = [(listing.items[index], descriptors.digests[index]) for index, _, _ in some]
+        digests = [digest for _, digest in items]
+        entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
+        thumbnails.append(Task.writing(entry, draw_thumbnails, listing.reader, items))
+    if pipeline and pipeline.result and mistakes:
+        shown = [(listing.items[i], descriptors.digests[i]) for i, _, _ in mistakes[:HEAT_MAPS]]
+        entry = store.entry(
+            "explain", "heat", pipeline.result.key, [d for _, d in shown], HEAT_SIDE
+        )
+        heats.append(Task.writing(entry, draw_heats, pipeline, shown))
+    train = arm.dataset.splits[0].train
+    words = [_plan_words(store, encoding, train, seed)] if encoding.vocabulary.words else []
+    return Pictures(mistakes, doubts, thumbnails, heats, words)
 
 
-def evidence(arm: ArmOutcome, thumbnails: Entry, *words: Entry) -> Evidence:
-    """Read the pictures that `plan_explain` planned."""
-    pairs = zip(worst_mistakes(arm), thumbnails.arrays()["pictures"], strict=True)
-    found = Evidence(arm.name, [Mistake(*mistake, picture) for mistake, picture in pairs], [])
-    for entry in words:
-        patches = entry.arrays()["patches"]
-        for label, word, first, stop in entry.attrs()["words"]:
-            found.words.append(TypicalWord(arm.dataset.classes[label], word, patches[first:stop]))
-    return found
+def doubted_labels(arm: ArmOutcome) -> list[Verdict]:
+    """List the likeliest wrong labels over all splits, each with the probability of another."""
+    doubted = (issue for issue in review(arm).label_issues() if issue[3])
+    return [(i, arm.dataset.classes[c], p) for i, c, p, _ in islice(doubted, MISTAKES)]
 
 
-def worst_mistakes(arm: ArmOutcome) -> list[tuple[int, str, float]]:
+def worst_mistakes(arm: ArmOutcome) -> list[Verdict]:
     """List item, label and score where a wrong class is furthest ahead, in the first split."""
     dataset, test, read = arm.dataset, arm.dataset.splits[0].test, arm.splits[0].decisions
     assert read is not None
@@ -79,10 +126,30 @@ def draw_thumbnails(entry: Entry, reader: Reader, items: list[tuple[Item, str | 
     """Store a square from the middle of each image."""
     pictures = np.zeros((len(items), THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
     for picture, item in zip(pictures, items, strict=True):
-        image = _image(reader, *item)
-        height, width = image.shape[:2]
-        picture[:] = _square(image, (width / 2, height / 2, min(height, width)), THUMBNAIL_SIDE)
+        picture[:] = middle_square(read_unchanged(reader, *item))
     entry.write({"pictures": pictures}, about="mistakes")
+
+
+def middle_square(image: FloatArray) -> Array:
+    """Cut the largest square from the middle of an image, as an RGB thumbnail."""
+    height, width = image.shape[:2]
+    return _square(at_most_rgb(image), (width / 2, height / 2, min(height, width)), THUMBNAIL_SIDE)
+
+
+def draw_heats(entry: Entry, stored: StoredPipeline, items: list[tuple[Item, str | None]]) -> None:
+    """Store each image under the heat map of the class that it is given."""
+    fitted, pictures = stored.load(), {}
+    for number, item in enumerate(items):
+        pictures[f"picture{number}"] = heat_picture(fitted, read_unchanged(fitted.reader, *item))
+    entry.write(pictures, about="heat maps")
+
+
+def heat_picture(fitted: FittedPipeline, image: FloatArray) -> Array:
+    """Draw an image under the heat map of the class that a pipeline gives it."""
+    signature = fitted.signature(described := fitted.describe(image))
+    label, picture = int(fitted.decisions(signature[None]).argmax()), shrunk(image, HEAT_SIDE)
+    heat = heat_map(fitted, described, signature, label, (picture.shape[1], len(picture)))
+    return overlaid(picture, heat)
 
 
 def draw_words(
@@ -108,7 +175,7 @@ def draw_words(
         nearest[row, used] = distances[order[firsts]]
         frames[row, used] = found.frames[order[firsts]]
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
-    image = cache(lambda row: _image(reader, *items[row]))
+    image = cache(lambda row: at_most_rgb(read_unchanged(reader, *items[row])))
     listed = []
     patches: list[Array] = []
     for label in np.flatnonzero(truth.any(axis=0)).tolist():
@@ -122,11 +189,12 @@ def draw_words(
     entry.write({"patches": stacked}, about="telling words", words=listed)
 
 
-def _image(reader: Reader, item: Item, expected_digest: str | None) -> FloatArray:
+def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> FloatArray:
+    """Read an image again, and refuse it unless it is as it was."""
     image, found_digest = reader.read(item)
     if found_digest != expected_digest:
         raise RunError(f"{item.path} changed during the run.")
-    return at_most_rgb(np.asarray(image))
+    return cast(FloatArray, image)
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:

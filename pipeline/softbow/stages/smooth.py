@@ -43,10 +43,10 @@ def plan_draws(store: Store, fit: CodebookFit) -> list[Task]:
 def plan_smooth(
     store: Store, vocabulary: StoredVocabulary, draws: list[Task], coding: Coding
 ) -> list[Task]:
-    """Plan the sigma curve of each draw, if this coding has a sigma."""
+    """Plan the sigma curve of each draw, for a coding that has a sigma."""
     neighbors, tasks = coding.sigma_neighbors(), []
     estimate = Estimate(attrs={"sigmas": OCTAVES, "errors": OCTAVES, "best": 1.0, "least": 0.0})
-    for draw in draws if neighbors else ():
+    for draw in draws:
         entry = store.entry("smooth", VERSION, *vocabulary.key_parts, draw.entry.key, neighbors)
         args = vocabulary, draw.entry, neighbors
         tasks.append(Task.writing(entry, trace_curve, *args, after=[draw], estimate=estimate))

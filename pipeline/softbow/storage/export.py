@@ -1,18 +1,25 @@
 """The Zarr group that `softbow encode` writes: `signatures`, `paths` and `labels`."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import zarr
 from zarr.codecs import ZstdCodec
 
-from softbow.core.arrays import FloatArray
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.errors import InputError
 from softbow.core.version import __version__
-from softbow.storage.groups import check_replaceable
+from softbow.neighbors.similarity import Embedding
+from softbow.storage.groups import check_replaceable, read_header
 
-EXPORT_FORMAT = 1
-MEMBERS = ("signatures", "paths", "labels")
+EXPORT_FORMAT = 2
+"""Only compact signatures need it. Whole ones are still written in format 1."""
+MEMBERS = ("signatures", "paths", "labels", *Embedding._fields)
+READ_BYTES = 32 * 2**20
 TEXTS_PER_CHUNK = 1 << 16
 
 
@@ -22,11 +29,28 @@ def check_export_out(path: Path) -> None:
 
 
 def create_export(
-    path: Path, paths: Sequence[str], labels: Sequence[str], dimensions: int, chunk_rows: int
+    path: Path,
+    paths: Sequence[str],
+    labels: Sequence[str],
+    dimensions: int,
+    chunk_rows: int,
+    model: str,
+    compact: Embedding | None = None,
 ) -> None:
-    """Write all but the signatures, whose rows read as NaN until they are written."""
-    header = {"format_version": EXPORT_FORMAT, "softbow": __version__, "content": "signatures"}
+    """Write all but the signatures, whose rows read as NaN until they are written.
+
+    `model` identifies the model, and `compact` is the embedding that signatures go through, if any.
+    """
+    header: dict[str, Any] = {
+        "softbow": __version__,
+        "content": "signatures",
+        "model": model,
+        "folder": os.getcwd(),
+    }
+    header |= {"format_version": EXPORT_FORMAT if compact else 1}
     group = zarr.create_group(zarr.storage.LocalStore(path), zarr_format=3, attributes=header)
+    for name, array in compact._asdict().items() if compact else ():
+        group.create_array(name, data=array, compressors=ZstdCodec(level=1, checksum=True))
     group.create_array(
         "signatures",
         shape=(len(paths), dimensions),
@@ -52,5 +76,51 @@ def create_export(
 
 def write_chunk(path: Path, first: int, signatures: FloatArray) -> None:
     """Write the rows of one whole chunk, which no other task writes."""
-    array = zarr.open_array(zarr.storage.LocalStore(path / "signatures"), mode="r+")
+    with zarr.config.set({"array.write_empty_chunks": True}):
+        array = zarr.open_array(zarr.storage.LocalStore(path / "signatures"), mode="r+")
     array[first : first + len(signatures)] = signatures
+
+
+def is_export(path: Path) -> bool:
+    return "softbow" in (header := read_header(path)) and header.get("content") == "signatures"
+
+
+class Export:
+    """An export that is open for reading."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.header = path, read_header(path)
+        if (version := self.header["format_version"]) > EXPORT_FORMAT:
+            raise InputError(f"{path} is an export of format {version}. Upgrade softbow.")
+        with self._reading():
+            self._group = cast(Any, zarr.open_group(zarr.storage.LocalStore(path), mode="r"))
+            self._signatures = self._group["signatures"]
+            parts = (self._group[name][...] for name in Embedding._fields)
+            self.compact = Embedding(*parts) if version > 1 else None
+            # Release 0.1.0 wrote no chunk whose items were all skipped.
+            whole = self._signatures.nchunks_initialized == self._signatures.nchunks
+            if "model" in self.header and not whole:
+                raise ValueError("some of its files are missing")
+        self.count, self.dimensions = self._signatures.shape
+
+    def chunks(self, most_rows: int = 1 << 14) -> Iterator[FloatArray]:
+        """Read all signatures in order, some at a time."""
+        length = self._signatures.chunks[0]
+        length *= max(min(READ_BYTES // (4 * self.dimensions), most_rows) // length, 1)
+        for first in range(0, self.count, length):
+            with self._reading():
+                chunk = self._signatures[first : first + length]
+            yield chunk
+
+    def paths(self, indices: IntArray) -> dict[int, str]:
+        """Read the paths of some rows."""
+        with self._reading():
+            found = self._group["paths"].oindex[(wanted := np.unique(indices))]
+        return dict(zip(wanted.tolist(), found.tolist(), strict=True))
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (KeyError, RuntimeError, ValueError) as error:
+            raise InputError(f"{self.path} is damaged ({error}). Encode it again.") from error

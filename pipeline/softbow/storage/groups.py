@@ -43,24 +43,33 @@ class Damaged(RunError):
 
 
 def write_group(path: Path, arrays: Mapping[str, Array], attrs: Attrs, format_version: int) -> None:
-    """Create a group in which each array is one uncompressed chunk."""
-    import zarr
+    """Create a Zarr 3 group in which each array is one uncompressed chunk.
 
+    Its few files are written directly, because Zarr takes milliseconds to create an array.
+    """
     content = {"attrs": attrs, "arrays": {name: digest(array) for name, array in arrays.items()}}
     content = json.loads(json.dumps(content, default=as_json))
     header = {"format_version": format_version, "softbow": __version__, "checksum": digest(content)}
-    store = zarr.storage.LocalStore(path)
-    group = zarr.create_group(store, zarr_format=3, attributes=header | content)
+    _write_node(path, node_type="group", attributes=header | content)
     for name, array in arrays.items():
-        group.create_array(
-            name,
+        chunk = [max(length, 1) for length in array.shape]
+        _write_node(
+            path / name,
+            node_type="array",
             shape=array.shape,
-            dtype=array.dtype,
-            chunks=tuple(max(length, 1) for length in array.shape),
-            compressors=None,
-            chunk_key_encoding={"name": "default", "separator": "."},
-            config={"write_empty_chunks": True},
-        )[...] = array
+            data_type=array.dtype.name,
+            chunk_grid={"name": "regular", "configuration": {"chunk_shape": chunk}},
+            chunk_key_encoding={"name": "default", "configuration": {"separator": "."}},
+            fill_value={"b": False, "c": [0, 0]}.get(array.dtype.kind, 0),
+            codecs=[{"name": "bytes", "configuration": {"endian": "little"}}],
+        )
+        if array.size:
+            (path / name / ("c" + ".0" * array.ndim)).write_bytes(array.ravel().view(np.uint8).data)
+
+
+def _write_node(folder: Path, **metadata: Any) -> None:
+    folder.mkdir(exist_ok=True)
+    (folder / "zarr.json").write_text(json.dumps({"zarr_format": 3, **metadata}))
 
 
 def read_header(group: Group) -> Attrs:

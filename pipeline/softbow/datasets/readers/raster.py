@@ -9,6 +9,7 @@ from softbow.core.errors import InputError
 
 GROUND = 0.8
 """The grey behind transparent pixels, as a share of white. Black ink and white ink both show."""
+MOSTLY_MISSING = "most pixels are nodata or NaN"
 
 Bands = tuple[int, ...] | Literal["all"] | None
 
@@ -108,6 +109,7 @@ def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
     if not missing.any():
         return pixels
     remarks.append("nodata or NaN is filled with the mean of the other pixels")
+    remarks += [MOSTLY_MISSING] * bool(missing.all(axis=2).mean() > 0.5)
     sums = np.where(missing, 0, pixels).sum(axis=(0, 1), dtype=float)
     means = sums / np.maximum((~missing).sum(axis=(0, 1)), 1)
     return np.where(missing, _as_type(means, pixels.dtype), pixels)

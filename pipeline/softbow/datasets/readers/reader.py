@@ -10,6 +10,7 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, Item, Pixels
 from softbow.core.section import Section, refuse
+from softbow.datasets.readers import boxes
 from softbow.datasets.readers.arrays import describe, load
 from softbow.datasets.readers.images import TIFF, decode
 from softbow.datasets.readers.pixels import fitted, resized
@@ -80,24 +81,28 @@ class Reader(Reading):
                 digest.update(b"" if array is None else array.tobytes())
             return found, digest.hexdigest()
         with open(item.path, "rb") as file:
-            return self.read_image(file, item.box)
+            if item.box is None:
+                return self.read_image(file)
+            raster, digest = (
+                boxes.read_box(file, item.box, self.max_pixels),
+                boxes.content_hash(file),
+            )
+            digest.update(repr(item.box).encode())
+            return self._with_digest(raster, None, digest, boxes.is_tiff(file))
 
-    def read_image(
-        self, file: BinaryIO, box: tuple[int, int, int, int] | None = None
-    ) -> tuple[FloatArray | DescriptorSet, str]:
+    def read_image(self, file: BinaryIO) -> tuple[Pixels, str]:
         """Do what `read` does, for an open image file."""
-        max_side = None if box else self.max_side
-        raster, size, content = decode(file, max_pixels=self.max_pixels, max_side=max_side)
-        digest = xxh3_128(content)
-        if box:
-            digest.update(repr(box).encode())
-            raster = raster._replace(pixels=_crop(raster.pixels, box))
-            size = raster.pixels.shape[1], len(raster.pixels)
+        raster, size, content = decode(file, max_pixels=self.max_pixels, max_side=self.max_side)
+        return self._with_digest(raster, size, xxh3_128(content), content.startswith(TIFF))
+
+    def _with_digest(
+        self, raster: Raster, size: tuple[int, int] | None, digest: Any, is_tiff: bool
+    ) -> tuple[Pixels, str]:
         image = self._image(raster, size)
         # The first release read some such files otherwise. What it computed from them is not used.
-        if image.remarks or raster.alpha != "none" or content.startswith(TIFF):
+        if image.remarks or raster.alpha != "none" or is_tiff:
             digest.update(b"2")
-        if image.shape[1::-1] != fitted(*size, self.max_side, None):
+        if image.shape[1::-1] != fitted(*image.original, self.max_side, None):
             digest.update(repr(image.shape).encode())
         return image, digest.hexdigest()
 
@@ -115,13 +120,6 @@ class Reader(Reading):
         white = None if self.range == "auto" else float(np.max(self.range))
         pixels = flattened(raster, self.bands, self.nodata, white, remarks)
         size = size or (pixels.shape[1], len(pixels))
-        size = fitted(*size, self.max_side, self.min_side)
-        return resized(pixels, self.range, size, remarks)
-
-
-def _crop(pixels: Array, box: tuple[int, int, int, int]) -> Array:
-    left, top, right, bottom = (max(0, edge) for edge in box)
-    inside = pixels[top:bottom, left:right]
-    if not inside.size:
-        raise InputError(f"the box {box} is outside the {pixels.shape[1]}x{len(pixels)} image")
-    return inside
+        image = resized(pixels, self.range, fitted(*size, self.max_side, self.min_side), remarks)
+        image.original = size
+        return image

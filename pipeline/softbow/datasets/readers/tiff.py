@@ -15,35 +15,53 @@ ALPHA: dict[int, Any] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UN
 
 def decode_tiff(file: BinaryIO, max_pixels: int) -> Raster:
     """Read the one picture that a file holds. The channels of OME and ImageJ files are bands."""
-    tifffile.logger().disabled = True
-    with tifffile.TiffFile(file) as tiff:
-        page: Any = tiff.pages.first
-        others: Any = tiff.pages[1:16]
+    with open_tiff(file) as tiff:
+        page, source = picture_of(tiff)
         check_size(page.imagewidth, page.imagelength, max_pixels)
-        series = tiff.series[0]
-        sizes = dict(zip(series.axes, series.shape, strict=True))
-        channels = sizes.get("C", 1) > 1 and len(tiff.series) == 1
-        extra_pages = any(not (other.is_reduced or other.is_mask) for other in others)
-        planes = series.size // (page.imagewidth * page.imagelength)
-        if planes > sizes.get("C", 1) * page.samplesperpixel or (extra_pages and not channels):
-            raise InputError("a TIFF with several pages. Save each page as its own file")
-        if series.size > 4 * max_pixels:
+        if source.size > 4 * max_pixels:
+            planes = source.size // (page.imagewidth * page.imagelength)
             raise InputError(f"its {planes} bands are too large. Raise dataset.max_pixels")
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
-            raise InputError(f"TIFF compression {page.compression} is not read. Save it as Deflate")
-        if np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size:
-            raise InputError("truncated: the TIFF ends before its pixels do")
-        if page.photometric == PHOTOMETRIC.RGB and page.planarconfig == PLANARCONFIG.SEPARATE:
-            page.photometric = PHOTOMETRIC.MINISBLACK  # Else a band's JPEG is decoded as RGB.
-        source = series if channels else page
-        if (pixels := source.asarray(maxworkers=1)).ndim > 2:
-            pixels = np.moveaxis(pixels, [source.axes.find(axis) for axis in "YX"], (0, 1))
-        pixels = pixels.reshape(page.imagelength, page.imagewidth, -1)
-        pixels = upright(pixels, page.tags.valueof("Orientation"))
-        declared = page.tags.valueof("GDAL_NODATA")
-        nodata = float(declared.replace(",", ".")) if declared else None
-        alpha: Any = ALPHA.get(page.extrasamples[-1], "none") if page.extrasamples else "none"
-        return _as_light(Raster(pixels, alpha, nodata), page)
+        pixels = bands_last(source.asarray(maxworkers=1), source.axes)
+        return as_raster(upright(pixels, page.tags.valueof("Orientation")), page)
+
+
+def open_tiff(file: BinaryIO) -> tifffile.TiffFile:
+    tifffile.logger().disabled = True
+    return tifffile.TiffFile(file)
+
+
+def picture_of(tiff: tifffile.TiffFile) -> tuple[Any, Any]:
+    """Check a file, and return its first page with the page or the series that has all bands."""
+    page: Any = tiff.pages.first
+    others: Any = tiff.pages[1:16]
+    series = tiff.series[0]
+    sizes = dict(zip(series.axes, series.shape, strict=True))
+    channels = sizes.get("C", 1) > 1 and len(tiff.series) == 1
+    extra_pages = any(not (other.is_reduced or other.is_mask) for other in others)
+    planes = series.size // (page.imagewidth * page.imagelength)
+    if planes > sizes.get("C", 1) * page.samplesperpixel or (extra_pages and not channels):
+        raise InputError("a TIFF with several pages. Save each page as its own file")
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        raise InputError(f"TIFF compression {page.compression} is not read. Save it as Deflate")
+    if np.add(page.dataoffsets, page.databytecounts).max() > tiff.filehandle.size:
+        raise InputError("truncated: the TIFF ends before its pixels do")
+    if page.photometric == PHOTOMETRIC.RGB and page.planarconfig == PLANARCONFIG.SEPARATE:
+        page.photometric = PHOTOMETRIC.MINISBLACK  # Else a band's JPEG is decoded as RGB.
+    return page, series if channels and planes > page.samplesperpixel else page
+
+
+def bands_last(pixels: Array, axes: str) -> Array:
+    """Turn an array with tifffile's axes, such as "CYX", into (h, w, bands)."""
+    pixels = np.moveaxis(pixels, [axes.find(axis) for axis in "YX"], (0, 1))
+    return pixels.reshape(*pixels.shape[:2], -1)
+
+
+def as_raster(pixels: Array, page: Any) -> Raster:
+    """Apply what a page says of its (h, w, bands) samples."""
+    declared = page.tags.valueof("GDAL_NODATA")
+    nodata = float(declared.replace(",", ".")) if declared else None
+    alpha: Any = ALPHA.get(page.extrasamples[-1], "none") if page.extrasamples else "none"
+    return _as_light(Raster(pixels, alpha, nodata), page)
 
 
 def _as_light(raster: Raster, page: Any) -> Raster:

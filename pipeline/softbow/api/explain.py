@@ -1,0 +1,77 @@
+"""The `explain` command: a heat map for each image, and a page that shows them."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from softbow.api.encode import write_export
+from softbow.api.model_runner import ModelRunner
+from softbow.api.predict import judged
+from softbow.api.search import find_matches, scratch_folder
+from softbow.core.errors import InputError
+from softbow.core.items import Item
+from softbow.datasets.files import look_up
+from softbow.datasets.listing import Listing
+from softbow.datasets.sources import find_items
+from softbow.report.files import write_csv
+from softbow.report.folder import claim
+from softbow.report.sheets import Explanation, Match, write_explanations
+from softbow.stages.predict import decide, heat_name, write_heat
+from softbow.storage.export import Export
+
+CLASSES, MATCHES = 3, 5
+
+
+def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
+    """Write report.html, heat.csv and an array for each item. Say how many items there are."""
+    classes, fitted = runner.classes(), runner.fitted
+    if not all(channel.extractor.positioned for channel in fitted.channels):
+        raise InputError("This model's descriptors have no positions, so there is no map to draw.")
+    listing = find_items(sources, fitted.reader)
+    names = [heat_name(number, item) for number, item in enumerate(listing.items)]
+    claim(out, ["report.html", "heat.csv", *names], "--out")
+    view = partial(write_heat, out.absolute())
+    rows, shown = list[list[object]](), dict[int, Explanation]()
+    for indices, result in runner.run("explain", listing, decide, view):
+        judgements = zip(indices, result.output, *judged(fitted, indices, result), strict=True)
+        for index, scores, probabilities, flag in judgements:
+            item, best = listing.items[index], np.argsort(-scores, kind="stable")[:CLASSES]
+            likeliest = [(classes[c], scores[c], probabilities[c]) for c in best]
+            if index in result.skipped:
+                rows.append([item.name, None, None, None, flag, None])
+            else:
+                rows.append([item.name, *likeliest[0], flag, names[index]])
+            if pictures := result.views.get(index):
+                shown[index] = Explanation(item, likeliest, flag, pictures[0], pictures[1], [])
+    write_csv(out / "heat.csv", ["path", "label", "score", "probability", "flag", "heat"], rows)
+    matches = _similar_examples(runner, listing.only(np.isin(range(len(names)), [*shown])), out)
+    explained = [
+        one._replace(matches=own) for one, own in zip(shown.values(), matches, strict=True)
+    ]
+    write_explanations(out / "report.html", fitted.reader, explained, len(names), runner.notes)
+    return runner.summary
+
+
+def _similar_examples(runner: ModelRunner, queries: Listing, out: Path) -> list[list[Match]]:
+    """Search those of the model's training items that still lie where they did."""
+    record, examples = runner.fitted.record, []
+    for fields in record.examples:
+        tuples: Any = {
+            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
+        }
+        examples += [Item(**fields | tuples)] * os.path.exists(fields["path"])
+    if not examples or not queries.items:
+        runner.note("The training images are not at hand, so no similar ones are shown.")
+        return [[] for _ in queries.items]
+    if len(examples) < len(record.digests):
+        runner.note(f"Similar images are from {len(examples):,} of {len(record.digests):,}.")
+    listing = Listing.of("", examples, look_up(item.path for item in examples), queries.reader)
+    with scratch_folder(out) as scratch:
+        write_export(runner, listing, scratch / "examples", quiet=True)
+        write_export(runner, queries, scratch / "queries", quiet=True)
+        exports = Export(scratch / "queries"), Export(scratch / "examples")
+        return find_matches(runner.fitted, *exports, examples, MATCHES)

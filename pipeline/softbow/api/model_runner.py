@@ -1,0 +1,104 @@
+"""Taking many items through a saved model, for all the commands that are given one."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from softbow.core.errors import InputError
+from softbow.core.text import counted
+from softbow.datasets.listing import Listing
+from softbow.model.files import model_checksum, read_model
+from softbow.planning.runner import reserve_for
+from softbow.report.listings import NAMED, remark_lines
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.executor import Executor
+from softbow.runtime.retries import results_of
+from softbow.stages.predict import BlockResult, SavedModel, Use, View, block_length, plan_predict
+from softbow.storage.store import Store
+
+HANDFUL = 64
+"""So few items are done sooner than workers would start."""
+WAVE_BLOCKS = 2048
+"""Blocks are submitted this many at a time, which bounds what the driver holds."""
+
+
+class ModelRunner:
+    """A saved model with an executor. Use it as a context manager."""
+
+    def __init__(self, folder: Path, executor: Executor) -> None:
+        checksum, self.fitted = model_checksum(folder), read_model(folder)
+        self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins())
+        self.executor, self.notes, self.summary = executor, list[str](), ""
+        self._stack, self._automatic = ExitStack(), executor.target == Target()
+
+    def __enter__(self) -> Self:
+        executor = self.executor
+        reserve_for(executor, (c.extractor.descriptor for c in self.fitted.channels))
+        # Nothing is stored. Only other machines need the store, for their logs and their key.
+        if executor.target is None or executor.target.is_local:
+            scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            executor.store = Store(Path(self._stack.enter_context(scratch)))
+        self._target = self._stack.enter_context(executor).target
+        executor.visible.append([self.model.folder])
+        self.note(*self.fitted.notes)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
+
+    def classes(self) -> list[str]:
+        """Return the model's classes, or refuse one that has no classifier."""
+        if not self.fitted.classes:
+            raise InputError("The model was trained with classifier: none. Use softbow encode.")
+        return self.fitted.classes
+
+    def note(self, *texts: str) -> None:
+        """Tell the user, and keep the texts for a report."""
+        self.notes = list(dict.fromkeys([*self.notes, *texts]))
+        self.executor.progress.say(*texts)
+
+    def run(
+        self,
+        stage: str,
+        listing: Listing,
+        use: Use,
+        view: View | None = None,
+        *,
+        quiet: bool = False,
+    ) -> Iterator[tuple[range, BlockResult]]:
+        """Yield each block's indices and its result, in order.
+
+        Unless it is `quiet`, it names the items that are skipped or blank, and sets `summary`.
+        """
+        executor, items, names = self.executor, listing.items, listing.names
+        present = (item for item, stamp in zip(items, listing.stamps, strict=True) if stamp)
+        executor.visible.append([Path(item.path) for item in islice(present, 12)])
+        executor.target = None if self._automatic and len(items) <= HANDFUL else self._target
+        length, say = block_length(listing, self.fitted.dimensions), executor.progress.say
+        tasks = plan_predict(stage, self.model, items, length, use, view)
+        waves = (tasks[first : first + WAVE_BLOCKS] for first in range(0, len(tasks), WAVE_BLOCKS))
+        results = (result for wave in waves for result in results_of(executor, wave))
+        self.note(*listing.notes)
+        remarks, skipped, blank = list[tuple[str, str]](), 0, list[str]()
+        for first, result in zip(range(0, len(items), length), results, strict=True):
+            if not quiet:
+                say(*(f"Skipped {names[n]}: {why}." for n, why in sorted(result.skipped.items())))
+                remarks += [
+                    (names[n], text) for n, texts in result.remarks.items() for text in texts
+                ]
+                blank += [names[n] for n in sorted(result.blank) if not items[n].box]
+                skipped += len(result.skipped)
+            yield range(len(items))[first : first + length], result
+        if quiet:
+            return
+        blank[NAMED:] = [f"Each of {len(blank) - NAMED:,} more items"] * (len(blank) > NAMED)
+        say(*(f"{name} is flat or too small, so its result means little." for name in blank))
+        self.note(*remark_lines(remarks))
+        if skipped == len(items):
+            raise InputError("No item could be read, so nothing was written. Check the files.")
+        self.summary = counted(len(items) - skipped, "item") + f", {skipped:,} skipped" * bool(
+            skipped
+        )

@@ -1,0 +1,92 @@
+"""From decision values to probabilities, and to flags for the items that a person should see."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+
+SURE = 0.7
+"""A label that is less likely than this is uncertain."""
+UNFAMILIAR_SHARE = 0.04
+"""The share of ordinary items that are called unfamiliar."""
+MOST_VALUES = 200_000
+"""Enough decision values to fit two numbers to."""
+
+
+class HeldOut(NamedTuple):
+    """Some items, and (items, classes) decision values from fits that did not see their labels."""
+
+    indices: IntArray
+    decisions: FloatArray
+
+
+class Calibration(NamedTuple):
+    """softmax(scale d) for one label an item, and sigmoid(scale d + shift) for several."""
+
+    multilabel: bool
+    scale: float
+    shift: float
+    least_familiar: float | None
+    """An item whose top decision value is lower is unlike the training items."""
+
+    def probabilities(self, decisions: FloatArray) -> FloatArray:
+        """Turn (items, classes) decision values into probabilities of the same shape."""
+        logits = self.scale * decisions.astype(float) + self.shift
+        if self.multilabel:
+            return 0.5 + 0.5 * np.tanh(logits / 2)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def confidences(self, decisions: FloatArray) -> FloatArray:
+        """Give each item the probability of its label, or else of its least sure yes or no."""
+        found = self.probabilities(decisions)
+        return np.maximum(found, 1 - found).min(axis=1) if self.multilabel else found.max(axis=1)
+
+    def flags(self, decisions: FloatArray) -> Array:
+        """Call each item "unfamiliar", "uncertain" or ""."""
+        least = -np.inf if self.least_familiar is None else self.least_familiar
+        cases = [decisions.max(axis=1) < least, self.confidences(decisions) < SURE]
+        return np.select(cases, ["unfamiliar", "uncertain"], "")
+
+
+def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> Calibration:
+    """Fit a temperature (Guo et al., 2017), or for several labels a sigmoid (Platt, 1999).
+
+    Both arrays are (items, classes). As in Platt's method, targets stay one item's worth short of
+    0 and 1, so that a few items that are all right do not lead to certainty.
+    """
+    tops = np.sort(decisions.max(axis=1))
+    place = int(UNFAMILIAR_SHARE * (len(tops) + 1))
+    least = float(tops[place - 1]) if place else None
+    rows = slice(None, None, decisions.size // MOST_VALUES + 1)
+    values, truth = decisions[rows].astype(float), truth[rows]
+    unit = float(values.std()) or 1.0
+    if multilabel:
+        targets = np.where(truth, 1 - 1 / (truth.sum() + 2), 1 / ((~truth).sum() + 2))
+    else:
+        targets = (truth * len(truth) + 2 / truth.shape[1]) / (len(truth) + 2)
+
+    def excess(scale: float, shift: float) -> FloatArray:
+        return Calibration(multilabel, scale, shift, least).probabilities(values) - targets
+
+    def best_shift(scale: float) -> float:
+        reach = 20 + scale * float(np.abs(values).max())
+        return _root(lambda shift: excess(scale, shift).sum(), -reach, reach) if multilabel else 0.0
+
+    def slope(log_scale: float) -> float:
+        scale = np.exp(log_scale) / unit
+        return float(np.vdot(excess(scale, best_shift(scale)), values))
+
+    # The cross-entropy is convex, so its slopes rise through zero at most once.
+    scale = float(np.exp(_root(slope, -7, 7)) / unit)
+    return Calibration(multilabel, scale, best_shift(scale), least)
+
+
+def _root(rising: Callable[[float], float], low: float, high: float) -> float:
+    """Bisect. It ends at a bound if there is no root, and spares `train` importing an optimizer."""
+    while high - low > 1e-3:
+        middle = (low + high) / 2
+        low, high = (middle, high) if rising(middle) < 0 else (low, middle)
+    return (low + high) / 2

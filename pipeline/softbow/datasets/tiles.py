@@ -1,0 +1,62 @@
+"""Cutting large images into tiles, each of which is an item with a box."""
+
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from softbow.core.errors import InputError, is_items_fault
+from softbow.core.items import Item
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.boxes import image_size
+
+
+class TileGrid(NamedTuple):
+    """The tiles of one image, which follow each other in a listing, row by row."""
+
+    item: Item
+    first: int
+    lefts: list[int]
+    tops: list[int]
+    size: tuple[int, int]
+    """A tile's width and height."""
+    stride: int
+
+    @property
+    def indices(self) -> slice:
+        return slice(self.first, self.first + len(self.tops) * len(self.lefts))
+
+
+def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileGrid]]:
+    """List the tiles of each image. One that cannot be read stays as it is, to be skipped."""
+    if listing.reader.arrays:
+        raise InputError("--tile: this model was trained on descriptors, and not on images.")
+    items, owners, grids = list[Item](), list[int](), []
+    for number, item in enumerate(listing.items):
+        try:
+            with open(item.path, "rb") as file:
+                size = image_size(file, listing.reader.max_pixels)
+        except (InputError, OSError) as error:
+            if not is_items_fault(error):
+                raise
+            size = 0, 0
+        left, top, right, bottom = np.clip(item.box or (0, 0, *size), 0, size * 2).tolist()
+        if (width := min(side, right - left)) <= 0 or (height := min(side, bottom - top)) <= 0:
+            items.append(item._replace(labels=None))
+        else:
+            lefts, tops = (
+                _starts(left, right - width, stride),
+                _starts(top, bottom - height, stride),
+            )
+            grids.append(TileGrid(item, len(items), lefts, tops, (width, height), stride))
+            boxes = ((x, y, x + width, y + height) for y, x in product(tops, lefts))
+            items += [Item(item.name, item.path, box=box) for box in boxes]
+        owners += [number] * (len(items) - len(owners))
+    stamps, sizes = [listing.stamps[owner] for owner in owners], np.full(len(items), 3 * side**2)
+    return replace(listing, items=items, stamps=stamps, sizes=sizes, classes=[]), grids
+
+
+def _starts(first: int, last: int, stride: int) -> list[int]:
+    """Step from `first`, and end with a tile that is flush with the edge."""
+    return [*range(first, last, stride), last]
