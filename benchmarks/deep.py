@@ -16,23 +16,11 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from benchmarks.subsets import class_lists, linked
 from benchmarks.whole_run import run_module
 from softbow.config.shipped import find_config
 
 PER_CLASS, REPEATS = 40, 5
-
-
-def class_lists(data):
-    def folders(path):
-        return [sorted(folder.iterdir()) for folder in sorted(path.iterdir()) if folder.is_dir()]
-
-    flowers = sorted(data.glob("flowers17/jpg/*.jpg"))
-    return {
-        "Scene-15": folders(data / "scene15"),
-        "Flowers 17": [flowers[first : first + 80] for first in range(0, 1360, 80)],
-        "Caltech-101, a third": folders(data / "caltech101-part")[::3],
-        "tiles": folders(data / "tiles/images"),
-    }
 
 
 def softbow(data, scratch, *settings):
@@ -51,10 +39,7 @@ def few(data, scratch):
     print("| set | a class | probe | `presets/deep` | without its words |\n" + "| --- " * 5 + "|")
     rows, folder = [], scratch / "images"
     for name, classes in class_lists(data).items():
-        for label, paths in enumerate(classes):
-            (images := folder / name / str(label)).mkdir(parents=True)
-            for path in paths[:PER_CLASS]:
-                (images / path.name).symlink_to(path)
+        linked(folder / name, classes, slice(PER_CLASS))
         splits = f"dataset.splits={{repeats: {REPEATS}}}", "sweep.dataset.splits.train=[5, 20]"
         _, ours = softbow(folder / name, scratch, *splits)
         theirs = probe(folder / name, scratch)[1].reshape(2, -1).mean(axis=1)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import signal
 import sys
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
@@ -15,6 +16,7 @@ from softbow.planning.fitting import fit
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
+FOUND = re.compile(r"\S+: [\d,]+ (image|array)s? in \d+ class|Its own split|Other files, passed")
 TINY = {
     "codebook": {"kind": "random", "size": 12, "fit_on": "all"},
     "coding": {"kind": "hard"},
@@ -62,10 +64,10 @@ def softbow(*args, typed="", workers=False):
 
 
 def refusal(*args, **options):
-    """The one line with which the command refuses its input."""
+    """The one line with which the command refuses its input, after any about what it found."""
     ended = softbow(*args, **options)
     assert ended.status == 2, ended
-    [line] = ended.err.splitlines()
+    [line] = [line for line in ended.err.splitlines() if not FOUND.match(line)]
     return line
 
 

@@ -83,7 +83,7 @@ def test_decisions_do_not_depend_on_how_items_are_cut_into_blocks(model, paths, 
     [
         (["absent.png"], r"absent\.png: No such file"),
         ([__file__], r"test_api\.py: not a JPEG"),
-        ([np.eye(32), np.full((32, 32), np.nan)], "item 1: has pixels that are NaN"),
+        ([np.eye(32), np.ones((5, 32, 32))], "item 1: .*more than four bands"),
         ([None], "item 0: expected pixels"),
         ([[[1, 2], [3]]], "item 0: "),
         (np.eye(32), "Put a single image in a list"),
@@ -96,6 +96,8 @@ def test_a_bad_item_raises_and_is_named(model, items, says):
         model.predict(items)
 
 
-def test_a_flat_image_warns(model):
-    with pytest.warns(UserWarning, match="item 0 is flat"):
-        assert np.isfinite(model.transform([np.ones((32, 32))])).all()
+@pytest.mark.parametrize("level", [1, np.nan])
+def test_an_image_that_is_flat_or_all_nodata_warns(model, level):
+    with pytest.warns(UserWarning, match="item 0 is flat|pixels") as caught:
+        assert np.isfinite(model.transform([np.full((32, 32), level)])).all()
+    assert "item 0 is flat" in str(caught[0].message)

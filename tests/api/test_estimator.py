@@ -168,8 +168,8 @@ def test_random_state_is_the_seed(paths):
 def test_bad_input_is_refused_by_name(paths, labels):
     with pytest.raises(InputError, match=r"absent\.png.*missing"):
         BagOfWords(**TINY).fit([*paths[1:], "absent.png"], labels)
-    with pytest.raises(InputError, match=r"^item 1: .*NaN or infinite\. Fix it\.$"):
-        BagOfWords(TINY).fit([paths[0], np.full((32, 32), np.nan)], [0, 1])
+    with pytest.raises(InputError, match=r"^item 1: .*four bands.* Fix it\.$"):
+        BagOfWords(TINY).fit([paths[0], np.ones((5, 32, 32))], [0, 1])
     with pytest.raises(InputError, match="no items"):
         BagOfWords(TINY).fit([], [])
     with pytest.raises(InputError, match='Did you mean "size"'):

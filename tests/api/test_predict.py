@@ -37,16 +37,20 @@ def paths(tmp_path, monkeypatch):
 
 
 def test_predictions_follow_the_order_given_and_equal_those_in_python(model, paths, monkeypatch):
-    monkeypatch.setattr("softbow.api.predict.WAVE_BLOCKS", 2)
+    monkeypatch.setattr("softbow.api.model_runner.WAVE_BLOCKS", 2)
     Path("list.txt").write_text(f"{paths[9]}\n{paths[2]}\n")
     ended = softbow("predict", model, paths[-1], "list.txt", "new", "--all-scores")
     assert ended.out == "Predictions: predictions.csv (24 items)\n"
     given, rows = [paths[-1], paths[9], paths[2], *paths], read_rows("predictions.csv")
-    assert list(rows[0]) == ["path", "label", "score", *(f"score.class{n}" for n in range(3))]
+    columns = ["score", *(f"score.class{n}" for n in range(3))]
+    assert list(rows[0]) == ["path", "label", "score", "probability", "flag", "truth", *columns[1:]]
     assert [(row["path"], row["label"]) for row in rows] == [(p, p.split("/")[1]) for p in given]
-    scores = np.array([list(row.values())[2:] for row in rows], float)
+    scores = np.array([[row[name] for name in columns] for row in rows], float)
     assert_allclose(scores[:, 1:], load(model).decision_function(given), atol=1e-5)
     assert_array_equal(scores[:, 0], scores[:, 1:].max(axis=1))
+    probabilities = load(model).predict_proba(given).max(axis=1)
+    assert_allclose([float(row["probability"]) for row in rows], probabilities, atol=1e-5)
+    assert [row["truth"] for row in rows] == ["", "", "", *(p.split("/")[1] for p in paths)]
 
 
 def test_a_handful_of_items_starts_no_cluster_and_leaves_no_store(model, paths, monkeypatch):
@@ -76,7 +80,7 @@ def test_unreadable_items_are_named_and_keep_their_rows(model, paths):
         assert f"Skipped {paths[0]}: the file is empty" in ended.err
         assert f"Skipped {paths[10]}: No such file" in ended.err
     rows = read_rows("predictions.csv")
-    assert rows[10] == {"path": paths[10], "label": "", "score": ""}
+    assert rows[10] == dict.fromkeys(rows[0], "") | {"path": paths[10], "flag": "unreadable"}
     labels = ["" if n in (0, 10) else path.split("/")[1] for n, path in enumerate(paths)]
     assert [row["label"] for row in rows] == labels
     assert_array_equal(zarr.open_group("signatures.zarr", mode="r")["signatures"][:], signatures)
@@ -89,6 +93,8 @@ def test_flat_and_tiny_images_get_finite_scores_and_a_warning(model, paths, rng)
     warned = [line.split()[0] for line in ended.err.splitlines() if "flat or too small" in line]
     assert warned == ["flat.png", "tiny.png"]
     assert np.isfinite([float(row["score"]) for row in read_rows("predictions.csv")]).all()
+    blank = [(row["flag"], row["probability"]) for row in read_rows("predictions.csv")[::2]]
+    assert blank == [("blank", "")] * 2
 
 
 def test_odd_file_names_stay_text(model, paths):
@@ -108,27 +114,30 @@ def test_an_item_that_crashes_its_process_is_skipped_alone(model, paths, tmp_pat
         if item.name == "deadly":
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def work(model, first, items, export, crashers={}, apply=predict.apply_model):  # noqa: B006
+    def work(model, first, items, use, view, crashers=(), apply=predict.apply_model):
         if "deadly" in [item.name for n, item in enumerate(items) if n not in crashers]:
             raise WorkerLost
-        return apply(model, first, items, export, crashers)
+        return apply(model, first, items, use, view, dict(crashers))
 
     monkeypatch.setattr(predict, "_try_item", deadly)
     monkeypatch.setattr(predict, "apply_model", work)
     items = [Item("deadly" if n == 5 else path, path) for n, path in enumerate(paths[:8])]
     with Executor(Store(tmp_path / "store"), None) as executor:
-        tasks = predict.plan_predict(predict.SavedModel(model, model_checksum(model)), items, 4)
+        source = predict.SavedModel(model, model_checksum(model))
+        tasks = predict.plan_predict("predict", source, items, 4, predict.decide, None)
         first, second = results_of(executor, tasks)
-    assert (first.skipped, list(second.skipped)) == ({}, [1])
-    assert "crashes" in second.skipped[1]
+    assert (first.skipped, list(second.skipped)) == ({}, [5])
+    assert "crashes" in second.skipped[5]
     expected = load(model).decision_function(paths[4:8])
     expected[1] = np.nan
-    assert_allclose(second.decisions, expected, atol=1e-5)
+    assert_allclose(second.output, expected, atol=1e-5)
 
 
 def test_a_model_that_is_replaced_midway_is_not_mixed_with_the_first(model, paths):
     with pytest.raises(RunError, match="was replaced"):
-        predict.apply_model(predict.SavedModel(model, "another"), 0, [Item("a", paths[0])], None)
+        predict.apply_model(
+            predict.SavedModel(model, "another"), 0, [Item("a", paths[0])], None, None
+        )
 
 
 @pytest.mark.parametrize("command", ["predict", "encode"])

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -31,8 +32,16 @@ def test_train_prints_a_cross_validated_score_and_saves_a_model_with_its_report(
     write_dataset("photos", per_class=5, side=48)
     ended = softbow(*TRAIN)
     assert ended.status == 0
-    assert "100.0" in ended.out
-    assert ended.out.endswith("Report: model/report.html\nModel: model\n")
+    assert ended.out.splitlines()[1:] == [
+        "Balanced accuracy 100.0% (95% interval 79.6 to 100.0; chance is 33.3), "
+        "by 5-fold cross-validation.",
+        "To review: nothing stands out",
+        "Report: model/report.html",
+        "Model: model",
+        "Next: softbow predict model NEW-IMAGES",
+    ]
+    shown = ended.out + ended.err + Path("model/report.html").read_text().split("<details>")[0]
+    assert not re.findall(r"\barms?\b|fit_on|>default<|tiny", shown, re.I)
     assert len(read_rows("model/results.csv")) == 5
     assert read_model(Path("model")).classes == ["class0", "class1", "class2"]
 

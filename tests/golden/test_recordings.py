@@ -104,9 +104,10 @@ def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, 
 def test_a_recorded_store_is_reused_and_gives_the_same_results(recording):
     if not recording:
         pytest.skip("a version has been raised since")
-    stages = run_sweep()
+    pictures, stages = len([*Path("store/explain").iterdir()]), run_sweep()
+    assert stages.pop("explain")["reused"] == pictures  # A later report may have more of them.
     assert {name: stage["computed"] for name, stage in stages.items()} == dict.fromkeys(
-        ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"], 0
+        ["extract", "learn", "smooth", "encode", "kernel", "classify"], 0
     )
     for found, expected in zip(read_rows("out/results.csv"), read_rows("results.csv"), strict=True):
         for column, text in expected.items():

@@ -154,7 +154,7 @@ def test_a_disk_that_fills_at_any_point_gives_one_line_and_loses_nothing(
 ):
     stages = set()
     for _ in range(50):
-        with failing_writes(store, errno.ENOSPC, after=60):
+        with failing_writes(store, errno.ENOSPC, after=24):
             ended = softbow(*command)
         if ended.status == 0:
             break
@@ -172,7 +172,7 @@ def test_a_read_only_store_serves_what_it_has_and_refuses_more(command, warm, cl
         assert softbow(*command).status == 0
         ended = softbow(*command, "--set", "seed=1")
     assert ended.status == 1
-    [line] = ended.err.splitlines()
+    [_overview, line] = ended.err.splitlines()
     assert line.startswith(f"Cannot write to the store {warm}: Read-only file system.")
     assert stored(warm) == clean.stored
 

@@ -205,4 +205,5 @@ def test_given_words_of_another_dimension_are_refused(command, images, rng):
 def test_without_a_terminal_each_stage_gets_a_line_in_order(images, store):
     lines = run(images, store, {"transform.pca": 8, "coding.sigma": "auto"}).said.splitlines()
     stages = list(dict.fromkeys(line.partition(":")[0] for line in lines))
-    assert stages == ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"]
+    assert lines[0] == "images: 18 images in 3 classes: class0 (6), class1 (6), class2 (6)"
+    assert stages[1:] == ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"]

@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng):
         f"{name} 0.250",
         f"{name}/1.jpg {name}",
         "1 blank item",
-        "1 set of identical items",
+        "1 set of duplicates",
         "extract 2.5 s 4 0",
         "each split's training items",
     ):
@@ -77,7 +77,7 @@ def test_a_run_with_no_scores_says_so(tmp_path, split, phrase):
         arm.name, arm.splits = arm.axes["m"], [split] * 3
     text = Page(outcome, tmp_path).text
     assert phrase in text
-    assert "No arm has a score" in text
+    assert "Nothing was scored" in text
 
 
 def test_an_unlabelled_dataset_with_no_splits_has_a_report(tmp_path):

@@ -11,8 +11,7 @@ from softbow.config.loading import load_config
 from softbow.core import learning
 from softbow.core.threads import one_thread
 from softbow.planning.binding import split_items
-from softbow.planning.fitting import fitted_pipeline
-from softbow.planning.jobs import make_job
+from softbow.planning.jobs import make_job, stored_pipeline
 from softbow.planning.runner import bind_arms, run_extract, run_jobs
 from softbow.planning.session import Session
 from softbow.runtime.cluster.target import Target
@@ -79,7 +78,7 @@ def finished_jobs(images, store, overrides=None, config=SWEEP):
         pairs = zip(arms, split_items(arms), strict=True)
         jobs = [make_job(arm, dataset.splits[0], dataset.splits) for arm, dataset in pairs]
         plans = run_jobs(session, jobs)
-        return [(job, plans[job], fitted_pipeline(session, job.bound, plans[job])) for job in jobs]
+        return [(job, plans[job], stored_pipeline(job.bound, plans[job]).load()) for job in jobs]
 
 
 @pytest.fixture(scope="module")

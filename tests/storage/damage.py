@@ -10,12 +10,12 @@ def truncated(file):
 
 
 def flipped(file):
-    """In JSON it is the bit of a digit, which leaves a file that parses."""
+    """In JSON it is a bit of a value in `attrs`, which leaves a file that parses."""
     content = bytearray(file.read_bytes())
     place = len(content) // 2
     if file.suffix == ".json":
         start = content.index(b'"attrs"')
-        place = next(at for at in range(start, len(content)) if content[at] in b"23456789")
+        place = next(at for at in range(start, len(content)) if content[at] in b"23456789op")
     content[place] ^= 1
     file.write_bytes(content)
 

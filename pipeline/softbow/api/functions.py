@@ -49,6 +49,8 @@ def dense_sift(
     method = validated(DenseSift, {"patch": patch, "step": step}, str)
     try:
         pixels = to_float(np.asarray(image))
+        if not np.isfinite(image).all():
+            raise InputError("has pixels that are NaN or infinite")
     except ValueError as error:
         raise InputError(f"image: {error}.") from None
     values, frames = method.unrounded(pixels)

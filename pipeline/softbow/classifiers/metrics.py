@@ -16,7 +16,8 @@ def average_precisions(truth: BoolArray, decisions: FloatArray) -> FloatArray:
     ends = np.diff(ranked, axis=1, append=-np.inf) != 0
     precisions = np.where(ends, hits.cumsum(axis=1) / np.arange(1, len(truth) + 1), 0)
     best_later = np.maximum.accumulate(precisions[:, ::-1], axis=1)[:, ::-1]
-    return ratio(np.sum(best_later * hits, axis=1), hits.sum(axis=1), np.nan)
+    areas = np.cumsum(best_later * hits, axis=1)[:, -1]  # In order, so that ties round alike.
+    return ratio(areas, hits.sum(axis=1), np.nan)
 
 
 def scores(truth: BoolArray, decisions: FloatArray, *, multilabel: bool) -> dict[str, float]:

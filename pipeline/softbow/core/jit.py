@@ -1,6 +1,5 @@
 """The numba decorator for every compiled function, with a cache that many machines can share."""
 
-from numba.core.registry import cpu_target
 import pickle
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import numba.extending
 import numpy as np
 from filelock import FileLock
 from numba.core import caching, codegen, compiler, serialize
+from numba.core.registry import cpu_target
 from platformdirs import user_cache_path
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 

@@ -35,7 +35,6 @@ def bind_arms(
 ) -> list[BoundArm]:
     """Bind arms to their data, and tell the user what that changed."""
     bound = bind(arms, session.store, listing, isolated=session.executor.target is not None)
-    session.note(*(note for arm in bound for note in arm.notes))
     images = (arm for arm in bound if not arm.listing.reader.arrays)
     reserve_for(session.executor, (c.descriptor for arm in images for c in arm.channels))
     if len(bound) == 1 and is_light(bound[0].listing, bound[0].channels):
@@ -44,6 +43,7 @@ def bind_arms(
         session.executor.progress.say(*([] if listing else dataset.listing.overview()))
         probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
         session.executor.visible.append(probed)
+    session.note(*(note for arm in bound for note in arm.notes))
     return bound
 
 

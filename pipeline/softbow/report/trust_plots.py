@@ -14,10 +14,8 @@ def trust_plots(review: Review) -> list[Figure]:
     probabilities, hits = review.answers()
     if len(hits) < LEAST_ANSWERS:
         return []
-    order, noun = (
-        np.argsort(probabilities, kind="stable"),
-        "answer" if review.multilabel else "image",
-    )
+    order = np.argsort(probabilities, kind="stable")
+    noun = "answer" if review.multilabel else "image"
     sure, right = 100 * probabilities[order], 100.0 * hits[order]
 
     left = []
@@ -26,7 +24,7 @@ def trust_plots(review: Review) -> list[Figure]:
         tip = f"{right[first:].mean():.1f}% right from a probability of {sure[first]:.0f}% up"
         left.append(Point(share, right[first:].mean(), 0, tip))
     x = linear_scale(f"Least sure {noun}s left to a person, %", [0, 80])
-    y = linear_scale("Accuracy of the rest, %", [100, *(point.y for point in left)])
+    y = linear_scale("Right among the rest, %", [100, *(point.y for point in left)])
     caption = f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right."
     triage = Figure(
         "What checking the least sure buys", [Chart(x, y, [Series("", 0, left)])], caption
@@ -41,5 +39,5 @@ def trust_plots(review: Review) -> list[Figure]:
         Series("ideal", 7, [Point(least, least), Point(100, 100)]),
         Series("found", 0, points),
     ]
-    caption = f"Probability and accuracy differ by {error:.1f} points on average."
+    caption = f"Probabilities miss the share that is right by {error:.1f} points on average."
     return [triage, Figure("Reliability of the probabilities", [Chart(x, y, series)], caption)]

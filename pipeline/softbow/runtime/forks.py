@@ -1,6 +1,5 @@
 """Running a light graph in forks of this process, which start at once and need no imports."""
 
-from softbow.core.jit import start_compiler
 import multiprocessing
 import os
 import pickle
@@ -14,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 

@@ -97,14 +97,13 @@ class Export:
             self._signatures = self._group["signatures"]
             parts = (self._group[name][...] for name in Embedding._fields)
             self.compact = Embedding(*parts) if version > 1 else None
-            # Release 0.1.0 wrote no chunk whose items were all skipped.
-            whole = self._signatures.nchunks_initialized == self._signatures.nchunks
-            if "model" in self.header and not whole:
-                raise ValueError("some of its files are missing")
         self.count, self.dimensions = self._signatures.shape
 
     def chunks(self, most_rows: int = 1 << 14) -> Iterator[FloatArray]:
         """Read all signatures in order, some at a time."""
+        whole = self._signatures.nchunks_initialized == self._signatures.nchunks
+        if "model" in self.header and not whole:  # Release 0.1.0 left out chunks of skipped items.
+            raise InputError(f"{self.path} is damaged: files are missing. Encode it again.")
         length = self._signatures.chunks[0]
         length *= max(min(READ_BYTES // (4 * self.dimensions), most_rows) // length, 1)
         for first in range(0, self.count, length):

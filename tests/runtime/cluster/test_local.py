@@ -77,6 +77,7 @@ def test_a_crashing_task_fails_and_workers_come_back_however_often(
     connected, until, tmp_path, capfd
 ):
     with connected(workers=1) as connection:
+        until(lambda: connection.status() == "1 worker", connection)
         for _ in range(12):
             crash = connection.client.submit(lambda: os.kill(os.getpid(), 9), pure=False)
             until(crash.done, connection)

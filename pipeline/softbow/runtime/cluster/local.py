@@ -96,7 +96,7 @@ class LocalConnection(Connection):
             self.workers.stop()
         if self.workers.process.poll() is None:
             return
-        if not self.roster.arrived:
+        if not self.roster.any_connected:  # A crash in its first task can end a nanny too.
             raise RunError(f"The workers could not start. {self.workers.save_log()}")
         if self.workers.starts > RESTARTS:
             raise RunError(

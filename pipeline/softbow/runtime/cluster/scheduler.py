@@ -36,6 +36,7 @@ class Roster(SchedulerPlugin):
 
     def __init__(self) -> None:
         self.problem: str | None = None
+        self.any_connected = False
         self.workers: dict[str, str] = {}
         """The job of each worker that is connected, by the worker's address."""
         self.arrived: dict[str, float] = {}
@@ -63,6 +64,9 @@ class Roster(SchedulerPlugin):
         elif topic == TOPIC:
             job = self.workers[msg["worker"]] = msg["name"].partition(".")[0]
             self.arrived.setdefault(job, time.monotonic())
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self.any_connected = True
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **details: Any) -> None:
         if job := self.workers.pop(worker, None):
