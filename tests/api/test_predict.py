@@ -22,18 +22,14 @@ from tests.commands import TINY, contents, fitted_on, read_rows, refusal, saved,
 from tests.drawing import write_dataset
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    images = write_dataset(folder / "images", per_class=4, side=48)
-    return saved(fitted_on(images, folder), folder / "model")
+@pytest.fixture
+def model(stripes):
+    return stripes
 
 
 @pytest.fixture(autouse=True)
-def paths(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("SOFTBOW_STORE", raising=False)
-    return [str(p) for p in sorted(write_dataset("new", per_class=7, side=48, seed=1).glob("*/*"))]
+def paths(new):
+    return new
 
 
 def test_predictions_follow_the_order_given_and_equal_those_in_python(model, paths, monkeypatch):

@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+from softbow.classifiers.calibration import calibrate
+
+
+@pytest.mark.parametrize("scale", [0.01, 3, 400])
+def test_the_temperature_that_made_the_labels_is_found(scale, rng):
+    decisions = rng.normal(size=(4000, 5)) * 2 / scale
+    truth = rng.multinomial(1, softmax(scale * decisions, axis=1)).astype(bool)
+    found = calibrate(decisions, truth, multilabel=False)
+    assert found.scale == pytest.approx(scale, rel=0.06)
+    assert_allclose(found.probabilities(decisions), softmax(found.scale * decisions, axis=1))
+
+
+def test_several_labels_get_the_sigmoid_that_made_them(rng):
+    decisions = rng.normal(size=(3000, 4))
+    truth = rng.random(decisions.shape) < expit(3 * decisions - 1)
+    found = calibrate(decisions, truth, multilabel=True)
+    assert_allclose([found.scale, found.shift], [3, -1], atol=0.15)
+
+
+def test_a_few_right_answers_do_not_lead_to_certainty():
+    truth = np.eye(2, dtype=bool)[[0, 1] * 4]
+    found = calibrate(truth * 1.0, truth, multilabel=False)
+    assert found.probabilities(truth * 1.0).max() == pytest.approx(9 / 10, abs=0.005)
+
+
+def test_about_four_in_a_hundred_ordinary_items_are_unfamiliar(rng):
+    def draw(count):
+        truth = np.eye(3, dtype=bool)[rng.integers(3, size=count)]
+        return 3 * truth + rng.normal(size=truth.shape), truth
+
+    models = [calibrate(*draw(100), multilabel=False) for _ in range(40)]
+    assert 0.03 < np.mean([one.flags(draw(500)[0]) == "unfamiliar" for one in models]) < 0.05
+    flags = models[0].flags(np.array([[5, 0, 0], [4, 4, 0], [-3, -9, -9.0]]))
+    assert flags.tolist() == ["", "uncertain", "unfamiliar"]

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from softbow.core.items import Split
+from softbow.report.headline import headline
+from softbow.report.outcome import SplitOutcome
+from tests.report.synthetic import make_arm, make_dataset
+
+
+@pytest.mark.parametrize("group_size", [1, 10])
+def test_the_interval_holds_the_true_score_though_groups_are_right_or_wrong_together(
+    group_size, rng
+):
+    dataset = make_dataset(["a", "b"], size=100)
+    arm, everything = make_arm(dataset), np.arange(200)
+    dataset.splits = [Split(everything[:0], everything[:0], everything)]
+    dataset.items = [i._replace(group=str(n // group_size)) for n, i in enumerate(dataset.items)]
+    found = []
+    for _ in range(300):
+        right = rng.random(200) < np.repeat(rng.beta(1.5, 0.5, 200 // group_size), group_size)
+        decisions = (dataset.truth == right[:, None]).astype(float)
+        arm.splits = [SplitOutcome(None, {"accuracy": right.mean()}, None, decisions.copy)]
+        found.append(headline(arm, "accuracy"))
+    assert 0.92 < np.mean([one.low < 0.75 < one.high for one in found]) < 0.99
+    assert found[0].chance == 0.5
