@@ -22,16 +22,15 @@ from benchmarks.subsets import class_lists, linked, shuffled
 from benchmarks.timing import timed
 from softbow import load
 
-NAMES = {"truth": str, "label": str}
+NAMES = {"truth": str, "label": str, "flag": str}
 
 
 def softbow(*args, checkout=Path(__file__).parents[1]):
     """Run a command in the working folder, and return its seconds."""
     environment = os.environ | {"PYTHONPATH": str(checkout / "pipeline")}
     command = [sys.executable, "-m", "softbow", *map(str, args)]
-    return timed(lambda: subprocess.run(command, env=environment, capture_output=True, check=True))[
-        0
-    ]
+    options = {"env": environment, "capture_output": True, "check": True}
+    return timed(lambda: subprocess.run(command, **options))[0]
 
 
 def table(header, rows, digits=1):

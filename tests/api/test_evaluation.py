@@ -38,7 +38,7 @@ def test_train_ranks_wrong_labels_of_every_fold_first_and_finds_an_edited_copy(n
     Path("tiny.json").write_text(json.dumps(TINY | {"classifier": {"kind": "kda"}}))
     Path(new[0]).rename("new/class1/wrong0.png")
     Path(new[8]).rename("new/class2/wrong1.png")
-    assert "2 doubtful labels" in softbow("train", "new", "--config", "tiny.json").out
+    assert "softbow-model/label_issues.csv" in softbow("train", "new", "--config", "tiny.json").out
     first = read_rows("softbow-model/label_issues.csv")[:2]
     assert {row["path"] for row in first} == {"class1/wrong0.png", "class2/wrong1.png"}
 

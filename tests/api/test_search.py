@@ -21,8 +21,9 @@ def test_data_and_exports_give_the_cosines_of_centered_signatures(stripes, new):
     for collection in "new", "whole.zarr", "compact.zarr":
         assert softbow("search", stripes, collection, new[9], "--top", 4).status == 0
         rows = read_rows("matches.csv")
-        assert [row["path"] for row in rows] == [new[i] for i in np.argsort(-cosines)[:4]]
-        assert_allclose([float(r["similarity"]) for r in rows], np.sort(cosines)[:-5:-1], atol=1e-4)
+        similarities = [float(row["similarity"]) for row in rows]
+        assert_allclose(similarities, np.sort(cosines)[:-5:-1], atol=1e-4)
+        assert_allclose(similarities, [cosines[new.index(row["path"])] for row in rows], atol=1e-4)
         assert Path("matches.html").read_text().count("<img") == 5
 
 
@@ -40,7 +41,8 @@ def test_an_export_of_another_model_is_refused_and_a_released_one_gets_a_note(
 def test_an_export_that_lacks_a_chunk_is_refused(stripes, new):
     softbow("encode", stripes, "new")
     Path("signatures.zarr/signatures/c.1.0").unlink()
-    assert "is damaged" in refusal("search", stripes, "signatures.zarr", new[0])
+    ended = softbow("search", stripes, "signatures.zarr", new[0])
+    assert (ended.status, "signatures.zarr is damaged" in ended.err) == (2, True)
 
 
 @pytest.mark.parametrize("at_hand", [True, False])

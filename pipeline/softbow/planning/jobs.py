@@ -79,7 +79,8 @@ def make_job(
         indices = read.fit_indices(other or split, "train" if other else channel.codebook.fit_on)
         methods = channel.transform, channel.codebook
         fit = CodebookFit(descriptors, indices, digest(indices), *methods, seed)
-        with_error = len(read.bound.channels) == 1 or bool(channel.coding.sigma_neighbors())
+        alone = len(read.bound.arm.channels) == 1
+        with_error = alone or bool(channel.coding.sigma_neighbors())
         channels.append(ChannelJob(fit, channel.encoder, with_error))
         sharing.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
     return Job(read.bound, split, channels, sharing)
