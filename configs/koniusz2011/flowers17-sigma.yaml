@@ -1,6 +1,6 @@
-# Koniusz and Mikolajczyk (2011), Figures 2 and 3, on Flowers 17: is the sigma of least
-# reconstruction error, at scale 1, also that of the best score? For the full mixture the scale
-# multiplies the floor on its sigmas.
+# Koniusz and Mikolajczyk (2011), Figures 2 and 3: sigma on Flowers 17.
+# Is the sigma of least reconstruction error, at scale 1, also that of the best score? For the full
+# mixture the scale multiplies the floor on its sigmas.
 dataset:
   kind: flowers17
   name: Flowers 17

@@ -1,6 +1,6 @@
-# Koniusz and Mikolajczyk (2011), Figures 2 and 3, on Scene-15: is the sigma of least
-# reconstruction error, at scale 1, also that of the best score? For the full mixture the scale
-# multiplies the floor on its sigmas.
+# Koniusz and Mikolajczyk (2011), Figures 2 and 3: sigma on Scene-15.
+# Is the sigma of least reconstruction error, at scale 1, also that of the best score? For the full
+# mixture the scale multiplies the floor on its sigmas.
 dataset:
   name: Scene-15
   path: ${SOFTBOW_DATA}/scene15

@@ -1,16 +1,7 @@
 # Liu, Wang and Liu (2011), Table 1: the codings on Caltech-101.
 # The beta of soft assignment is the best that the paper found on this set. Its figures for hard
 # assignment and sparse coding are quoted from other papers.
-dataset:
-  name: Caltech-101
-  path: ${SOFTBOW_DATA}/caltech101
-  max_side: 300
-  splits: {kind: per_class, train: 30, repeats: 10}
-descriptor: {kind: dense_sift, patch: 16, step: 8}
-codebook: {kind: kmeans, size: 1000, fit_on: all}
-coding: {kind: soft, neighbors: 5, beta: 10}
-pooling: {kind: max, pyramid: [1, 2, 4]}
-classifier: {kind: svm, kernel: linear, C: auto}
+extends: liu2011/caltech101
 sweep:
   method:
     Localized soft: {}

@@ -1,18 +1,11 @@
 # Liu, Wang and Liu (2011), Table 4: mix-order against max pooling on 11 classes of Caltech-101.
 # The paper weights the nine orders by MKL. The second arm simply concatenates them.
 # It gives no norm for the weights, so 4 is our choice.
+extends: liu2011/caltech101
 dataset:
   name: Caltech-11
-  path: ${SOFTBOW_DATA}/caltech101
   classes: [BACKGROUND_Google, Faces, Faces_easy, Leopards, Motorbikes, airplanes, bonsai,
             car_side, chandelier, ketch, watch]
-  max_side: 300
-  splits: {kind: per_class, train: 30, repeats: 10}
-descriptor: {kind: dense_sift, patch: 16, step: 8}
-codebook: {kind: kmeans, size: 1000, fit_on: all}
-coding: {kind: soft, neighbors: 5, beta: 10}
-pooling: {kind: max, pyramid: [1, 2, 4]}
-classifier: {kind: svm, kernel: linear, C: auto}
 sweep:
   method:
     Max: {}

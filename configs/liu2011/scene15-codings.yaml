@@ -1,17 +1,7 @@
 # Liu, Wang and Liu (2011), Table 2: the codings on Scene-15.
 # The paper tunes the beta of soft assignment; 60 suits this SIFT on Scene-15. Its figures for hard
 # assignment and sparse coding are quoted from other papers.
-dataset:
-  name: Scene-15
-  path: ${SOFTBOW_DATA}/scene15
-  max_side: 300
-  splits: {kind: per_class, train: 100, repeats: 10}
-# The paper does not say how gradients are taken. Forward ones are our choice: see docs/results.md.
-descriptor: {kind: dense_sift, patch: 16, step: 8, gradient: forward}
-codebook: {kind: kmeans, size: 1000, fit_on: all}
-coding: {kind: soft, neighbors: 5, beta: 10}
-pooling: {kind: max, pyramid: [1, 2, 4]}
-classifier: {kind: svm, kernel: linear, C: auto}
+extends: liu2011/scene15
 sweep:
   method:
     Localized soft: {}

@@ -1,16 +1,7 @@
 # Liu, Wang and Liu (2011), Table 3: the codings on UIUC 8-Sport.
 # The paper tunes the beta of soft assignment; 60 suits this SIFT on Scene-15. Its figure for
 # sparse coding is quoted from another paper.
-dataset:
-  name: UIUC 8-Sport
-  path: ${SOFTBOW_DATA}/uiuc8
-  max_side: 400
-  splits: {kind: per_class, train: 70, test: 60, repeats: 10}
-descriptor: {kind: dense_sift, patch: 16, step: 8}
-codebook: {kind: kmeans, size: 1000, fit_on: all}
-coding: {kind: soft, neighbors: 5, beta: 10}
-pooling: {kind: max, pyramid: [1, 2, 4]}
-classifier: {kind: svm, kernel: linear, C: auto}
+extends: liu2011/uiuc8
 sweep:
   method:
     Localized soft: {}

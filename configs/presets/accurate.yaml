@@ -1,5 +1,6 @@
-# The best accuracy on scenes and objects: Fisher vectors of fine detail, of coarse shapes with
-# their layout, and of color. Cross-validation on the training items weights the three.
+# The best accuracy without a network, on scenes and objects.
+# Fisher vectors of fine detail, of coarse shapes with their layout, and of color. Cross-validation
+# on the training items weights them.
 dataset: {max_side: 320, min_side: 64}
 descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80, xy: 0.5}

@@ -1,5 +1,6 @@
-# The best accuracy: the tokens of a frozen DINOv2, coded by localized soft assignment and also
-# pooled as they are. It needs the extra "deep", and downloads 88 MB once.
+# The best accuracy on photos: the tokens of a frozen DINOv2.
+# They are coded by localized soft assignment, and also pooled as they are. It needs the extra
+# "deep", and downloads 88 MB once.
 dataset: {max_side: 448}
 descriptor: {kind: network, model: facebook/dinov2-small, side: 224, precision: auto}
 codebook: {size: 1000, sample: 50000, steps: 6, shrink: true, fit_on: auto}

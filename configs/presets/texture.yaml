@@ -1,5 +1,5 @@
-# Textures, materials, microscope tiles and aerial photos: Fisher vectors of fine detail, coarse
-# shapes and color, all blind to where a patch lies.
+# Textures, materials, microscope tiles and aerial photos.
+# Fisher vectors of fine detail, coarse shapes and color, all blind to where a patch lies.
 dataset: {max_side: 320, min_side: 64}
 descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80}

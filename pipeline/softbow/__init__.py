@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from softbow.api.functions import dense_sift as dense_sift
     from softbow.api.functions import optimal_sigma as optimal_sigma
     from softbow.api.functions import soft_assign as soft_assign
+    from softbow.api.intermediates import Intermediates as Intermediates
     from softbow.api.model import Model as Model
     from softbow.api.model import load as load
     from softbow.api.running import run as run
@@ -30,6 +31,7 @@ _MODULES = {
     "Classifier": "classifiers.base",
     "Coding": "coding.base",
     "Descriptor": "descriptors.base",
+    "Intermediates": "api.intermediates",
     "Model": "api.model",
     "Pooling": "pooling.base",
     "dense_sift": "api.functions",

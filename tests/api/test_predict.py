@@ -19,7 +19,6 @@ from softbow.runtime.tasks import WorkerLost
 from softbow.stages import predict
 from softbow.storage.store import Store
 from tests.commands import TINY, contents, fitted_on, read_rows, refusal, saved, softbow
-from tests.drawing import write_dataset
 
 
 @pytest.fixture

@@ -27,13 +27,19 @@ def mosaic(rng):
 
 def write_geotiff(pixels, **options):
     size = {"height": len(pixels), "width": pixels.shape[1], "count": 1, "dtype": pixels.dtype}
-    with rasterio.open("scene.tif", "w", crs="EPSG:32633", transform=WORLD, **size, **options) as file:
+    with rasterio.open(
+        "scene.tif", "w", crs="EPSG:32633", transform=WORLD, **size, **options
+    ) as file:
         file.write(pixels, 1)
 
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"compress": "lzw", "blockysize": 5}, {"compress": "zstd", "tiled": True, "blockxsize": 32, "blockysize": 32}],
+    [
+        {},
+        {"compress": "lzw", "blockysize": 5},
+        {"compress": "zstd", "tiled": True, "blockxsize": 32, "blockysize": 32},
+    ],
     ids=["plain", "strips", "tiles"],
 )
 def test_each_tile_equals_its_crop_and_the_image_is_never_decoded_whole(stripes, mosaic, options):

@@ -12,7 +12,10 @@ FAST = {"dataset.splits.folds": 2}
 
 
 def test_the_file_is_small_and_has_the_words_of_every_channel_of_the_presets():
-    arms = (load_config(f"presets/{name}", data=".").arm(None) for name in ("accurate", "fast", "texture"))
+    arms = (
+        load_config(f"presets/{name}", data=".").arm(None)
+        for name in ("accurate", "fast", "texture")
+    )
     keys = {channel.vocabulary_key for arm in arms for channel in arm.channels}
     assert keys == set(shipped_vocabularies()), "Run scripts/learn_vocabularies.py."
     assert FILE.stat().st_size < 2e6
@@ -26,7 +29,9 @@ def test_the_file_is_small_and_has_the_words_of_every_channel_of_the_presets():
         ({"transform.root": False}, "train", "learned from this data"),
     ],
 )
-def test_words_are_learned_where_the_shipped_ones_do_not_fit(images, store, overrides, fit_on, says):
+def test_words_are_learned_where_the_shipped_ones_do_not_fit(
+    images, store, overrides, fit_on, says
+):
     outcome = run(images, store, FAST | overrides, config="presets/fast")
     assert outcome.arms[0].fit_on == fit_on
     assert says in outcome.said
@@ -35,7 +40,9 @@ def test_words_are_learned_where_the_shipped_ones_do_not_fit(images, store, over
 def test_only_added_images_are_described_and_encoded(tmp_path, store):
     run(write_dataset(tmp_path / "photos", per_class=4), store, FAST, config="presets/fast")
     photos = tmp_path / "photos"
-    Path(write_dataset(tmp_path / "more", per_class=1, seed=1), "class1/00.png").rename(photos / "class1/new.png")
+    Path(write_dataset(tmp_path / "more", per_class=1, seed=1), "class1/00.png").rename(
+        photos / "class1/new.png"
+    )
     found = computed(run(photos, store, FAST, config="presets/fast"))
     assert found == {"extract": 1, "encode": 1, "kernel": 1, "classify": 2}
 

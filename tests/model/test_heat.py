@@ -27,7 +27,10 @@ APPROXIMATE = {
 def test_the_shares_and_the_bias_add_up_to_the_decision_value(method, images, tmp_path, rng):
     fitted, image = fitted_on(images, tmp_path, TINY | ADDITIVE[method]), draw(1, rng)[:50]
     described = fitted.describe(fitted.reader.convert(image))
-    [decisions], biases = Model(fitted).decision_function([image]), fitted.parameters["coefficients"][-1]
+    [decisions], biases = (
+        Model(fitted).decision_function([image]),
+        fitted.parameters["coefficients"][-1],
+    )
     for label, name in enumerate(fitted.classes):
         [shares] = descriptor_shares(fitted, described, fitted.signature(described), label)
         assert shares.sum() + biases[label] == pytest.approx(decisions[label], abs=1e-4)

@@ -32,7 +32,8 @@ class ModelRunner:
         checksum, self.fitted = model_checksum(folder), read_model(folder)
         self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins())
         self.executor, self.notes, self.summary = executor, list[str](), ""
-        self._stack, self._automatic = ExitStack(), executor.target == Target()
+        self._stack, target = ExitStack(), executor.target
+        self._automatic = target is not None and target == Target() and not target.dashboard
 
     def __enter__(self) -> Self:
         executor = self.executor

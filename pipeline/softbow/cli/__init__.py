@@ -8,7 +8,19 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from softbow.cli import demo, encode, evaluate, explain, info, predict, run, search, store, train
+from softbow.cli import (
+    configs,
+    demo,
+    encode,
+    evaluate,
+    explain,
+    info,
+    predict,
+    run,
+    search,
+    store,
+    train,
+)
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.version import __version__
 
@@ -33,6 +45,7 @@ for command in (
     search.search,
     encode.encode,
     info.info,
+    configs.configs,
     run.run,
 ):
     app.command()(command)

@@ -42,6 +42,9 @@ Cluster = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
 ]
+Dashboard = Annotated[
+    bool, Option("--dashboard", help="Serve Dask's dashboard on this machine while workers run.")
+]
 Overrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key of the config. May be repeated."),
@@ -53,7 +56,11 @@ Sources = Annotated[
 
 
 def make_executor(
-    store: Path | None, workers: int | None, cluster: Path | None, scheduler: str | None
+    store: Path | None,
+    workers: int | None,
+    cluster: Path | None,
+    scheduler: str | None,
+    dashboard: bool,
 ) -> "Executor":
     """Check the options that say where to keep work and where to compute."""
     from softbow.core.text import console
@@ -61,7 +68,11 @@ def make_executor(
     from softbow.runtime.executor import Executor
     from softbow.storage.store import open_store
 
-    return Executor(open_store(store), Target(workers, cluster, scheduler), console(stderr=True))
+    return Executor(
+        open_store(store),
+        Target(workers, cluster, scheduler, dashboard=dashboard),
+        console(stderr=True),
+    )
 
 
 def print_line(text: object) -> None:

@@ -16,6 +16,7 @@ def demo(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Compare three kinds of assignment on sample images.
@@ -29,7 +30,7 @@ def demo(
     from softbow.datasets.demo import write_images
     from softbow.report.folder import check_out
 
-    executor = common.make_executor(store, workers, cluster, scheduler)
+    executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     check_out(out)
     write_images(images := out / "demo-images")
     common.print_results(*run_sweep(load_config("demo", data=images), executor, out), out)

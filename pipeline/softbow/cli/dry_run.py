@@ -25,12 +25,13 @@ def print_plan(sweep: Sweep, executor: Executor, out: Path) -> None:
         stored, dimensions = sum(map(session.is_stored, plans)), kernels[-1].columns.stop
         arms.append([bound.arm.name, len(dataset.items), len(plans), stored, dimensions])
     stages = []
-    for stage in STAGES[:-1]:
+    for stage in STAGES:
         stored = sum(entry.stage == stage for entry in session.found - session.planned.keys())
         counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
         sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
         stages.append([stage, stored, *counts, *sizes])
-    lines.append("Disk is an upper estimate. Memory is for one process.")
+    total = decimal(sum(counts["disk"] for counts in session.stages.values()))
+    lines.append(f"Disk is an upper estimate, {total} in all. Memory is for one process.")
     if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk):
         lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")
     header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory"]

@@ -24,6 +24,7 @@ def encode(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Write the signature that a model gives each image.
@@ -36,6 +37,6 @@ def encode(
     """
     from softbow.api.encode import encode
 
-    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
         summary = encode(runner, data, out, dimensions)
     common.print_line(f"Signatures: {out} ({summary})")

@@ -24,6 +24,7 @@ def evaluate(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Score a model on labelled images, and write a report.
@@ -34,6 +35,6 @@ def evaluate(
     """
     from softbow.api import evaluation
 
-    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
         outcome = evaluation.evaluate(runner, data, overrides or [], out)
     common.print_model_results(outcome, out)

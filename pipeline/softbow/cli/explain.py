@@ -18,6 +18,7 @@ def explain(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Show why a model gives each image its label.
@@ -30,6 +31,6 @@ def explain(
     """
     from softbow.api.explain import explain
 
-    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
         summary = explain(runner, data, out)
     common.print_line(f"Report: {out / 'report.html'} ({summary})")

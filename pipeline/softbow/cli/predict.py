@@ -31,6 +31,7 @@ def predict(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Label new images with a model.
@@ -44,7 +45,7 @@ def predict(
     """
     from softbow.api.predict import predict
 
-    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
         summary = predict(
             runner, data, out, all_scores=all_scores, tile=tile, stride=stride, maps=maps
         )

@@ -24,6 +24,7 @@ def run(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Score every arm of a config, and write a report.
@@ -37,7 +38,7 @@ def run(
     from softbow.config.loading import load_config
 
     sweep = load_config(config, data=data, overrides=overrides)
-    executor = common.make_executor(store, workers, cluster, scheduler)
+    executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     if dry_run:
         print_plan(sweep, executor, out)
     else:

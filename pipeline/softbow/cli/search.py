@@ -22,6 +22,7 @@ def search(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Find the images of a collection that are most like each query.
@@ -32,7 +33,7 @@ def search(
     """
     from softbow.api.search import search
 
-    with common.open_model(model, store, workers, cluster, scheduler) as runner:
+    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
         sheet = search(runner, collection, queries, out, top)
     common.print_line(f"Matches: {out} ({runner.summary})")
     common.print_line(f"Contact sheet: {sheet}")

@@ -19,14 +19,20 @@ def store_commands() -> None:
     """
 
 
-def ls(store: common.StoreDir = None, plugin: common.Plugins = None) -> None:
-    """Show what is stored, with its size and parameters.
+def ls(
+    everything: Annotated[
+        bool, Option("--all", help="List the entries by their parameters, and not as totals.")
+    ] = False,
+    store: common.StoreDir = None,
+    plugin: common.Plugins = None,
+) -> None:
+    """Show how much is stored for each dataset and stage.
 
     \b
     Example:
       softbow store ls --store /scratch/softbow-store
     """
-    _show(store, [], None)
+    _show(store, [], None, [], everything)
 
 
 def verify(store: common.StoreDir = None, plugin: common.Plugins = None) -> None:
@@ -52,6 +58,10 @@ def prune(
         list[str] | None,
         Option(metavar="NAME", help="Only this stage, as ls names it. May be repeated."),
     ] = None,
+    dataset: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Only this dataset, as ls names it. May be repeated."),
+    ] = None,
     older_than: Annotated[
         float | None, Option(metavar="DAYS", help="Only entries written this long ago or more.")
     ] = None,
@@ -68,7 +78,7 @@ def prune(
     """
     if older_than is not None and not older_than >= 0:
         raise InputError(f"--older-than is {older_than:g}. Give a number of days, 0 or more.")
-    if not (entries := _show(store, stage or [], older_than or 0)) or dry_run:
+    if not (entries := _show(store, stage or [], older_than or 0, dataset or [], False)) or dry_run:
         return
     question = f"Delete these from {entries[0].root}? (--yes does not ask)"
     if not yes and not confirm(question, err=True):
@@ -78,22 +88,34 @@ def prune(
     print("Deleted.")
 
 
-def _show(store: Path | None, stages: list[str], days: float | None) -> list[Any]:
-    """Print a row for the entries that share a stage and parameters, and return the entries."""
+def _show(
+    store: Path | None, stages: list[str], days: float | None, datasets: list[str], detailed: bool
+) -> list[Any]:
+    """Print a row for each dataset and stage, or for each set of parameters. Return the entries."""
     from rich.filesize import decimal
 
-    from softbow.core.text import console, plain_table
+    from softbow.core.text import console, plain_table, suggestion
     from softbow.storage.maintenance import DAY, list_entries
     from softbow.storage.store import open_store
 
-    listed, groups = list_entries(open_store(store), stages), defaultdict(list)
-    for entry in (found := [e for e in listed if days is None or e.is_older_than(days)]):
-        groups[entry.entry.stage, entry.about].append(entry)
+    listed, groups = list(list_entries(open_store(store), stages)), defaultdict(list)
+    known, wanted = (
+        sorted({e.dataset for e in listed} - {""}),
+        [d.replace(", ", " ") for d in datasets],
+    )
+    for name in (name for name in wanted if name not in known):
+        fix = suggestion(name, known) if known else "See softbow store ls."
+        raise InputError(f'--dataset: nothing is stored for "{name}". {fix}')
+    listed = [e for e in listed if e.dataset in wanted or not wanted]
+    found = [e for e in listed if days is None or e.is_older_than(days)]
+    for e in sorted(found, key=lambda e: e.dataset):
+        groups[e.dataset or "(none)", e.entry.stage, *[e.about] * detailed].append(e)
     rows = []
-    for (stage, about), group in groups.items():
+    for (name, stage, *about), group in groups.items():
         size, age = sum(e.size for e in group), min(e.age for e in group)
-        rows.append([stage, len(group), decimal(size), f"{age / DAY:.1f}", about])
+        rows.append([name, stage, len(group), decimal(size), f"{age / DAY:.1f}", *about])
     if rows:
-        console().print(plain_table(["Stage", "Entries", "Size", "Days", "Parameters"], rows))
+        header = ["Dataset", "Stage", "Entries", "Size", "Days", *["Parameters"] * detailed]
+        console().print(plain_table(header, rows))
     print(f"{len(found):,} entries, {decimal(sum(listed.size for listed in found))}")
     return [listed.entry for listed in found]

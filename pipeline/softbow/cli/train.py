@@ -33,6 +33,7 @@ def train(
     workers: common.Workers = None,
     cluster: common.Cluster = None,
     scheduler: common.Scheduler = None,
+    dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
     """Score a method on your images, then fit it and save the model.
@@ -46,7 +47,7 @@ def train(
     from softbow.api import training
     from softbow.descriptors.weights import INSTALL, is_installed
 
-    executor = common.make_executor(store, workers, cluster, scheduler)
+    executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     sweep = training.chosen_arm(config, arm, data, overrides or [])
     keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
     outcome = training.train(

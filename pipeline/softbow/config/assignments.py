@@ -26,7 +26,10 @@ class Source:
     """What a message about it starts with."""
     folder: str | None
     """What its paths are relative to. With None, they are taken as they are written."""
-    role: Literal["base", "sweep", "set"]
+    role: Literal["base", "extension", "sweep", "arm", "set"]
+    """An "extension" is a config that extends another. An "arm" is an entry of `arms`."""
+    generation: int = 0
+    """-1 for the config that the given one extends, -2 for the one that this extends, and so on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,11 @@ def flatten(overrides: Mapping[str, Any], source: Source) -> list[Assignment]:
 
 
 def in_order(assignments: Iterable[Assignment]) -> list[Assignment]:
-    return sorted(assignments, key=lambda assignment: assignment.dots)
+    """Sort by config, with each one's keys before its sweep and its `arms`, and then by dots."""
+    turns = {"sweep": 1, "arm": 2}
+    return sorted(
+        assignments, key=lambda a: (a.source.generation, turns.get(a.source.role, 0), a.dots)
+    )
 
 
 def family_at(address: Address) -> Registry | None:
@@ -118,8 +125,8 @@ class _Walk:
             raise self.refuse((*parent, key), f"unknown key. {parent[-1]} has no keys of its own.")
         if key in known:
             return
-        if not parent and self.source.role != "sweep":
-            known += SWEEP_KEYS
+        if not parent and self.source.role not in ("sweep", "arm"):
+            known += [*SWEEP_KEYS, *["extends"] * (self.source.role != "set")]
         homes = [n for n in ARM_KEYS if n in FAMILIES and key in FAMILIES[n].keys]
         homes += ["dataset.splits"] * (key in FAMILIES["splits"].keys)
         fix = suggestion(key, known)

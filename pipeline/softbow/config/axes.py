@@ -100,7 +100,7 @@ def _read_axis(name: str, given: Any, source: Source) -> Axis:
         )
     labels: dict[str, list[Assignment]] = {}
     if isinstance(given, list):
-        listing = Source(f"{source.name}: sweep", source.folder, "sweep")
+        listing = replace(source, name=f"{source.name}: sweep", role="sweep")
         for value in given:
             if (label := flow(value) or "null") in labels:
                 raise InputError(f"{place}: {label} is listed twice. Keep one.")
@@ -116,6 +116,6 @@ def _read_axis(name: str, given: Any, source: Source) -> Axis:
             )
         labels[label] = flatten(
             overrides if isinstance(overrides, dict) else {},
-            Source(f"{place}.{label}", source.folder, "sweep"),
+            replace(source, name=f"{place}.{label}", role="sweep"),
         )
     return Axis(labels, given, listed=False)

@@ -25,6 +25,8 @@ def document_of(sweep: Sweep) -> dict[str, Any]:
     }
     published = {arm.name: arm.published for arm in sweep.arms if arm.published}
     report = sweep.report.settings() | {"published": published}
+    if all(arm.name != sweep.report.baseline for arm in sweep.arms):
+        report["baseline"] = None
     present = {key: value for key, value in optional.items() if value}
     return {**sweep.base, **present, **sweep.limits.settings(), "report": report}
 
@@ -36,7 +38,7 @@ def _own_sections(sweep: Sweep, arm: Arm) -> dict[str, Any]:
     for _ in range(2):
         found, tree = sweep.base, {**sweep.base, "sweep": axes, "arms": {arm.name: own}}
         with suppress(InputError):
-            found = build_sweep(as_text(tree, ""), source, {}, source).arms[0].settings
+            found = build_sweep([(as_text(tree, ""), source)], {}, source).arms[0].settings
             if found == arm.settings:
                 return own
         own = {k: arm.settings.get(k) for k in ARM_KEYS if found.get(k) != arm.settings.get(k)}

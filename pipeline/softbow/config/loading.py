@@ -3,8 +3,9 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 from softbow.config.arm import Arm, Sweep
 from softbow.config.assignments import Assignment, Source, flatten, in_order
 from softbow.config.axes import Axis, arm_name, check_rivals, choose_labels, pin, read_axes
+from softbow.config.extending import Layer, layers_of
 from softbow.config.reading import as_text, read_value, read_yaml
 from softbow.config.resolving import Resolver
 from softbow.config.schema import SWEEP_KEYS, Report, SweepKeys
 from softbow.config.shipped import find_config
 from softbow.core import plugins
 from softbow.core.errors import InputError
-from softbow.core.section import is_null, validated
+from softbow.core.section import flow, is_null, validated
 from softbow.core.text import suggestion
 
 PathLike = str | os.PathLike[str]
@@ -44,27 +46,24 @@ def load_config(
         base = Source(os.fspath(config), os.path.realpath(file.parent), "base")
     else:
         raise InputError(f"config: expected a path, a name or a dict, not {type(config).__name__}.")
-    if not isinstance(tree, dict):
-        raise InputError(f"{base.name}: expected keys such as dataset, codebook and coding.")
+    layers = layers_of(tree, base)
     setting = Source("overrides" if isinstance(overrides, Mapping) else "--set", os.getcwd(), "set")
     changes = _read_overrides(overrides, setting.name)
     if data is not None:
         changes["dataset.path"] = as_text(data, "--data")
-    return build_sweep(tree, base, changes, setting, title, file)
+    return build_sweep(layers, changes, setting, title, file)
 
 
 def build_sweep(
-    tree: dict[str, Any],
-    base: Source,
+    layers: list[Layer],
     changes: dict[str, Any],
     setting: Source,
     title: str = "softbow",
     file: Path | None = None,
 ) -> Sweep:
-    """Make the arms of a config's `tree`, which is from `base`, with `changes` from `setting`."""
-    whole, late = _take_sweep_keys(tree, base), _take_sweep_keys(changes, setting)
-    first = flatten(tree, base)
-    written = read_axes(whole.get("sweep"), base)
+    """Make the arms of a config and those that it extends, with `changes` from `setting`."""
+    (first, written, whole), base = _merged(layers), layers[-1][1]
+    late = _take_sweep_keys(changes, setting)
     axes = {} if is_null(late.get("sweep", {})) else dict(written)
     added = read_axes(late.get("sweep"), setting)
     axes |= added
@@ -84,9 +83,11 @@ def build_sweep(
     report = validated(Report, shown, lambda key: f"{base.name}: report.{key}")
     published = {"default": report.published} if type(report.published) is str else report.published
     assert isinstance(published, dict)
-    exceptions = _exceptions(whole, base) | _exceptions(late, setting)
+    exceptions = whole["arms"] | _exceptions(late, setting)
     # What the file says of its own axes and arms need not hold once --set has changed them.
     _check_report(report, written | axes, base.name)
+    if report.baseline and ("baseline" in _mapping(late, "report", setting) or not altered):
+        _check_names([report.baseline], points, f"{base.name}: report.baseline")
     if not altered:
         _check_names(published, points, f"{base.name}: report.published")
         _check_names(exceptions, points, f"{base.name}: arms")
@@ -94,11 +95,11 @@ def build_sweep(
     resolver = Resolver(base.name)
     arms: list[Arm] = []
     for name, labels in points.items():
-        swept = in_order(chain(*(axes[axis].labels[label] for axis, label in labels.items())))
+        swept = chain(*(axes[axis].labels[label] for axis, label in labels.items()))
         own = exceptions.get(name) or exceptions.get(_name_as_written(labels, written), [])
         # An axis that --set adds must not be undone by the arm's own overrides.
         again = in_order(chain(*(axes[a].labels[labels[a]] for a in added if own and a in axes)))
-        assignments = [*first, *swept, *own, *again, *last]
+        assignments = [*in_order([*first, *swept, *own]), *again, *last]
         arms.append(resolver.arm(name, labels, assignments, published.get(name)))
     resolver.refuse_unused(narrowed=any(axes.get(name) != written[name] for name in written))
 
@@ -109,6 +110,36 @@ def build_sweep(
         if len(arms) > 1:
             settings = resolver.arm("default", {}, [*first, *last], None).settings
     return Sweep(arms, axes, report.model_copy(update=shown), keys, settings, file)
+
+
+def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dict[str, Any]]:
+    """Give the assignments, the axes and the other keys of a sweep. Each layer acts as --set does."""
+    assignments, axes, whole = list[Assignment](), dict[str, Axis](), dict[str, Any]()
+    for tree, source in layers:
+        own, before = _take_sweep_keys(tree, source), dict(axes)
+        axes = {} if is_null(own.get("sweep", {})) else axes
+        choose_labels(axes, tree, source.name)
+        assignments += (keys := flatten(tree, source))
+        pin(axes, tree, keys)
+        axes |= read_axes(own.get("sweep"), source)
+        report, arms = whole.get("report", {}), whole.get("arms", {})
+        if axes != before:  # What was said of arms and axes that are gone no longer holds.
+            report, arms = _still_true(report, arms, axes)
+        report = {} if is_null(own.get("report", {})) else report | _mapping(own, "report", source)
+        whole |= own | {"report": report, "arms": arms | _exceptions(own, source)}
+    return assignments, axes, whole
+
+
+def _still_true(
+    report: dict[str, Any], arms: dict[str, Any], axes: Mapping[str, Axis]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    names = _points(axes, 10**6, "extends")
+    allowed = {"rows": axes, "columns": axes, "baseline": names}
+    report = {k: v for k, v in report.items() if k not in allowed or flow(v) in allowed[k]}
+    given = report.get("published") or {}
+    given = given if isinstance(given, dict) else {"default": given}
+    report["published"] = {name: text for name, text in given.items() if name in names}
+    return report, {name: own for name, own in arms.items() if name in names}
 
 
 def _read_overrides(given: Mapping[str, Any] | Sequence[str] | None, place: str) -> dict[str, Any]:
@@ -145,7 +176,7 @@ def _mapping(tree: Mapping[str, Any], key: str, source: Source) -> dict[str, Any
 
 def _exceptions(tree: Mapping[str, Any], source: Source) -> dict[str, list[Assignment]]:
     arms = _mapping(tree, "arms", source)
-    sources = {name: Source(f"{source.name}: arms.{name}", source.folder, "sweep") for name in arms}
+    sources = {n: replace(source, name=f"{source.name}: arms.{n}", role="arm") for n in arms}
     return {name: flatten(_mapping(arms, name, source), sources[name]) for name in arms}
 
 
@@ -183,7 +214,7 @@ def _check_report(report: Report, axes: Mapping[str, Axis], place: str) -> None:
         raise InputError(f"{place}: report.rows and report.columns are the same axis. Change one.")
 
 
-def _check_names(given: Mapping[str, Any], arms: Mapping[str, Any], place: str) -> None:
+def _check_names(given: Iterable[str], arms: Mapping[str, Any], place: str) -> None:
     for name in given:
         if name not in arms:
             raise InputError(f'{place}: no arm is named "{name}". {suggestion(name, arms)}')

@@ -94,9 +94,13 @@ class Resolver:
         return Arm(name, axes, *methods, seed, published, settings, notes)
 
     def refuse_unused(self, *, narrowed: bool) -> None:
-        """`narrowed` says that `--set` left out arms, which may have used a swept key."""
+        """Refuse a key that no arm used, unless it is of a config that is only extended.
+
+        `narrowed` says that `--set` left out arms, which may have used a swept key.
+        """
         for one, reason in self.passed_over.items():
-            if one not in self.used and not (narrowed and one.source.role != "set"):
+            excused = (narrowed and one.source.role != "set") or one.source.generation < 0
+            if one not in self.used and not excused:
                 raise InputError(f"{one.place}: {reason}")
 
     def _keys(self, method: type[Section], assignments: Assignments) -> Any:

@@ -55,6 +55,9 @@ class Report(Section):
     metric: Literal["accuracy", "balanced_accuracy", "map"] | None = Field(
         None, description="The score that ranks arms. By default, the one that suits the dataset."
     )
+    baseline: str | None = Field(
+        None, description="The arm that the others are compared with. By default, the best."
+    )
     published: Annotated[
         dict[str, str] | str, BeforeValidator(lambda given: {} if is_null(given) else given)
     ] = Field({}, description="Figures in percent to print beside ours, by arm name.")

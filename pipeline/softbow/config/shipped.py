@@ -17,15 +17,15 @@ def shipped_configs() -> dict[str, Path]:
     return dict(sorted(names.items()))
 
 
-def find_config(config: str | os.PathLike[str]) -> tuple[Path, str]:
-    """The file that CONFIG stands for, and its title. A file of that name comes first."""
+def find_config(config: str | os.PathLike[str], folder: str = "") -> tuple[Path, str]:
+    """Find the file that a name stands for, and its title. A file in `folder` comes first."""
     path = Path(os.path.expanduser(config))
-    if os.path.exists(path) and not os.path.isdir(path):
-        return path, path.stem
+    if os.path.exists(file := folder / path) and not os.path.isdir(file):
+        return file, path.stem
     name, shipped = path.as_posix().removesuffix(".yaml"), shipped_configs()
     if name in shipped:
         return shipped[name], name
-    if os.path.isdir(path):
+    if os.path.isdir(file):
         raise InputError(
             f"{config}: is a folder. Give a YAML file or a shipped config, such as presets/fast, "
             "and a folder of images with --data."

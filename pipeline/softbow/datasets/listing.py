@@ -95,6 +95,10 @@ class Listing:
     def labelled(self) -> BoolArray:
         return np.array([item.labels is not None for item in self.items], bool)
 
+    def about(self, content: str) -> str:
+        """Describe an entry of the store. The dataset's name is what precedes the first comma."""
+        return f"{self.name.replace(', ', ' ')}, {content}"
+
     def overview(self) -> list[str]:
         """Say what was found: the classes with their counts, the split, and other files."""
         counts = [f"{c} ({n:,})" for c, n in zip(self.classes, self.truth.sum(axis=0), strict=True)]

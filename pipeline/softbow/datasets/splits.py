@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self
@@ -11,7 +12,7 @@ from pydantic import Field, model_validator
 
 from softbow.core.arrays import BoolArray, IntArray
 from softbow.core.errors import InputError
-from softbow.core.items import Split
+from softbow.core.items import Item, Split
 from softbow.core.registry import Registry
 from softbow.core.section import Section, refuse
 from softbow.core.seeds import hashes
@@ -49,7 +50,25 @@ class SplitScheme(Section):
         return np.flatnonzero([item.held_out for item in listing.items])
 
 
-class PerClass(SplitScheme):
+class Drawn(SplitScheme):
+    """Splits that are drawn from the seed and the items' names."""
+
+    by: Literal["name", "stem"] = Field(
+        "name", description="With `stem` suffixes have no say, so x.png and x.npy fall alike."
+    )
+
+    def items(self, listing: Listing, indices: IntArray) -> list[Item]:
+        """Give these items the names that they are drawn by."""
+        items = [listing.items[index] for index in indices.tolist()]
+        return items if self.by == "name" else [i._replace(name=stem(i.name)) for i in items]
+
+
+def stem(name: str) -> str:
+    """Drop a name's suffixes, which both x.npy and x.png.npy have in addition to x."""
+    return re.sub(r"(\.[A-Za-z][A-Za-z0-9]{1,3})?(\.np[yz]|\.zarr)?$", "", name, count=1)
+
+
+class PerClass(Drawn):
     """Random splits that train on the same number of items from each class."""
 
     kind: Literal["per_class"] = "per_class"
@@ -76,14 +95,14 @@ class PerClass(SplitScheme):
 
     def _split(self, listing: Listing, usable: BoolArray, *salt: object) -> Split:
         indices = np.flatnonzero(usable)
-        items = [listing.items[index] for index in indices.tolist()]
+        items = self.items(listing, indices)
         classes = listing.truth.argmax(axis=1)[indices]
         units = hashes(unit_names(items), *salt)
         grouped = any(item.group is not None for item in items)
         if grouped:
             order = np.lexsort((hashes((item.name for item in items), *salt), units))
         else:
-            order = np.argsort(units)
+            order = np.argsort(units, kind="stable")
         train = places(classes, order) < self.train
         test = ~np.isin(units, units[train]) if grouped else ~train
         if self.test is not None:
@@ -98,7 +117,7 @@ class PerClass(SplitScheme):
         return Split(indices[train], NOTHING, indices[test])
 
 
-class KFold(SplitScheme):
+class KFold(Drawn):
     """Cross-validation: each item is tested once, in folds that are even by class."""
 
     kind: Literal["kfold"] = "kfold"
@@ -112,7 +131,7 @@ class KFold(SplitScheme):
             fix += ", or leave the class out with dataset.classes."
             raise TooManyFolds(self.folds, cause, fix, count)
         indices = np.flatnonzero(usable)
-        items = [listing.items[index] for index in indices.tolist()]
+        items = self.items(listing, indices)
         fold = fold_numbers(items, listing.truth[indices], self.folds, seed)
         if (groups := len(np.unique(fold))) < self.folds:
             fix = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."

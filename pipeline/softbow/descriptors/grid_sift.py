@@ -45,12 +45,15 @@ def cells_along(length: int, patch: int, step: int) -> Cells:
     return Cells(first, weights.astype(float32), of_patch.reshape(-1, 4))
 
 
-def histograms(plane: FloatArray, patch: int, step: int, *, central: bool = True) -> FloatArray:
+def histograms(
+    plane: FloatArray, patch: int, step: int, *, central: bool = True, opposite: float = 0
+) -> FloatArray:
     """Compute the unnormalized (n, 128) histograms of a grid, row by row.
 
     The layout is [cell y][cell x][orientation]; orientation k is centered on atan2(dy, dx) =
     k * 45 degrees, with y downward. A value is the mean gradient magnitude over a cell, from
-    central or forward differences with the border repeated, times patch / 16.
+    central or forward differences with the border repeated, times patch / 16. With `opposite`,
+    orientation k also gets that share of orientation k + 4, and the norm stays about the same.
     """
     height, width = plane.shape
     if min(height, width) < patch:
@@ -63,6 +66,9 @@ def histograms(plane: FloatArray, patch: int, step: int, *, central: bool = True
     ring, lines, sums = scratch[11:].reshape(depth, 3, -1), scratch[8:11].ravel(), scratch[:8]
     behind, across = int(central), columns.weights * float32(patch / (32 if central else 16))
     _sum_cells(plane, *rows[:2], columns.first, across, behind, ring, lines, sums, cells)
+    if opposite:
+        mixing = (np.eye(8) + opposite * np.roll(np.eye(8), 4, 0)) / np.hypot(1, opposite)
+        cells = (cells.reshape(-1, 8) @ mixing.astype(float32)).reshape(cells.shape)
     out = np.empty((len(rows.of_patch) * len(columns.of_patch), 128), float32)
     _gather(cells.view(np.int64), rows.of_patch, columns.of_patch, out.view(np.int64))
     return out

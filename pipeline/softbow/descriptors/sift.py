@@ -92,7 +92,15 @@ class DenseSift(Grid):
     contrast: NonNegativeFloat = Field(
         0.01, description="Descriptors of patches with less contrast fade toward zero."
     )
+    opposite: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="The share of a gradient's vote that the opposite orientation also gets, on a "
+        "grid. With 1, an edge from dark to light equals one from light to dark.",
+    )
 
+    later_keys: ClassVar = ("opposite",)
     dimensions: ClassVar[int] = 128
     any_bands: ClassVar[bool] = True
 
@@ -105,7 +113,8 @@ class DenseSift(Grid):
         return super().expected_count(width, height) if self.detector == "grid" else self.points
 
     def unused_keys(self) -> dict[str, str]:
-        keys = ["points"] if self.detector == "grid" else ["patch", "step", "blur", "gradient"]
+        of_grid = ["patch", "step", "blur", "gradient", "opposite"]
+        keys = ["points"] if self.detector == "grid" else of_grid
         return dict.fromkeys(keys, f"detector: {self.detector}")
 
     def planes(self, image: FloatArray) -> list[FloatArray]:
@@ -132,8 +141,10 @@ class DenseSift(Grid):
         finest = min(self.scales())[0]
         for patch, step in self.scales():
             sigma = (self.blur**2 + BLUR_PER_PATCH**2 * (patch**2 - finest**2)) ** 0.5
-            central = self.gradient == "central"
-            yield grid_sift.histograms(_blurred(plane, sigma), patch, step, central=central)
+            central, blurred = self.gradient == "central", _blurred(plane, sigma)
+            yield grid_sift.histograms(
+                blurred, patch, step, central=central, opposite=self.opposite
+            )
 
 
 class OpponentSift(DenseSift):

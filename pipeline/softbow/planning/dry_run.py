@@ -10,11 +10,14 @@ from softbow.planning.session import Session
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import merge_passes
 from softbow.runtime.tasks import Task, graph_of
+from softbow.stages import copies, explain
 from softbow.storage.groups import Damaged
 from softbow.storage.store import Entry, Stored
 
 PROCESS_BYTES = 350 * 2**20
 """The memory of a worker with its libraries loaded."""
+HEADER_BYTES = 1000
+"""About what the JSON of a group or of an array takes."""
 
 
 class DryRun(Session):
@@ -27,7 +30,7 @@ class DryRun(Session):
         """For each stage: the entries, tasks, files and disk to come, and a process's memory."""
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
-        tasks = self.missing(wanted)
+        tasks = [task for task in self.missing(wanted) if task.entry not in self.planned]
         for task in graph_of(merge_passes(tasks)):
             self.stages[task.stage]["tasks"] += 1 + task.estimate.subtasks
         for merged, parts in merge_passes(tasks).items():
@@ -36,7 +39,9 @@ class DryRun(Session):
             counts["memory"] = max(counts["memory"], int(memory))
         for task in tasks:
             self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
-            self.stages[task.stage].update(entries=1, files=1 + 2 * arrays, disk=int(disk))
+            self.stages[task.stage].update(
+                entries=1, files=1 + 2 * arrays, disk=int(disk) + HEADER_BYTES * (1 + arrays)
+            )
 
     def read(self, task: Task) -> Stored:
         if task.entry in self.planned:
@@ -61,7 +66,18 @@ class DryRun(Session):
 
 
 def dry_run(sweep: Sweep, executor: Executor) -> tuple[DryRun, list[ArmRun]]:
-    """Plan a sweep up to its scores. The report's pictures depend on those, and are left out."""
+    """Plan a sweep. The report's pictures depend on the scores, so the most of them are counted."""
     session = DryRun(executor)
     arms = checked_arms(session, sweep)
-    return session, session.until_done(lambda: run_arms(session, sweep, arms))
+    runs = session.until_done(lambda: run_arms(session, sweep, arms))
+    pictured = set()
+    for bound, dataset, plans in runs:
+        if isinstance(plans[0], JobPlan) and not bound.listing.reader.arrays:
+            if len(dataset.items) <= copies.MOST_ITEMS:
+                descriptors = plans[0].channels[0].encoding.descriptors
+                session.compute(copies.plan_copies(session.store, descriptors))
+            if bound.supervised and not all(map(session.is_stored, plans)):
+                pictured.add(id(dataset))
+    for _ in pictured:
+        session.stages["explain"].update(entries=4, tasks=4, files=16, disk=explain.MOST_BYTES)
+    return session, runs

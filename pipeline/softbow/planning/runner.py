@@ -91,9 +91,7 @@ def run_jobs(
     session: Session, jobs: Sequence[Job], signature_disk: float = np.inf
 ) -> ResultsByKey[Job, JobPlan]:
     """Run the stages from learn to classify. A job's `results` are then stored, or have failed."""
-    channels = [channel for job in jobs for channel in job.channels]
-    vocabularies = _run_learn(session, [channel.fit for channel in channels])
-    encodings = _run_smooth(session, channels, vocabularies)
+    encodings = plan_channels(session, [channel for job in jobs for channel in job.channels])
     plans = _plan_jobs(session, jobs, encodings)
     session.missing(task for plan in plans for task in plan.signatures)  # To count those reused.
     # Encode, kernel and classify are one graph, so that no worker waits for a stage to end.
@@ -102,6 +100,13 @@ def run_jobs(
         for entry in batch.deletable & session.computed:
             entry.discard()
     return plans
+
+
+def plan_channels(
+    session: Session, channels: list[ChannelJob]
+) -> ResultsByKey[ChannelJob, ChannelPlan]:
+    """Run the stages learn and smooth, after which each channel's signatures are planned."""
+    return _run_smooth(session, channels, _run_learn(session, [c.fit for c in channels]))
 
 
 def _run_learn(

@@ -98,6 +98,7 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun], finish: Finish 
     report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"
     title, config = str(report.title), document_of(sweep)
     outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
+    outcome.baseline, outcome.store = report.baseline, str(session.store.root)
     if finish:
         finish(outcome)
     firsts = ((run.bound, run.plans[0]) for run in runs)

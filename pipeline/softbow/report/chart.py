@@ -1,11 +1,13 @@
-"""What a chart shows, and its scales. templates/charts.html draws it as SVG."""
+"""What a chart shows, and its scales. `layout.py` draws it."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+
+from softbow.report.classes import Matrix
 
 Warp = Callable[[float], float]
 LOG_TICKS = ((3.2, [1]), (1.8, [1, 3]), (1.0, [1, 2, 5]), (0.0, [1, 1.5, 2, 3, 5, 7]))
@@ -18,14 +20,12 @@ class Scale:
     low: float
     high: float
     ticks: list[tuple[float, str]]
+    value: Callable[[float], object] = float
+    """What a place on the scale stands for."""
 
-    def at(self, value: float) -> float:
-        """How far along the axis a value lies, in percent."""
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
-
-    def down(self, value: float) -> float:
-        """The same from the high end, as SVG counts heights."""
-        return round(100 - self.at(value), 2)
+    def at(self, place: float) -> float:
+        """How far along the axis a place lies, from 0 to 1."""
+        return (place - self.low) / (self.high - self.low)
 
 
 class Point(NamedTuple):
@@ -73,16 +73,16 @@ class DotPlot:
     rows: list[str]
     y: Scale
     series: list[Series]
-
-    def lanes(self, row: int) -> list[tuple[int, list[Point]]]:
-        """The color of each series, and its points in a row."""
-        return [(one.color, [p for p in one.marks if p.x == row]) for one in self.series]
+    level: float | None = None
+    """The place of a dashed line through all rows."""
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One or more charts, each under the one before."""
+
     title: str
-    charts: list[Chart] | list[DotPlot]
+    charts: Sequence[Chart | DotPlot | Matrix]
     caption: str = ""
 
 
@@ -116,13 +116,13 @@ def log_scale(title: str, values: Iterable[float]) -> Scale:
     digits = next(digits for decades, digits in LOG_TICKS if high - low > decades)
     rounded = [d * 10.0**e for e in range(math.floor(low), math.ceil(high)) for d in digits]
     ticks = [(math.log10(v), short(v)) for v in rounded if low <= math.log10(v) <= high]
-    return Scale(title, low, high, _thinned(ticks, high - low))
+    return Scale(title, low, high, ticks, lambda place: float(10**place))
 
 
 def ticked_scale(title: str, ticks: list[tuple[float, str]]) -> Scale:
-    """Cover the given ticks, and keep those that have room for their labels."""
+    """Cover the given ticks, each of which stands for its label."""
     low, high = _padded([place for place, _ in ticks])
-    return Scale(title, low, high, _thinned(sorted(ticks), high - low))
+    return Scale(title, low, high, sorted(ticks), dict(ticks).get)
 
 
 def choose_warp(values: Iterable[float]) -> tuple[Warp, str]:
@@ -151,12 +151,3 @@ def _padded(values: list[float]) -> tuple[float, float]:
     flat = math.isclose(low, high, rel_tol=1e-5)
     margin = (0.02 * abs(high) or 1.0) if flat else 0.06 * (high - low)
     return low - margin, high + margin
-
-
-def _thinned(ticks: list[tuple[float, str]], span: float) -> list[tuple[float, str]]:
-    character = span / 40  # About 40 characters fit across a chart on a phone.
-    kept = ticks[:1]
-    for place, label in ticks[1:]:
-        if place - kept[-1][0] >= character * (1 + (len(label) + len(kept[-1][1])) / 2):
-            kept.append((place, label))
-    return kept

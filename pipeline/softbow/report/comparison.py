@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from softbow.core.arrays import FloatArray
 from softbow.core.text import counted
 from softbow.report.outcome import ArmOutcome, Outcome
-from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured, value_keys
+from softbow.report.scores import (
+    SCORES,
+    Ranking,
+    describe,
+    failed,
+    mean,
+    measured,
+    training_sizes,
+    value_keys,
+)
 
 FIT_ON = {
     "train": "transform, codebook and sigma were learned from each split's training items, and "
@@ -52,7 +61,7 @@ def arm_table(ranking: Ranking, *, brief: bool = False, model: bool = False) -> 
         columns[title] = [_score(arm, ranking) for arm in arms]
     if any(arm.published for arm in arms):
         columns["Published"] = [Cell(arm.published or "") for arm in arms]
-    if len(ranking.ranked) > 1:
+    if len(ranking.ranked) > 1 and not brief:
         columns["Against best"] = [
             Cell("best" if arm is ranking.best else percent(ranking.differences(arm), "+"))
             for arm in arms
@@ -71,17 +80,22 @@ def arm_table(ranking: Ranking, *, brief: bool = False, model: bool = False) -> 
 
 
 def paper_table(outcome: Outcome, rankings: list[Ranking]) -> Table | None:
-    """The score at each of `rows` by `columns`. Any further axis makes further rows."""
-    down, across = outcome.rows, outcome.columns
+    """The score at each of `rows` by `columns`. Any further axis makes further rows.
+
+    With neither, a learning curve has a column for each size.
+    """
+    down, across = outcome.rows or "", outcome.columns or ""
     if down not in outcome.axes or across not in outcome.axes:
-        return None
+        if not (curve := training_sizes(outcome.arms)):
+            return None
+        down, across = "", curve[0]
     if not (metrics := dict.fromkeys(SCORES[r.metric] for r in rankings if r.ranked)):
         return None
     ranking_of = {id(ranking.dataset): ranking for ranking in rankings}
     grid: dict[str, dict[str, ArmOutcome]] = {}
     for arm in outcome.arms:
         rest = describe({k: v for k, v in arm.axes.items() if k not in (down, across)})
-        row = f"{arm.axes[down]}, {rest}" if rest else arm.axes[down]
+        row = ", ".join(filter(None, [arm.axes.get(down), rest])) or arm.dataset.name
         grid.setdefault(row, {})[arm.axes[across]] = arm
     header, rows = [down], [[Cell(name)] for name in grid]
     for label in dict.fromkeys(arm.axes[across] for arm in outcome.arms):

@@ -17,15 +17,21 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SEPARATOR = re.compile(r'[,;"\t\r\n]')
 
 
+Content = Iterable[str] | bytes
+
+
 @contextmanager
-def staged(path: Path, text: Iterable[str]) -> Iterator[None]:
-    """Write `text` beside `path` on entry, and rename it to `path` if the block succeeds."""
+def staged(path: Path, content: Content) -> Iterator[None]:
+    """Write `content` beside `path` on entry, and rename it to `path` if the block succeeds."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Give the name of a file to write.")
     with atomic_write(path) as new:
         # A file name that is not valid UTF-8 reaches us with surrogates in it.
         with new.open("x", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.writelines(text)
+            if isinstance(content, bytes):
+                file.buffer.write(content)
+            else:
+                file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
         yield

@@ -11,11 +11,12 @@ from typing import Any
 
 from softbow.core.atomic import check_writable
 from softbow.core.errors import InputError
-from softbow.report.files import staged
+from softbow.report.files import Content, staged
 
 RUN_FORMAT = 1
 CLAIMED = ".softbow-files.json"
 """Lists what softbow wrote in a folder of maps or explanations, which has no run.json."""
+PAPER_FILE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
 FILES = (
     "results.csv",
     "summary.csv",
@@ -24,6 +25,7 @@ FILES = (
     "skipped.csv",
     "duplicates.csv",
     "label_issues.csv",
+    "comparisons.csv",
     "summary.md",
     "summary.tex",
     "report.html",
@@ -53,25 +55,34 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
 
 def publish(
     out: Path,
-    files: Mapping[str, Iterable[str]],
+    files: Mapping[str, Content],
     record: dict[str, Any],
     model: AbstractContextManager[None] | None = None,
 ) -> None:
     """Write `files`, any staged `model`, and `record` as run.json. All are written, then renamed.
 
     run.json claims the names before the first rename, so a run that is killed among the renames
-    leaves no file that the next one would take for a user's.
+    leaves no file that the next one would take for a user's. An earlier run's other figures and
+    tables are deleted, so that none is taken for this run's.
     """
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names, _ours(out))
-    record = {"format_version": RUN_FORMAT, **record, "files": sorted({*_ours(out), *names})}
+    stale = {name for name in _ours(out) - {*names} if PAPER_FILE.fullmatch(name)}
+    record = {"format_version": RUN_FORMAT, **record}
     record["model"] = model is not None
 
     def run_json(complete: bool) -> list[str]:
-        return [json.dumps({**record, "complete": complete}, indent=2, ensure_ascii=False), "\n"]
+        listed = sorted({*_ours(out), *names} - (stale if complete else set()))
+        whole = {**record, "files": listed, "complete": complete}
+        return [json.dumps(whole, indent=2, ensure_ascii=False), "\n"]
+
+    def delete_stale(failure: object, *_: object) -> None:
+        for name in () if failure else stale:
+            (out / name).unlink(missing_ok=True)
 
     with ExitStack() as stack:  # The renames happen in the reverse of this order.
         stack.enter_context(staged(out / "run.json", run_json(complete=True)))
+        stack.push(delete_stale)
         for name, text in files.items():
             stack.enter_context(staged(out / name, text))
         stack.enter_context(model or nullcontext())
@@ -91,7 +102,7 @@ def claim(out: Path, names: Iterable[str], flag: str) -> None:
 
 def holds_a_run(out: Path) -> bool:
     """Tell whether the folder has results that were not written as a model's report."""
-    return bool(record := _record(out)) and not record.get("model")
+    return bool(record := read_record(out)) and not record.get("model")
 
 
 def stamped(config: str) -> str:
@@ -111,7 +122,7 @@ def _edited(config: Path) -> bool:
     return text != stamped(text.partition("\n")[2])
 
 
-def _record(out: Path) -> dict[str, Any]:
+def read_record(out: Path) -> dict[str, Any]:
     """Read the folder's run.json, if softbow wrote one."""
     try:
         record = json.loads((out / "run.json").read_bytes())
@@ -121,7 +132,7 @@ def _record(out: Path) -> dict[str, Any]:
 
 
 def _ours(out: Path) -> set[str]:
-    return set(_record(out).get("files", ()))
+    return set(read_record(out).get("files", ()))
 
 
 def _refuse_foreign_files(

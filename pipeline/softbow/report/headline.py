@@ -46,7 +46,7 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
         if metric == "map":
             sums[test] += decisions
     tested = np.flatnonzero(counts)
-    truth, units = dataset.truth[tested], _units(arm, tested)
+    truth, units = dataset.truth[tested], units_of(arm, tested)
     sizes, weights = truth.sum(axis=0), np.ones(len(tested))
     chance = sizes.max() / len(tested)
     if metric == "balanced_accuracy":
@@ -54,7 +54,7 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     weights /= weights.sum()
     if metric == "map":
         chance = np.mean(sizes[sizes > 0]) / len(tested)
-        variance = _map_variance(truth, sums[tested] / counts[tested, None], units)
+        variance = map_variance(truth, units, sums[tested] / counts[tested, None])
     else:
         residuals = np.bincount(units, weights * (right[tested] / counts[tested] - value))
         variance = float(residuals @ residuals) * len(residuals) / max(len(residuals) - 1, 1)
@@ -74,7 +74,7 @@ def _t_quantile(freedom: int) -> float:
     return Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
 
 
-def _units(arm: ArmOutcome, tested: IntArray) -> IntArray:
+def units_of(arm: ArmOutcome, tested: IntArray) -> IntArray:
     """Number the tested items' groups from 0. An item with none makes one with its copies."""
     first = {index: copies[0] for copies in arm.dataset.duplicates for index in copies}
     keys = (arm.dataset.items[i].group or first.get(i, i) for i in tested.tolist())
@@ -82,12 +82,18 @@ def _units(arm: ArmOutcome, tested: IntArray) -> IntArray:
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
-def _map_variance(truth: BoolArray, decisions: FloatArray, units: IntArray) -> float:
-    """Resample whole groups. Of very many, fewer are drawn and the variance is scaled."""
+def map_variance(truth: BoolArray, units: IntArray, *decisions: FloatArray) -> float:
+    """Estimate the variance of one arm's mAP, or of the difference between two arms'.
+
+    Whole groups are resampled. Of very many, fewer are drawn and the variance is scaled.
+    """
     members = np.split(np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1])
     rng, drawn, found = stream("interval"), min(len(members), MOST_RESAMPLED), []
     for _ in range(RESAMPLES):
         rows = np.concatenate([members[n] for n in rng.integers(len(members), size=drawn)])
         if truth[rows].any():
-            found.append(np.nanmean(average_precisions(truth[rows], decisions[rows])))
+            first, *other = (
+                np.nanmean(average_precisions(truth[rows], d[rows])) for d in decisions
+            )
+            found.append(first - sum(other))
     return float(np.var(found, ddof=1)) * drawn / len(members)

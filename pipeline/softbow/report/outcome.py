@@ -9,6 +9,7 @@ from softbow.classifiers.calibration import Calibration, HeldOut
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Item, Split
 from softbow.datasets.listing import Listing
+from softbow.storage.keys import digest
 
 
 @dataclass
@@ -32,6 +33,8 @@ class DatasetOutcome:
     """Test items and their decisions to the name and text of a challenge's own result files."""
     similarities: dict[int, float] = field(default_factory=dict)
     """For each near copy, its highest correlation with another. Identical items have none."""
+    digest: str = ""
+    """A hash of the items' names, labels and contents."""
 
     @classmethod
     def of(
@@ -44,11 +47,12 @@ class DatasetOutcome:
     ) -> "DatasetOutcome":
         """Describe a listing that has been read. Items with equal digests are duplicates."""
         alike = defaultdict(list)
-        for index, digest in digests.items():
-            alike[digest].append(index)
+        for index, found in digests.items():
+            alike[found].append(index)
         duplicates = [indices for indices in alike.values() if len(indices) > 1]
+        content = digest(listing.names, listing.truth, [*digests.values()])
         data = listing.name, listing.items, listing.classes, listing.truth, listing.multilabel
-        return cls(*data, splits, skipped, blank, duplicates, listing.result_files)
+        return cls(*data, splits, skipped, blank, duplicates, listing.result_files, {}, content)
 
     def add_copies(self, pairs: Iterable[tuple[int, int, float]]) -> None:
         """Join pairs of near copies, each with its similarity, to the sets of duplicates."""
@@ -173,3 +177,6 @@ class Outcome:
     seconds: float = 0.0
     method: str | None = None
     """How a single model was scored, such as "by 5-fold cross-validation". None for a sweep."""
+    baseline: str | None = None
+    """The arm that others are compared with. By default, the best."""
+    store: str | None = None

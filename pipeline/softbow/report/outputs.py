@@ -1,21 +1,22 @@
 """Every file that a run writes."""
 
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 
 from softbow.core import version
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
-from softbow.report.files import csv_lines
+from softbow.report.figure_files import figure_files, table_files
+from softbow.report.files import Content, csv_lines
 from softbow.report.folder import publish, stamped
 from softbow.report.headline import headline
 from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
 from softbow.report.outcome import Outcome
-from softbow.report.page import page
+from softbow.report.page import Page
 from softbow.report.review import review
 from softbow.report.scores import rank
+from softbow.report.significance import COLUMNS, compare
 from softbow.report.tables import Tables, tabulate
 
 
@@ -30,20 +31,28 @@ def write_outputs(
     readable = ([paper] if paper else []) + [
         arm_table(r, model=bool(outcome.method)) for r in rankings
     ]
+    comparisons = compare(rankings, outcome.baseline)
+    readable += [comparison.table() for comparison in comparisons]
     notes = fit_on_meanings(outcome)
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]
     reviews = {ranking.name: review(arm) for ranking, arm in best}
     headlines = {ranking.name: headline(arm, ranking.metric) for ranking, arm in best}
     config = yaml.safe_dump(outcome.config, sort_keys=False, allow_unicode=True)
-    files: dict[str, Iterable[str]] = {
+    page = Page(outcome, rankings, reviews, comparisons)
+    figures, remarks = figure_files(page.figures())
+    outcome.notes += remarks
+    files: dict[str, Content] = {
         "results.csv": csv_lines(tables.result_columns, map(dict.values, tables.result_rows)),
         "summary.csv": csv_lines(tables.summary_rows[0], map(dict.values, tables.summary_rows)),
         **listings(outcome.arms, rankings, reviews),
+        "comparisons.csv": csv_lines(COLUMNS, (d for one in comparisons for d in one.differences)),
         "summary.md": [markdown(outcome.title, readable, notes)],
         "summary.tex": [latex(readable, notes)],
-        "report.html": [page(outcome, rankings, headlines, reviews, config, versions)],
+        "report.html": [page.html(headlines, config, versions)],
         "config.yaml": [stamped(config)],
         **result_files(outcome.arms),
+        **figures,
+        **table_files(readable + [one.precisions for one in page.details if one.precisions]),
     }
     record = {
         "versions": versions,
@@ -51,6 +60,8 @@ def write_outputs(
         "stages": {name: asdict(tally) for name, tally in outcome.stages.items()},
         "notes": outcome.notes,
         "scores": {name: score._asdict() for name, score in headlines.items()},
+        "store": outcome.store,
+        "data": tables.origin["data"],
     }
     publish(out, files, record, model)
     return tables

@@ -7,22 +7,18 @@ import numpy as np
 
 from softbow.core.text import counted
 from softbow.report import classes
-from softbow.report.chart import Figure, Point, Scale, Series, short, value_scale
-from softbow.report.comparison import (
-    Cell,
-    Table,
-    arm_table,
-    fit_on_meanings,
-    paper_table,
-)
+from softbow.report.chart import Figure, short
+from softbow.report.comparison import Cell, Table, arm_table, fit_on_meanings, paper_table
 from softbow.report.headline import Headline
+from softbow.report.layout import draw
 from softbow.report.listings import labels_differ, leaking_splits, truth
-from softbow.report.outcome import ArmOutcome, Outcome
+from softbow.report.outcome import Outcome
 from softbow.report.pictures import Gallery, gallery
 from softbow.report.review import Review
-from softbow.report.scores import SCORES, Ranking, failed, failure, mean, value_keys
+from softbow.report.scores import SCORES, Ranking, at_full_size, failed, failure, mean
 from softbow.report.sigma_plots import error_curves, score_curves
-from softbow.report.sweep_plots import published_point, score_point, sweep_plots
+from softbow.report.significance import Comparison
+from softbow.report.sweep_plots import sweep_plots, weight_plots
 from softbow.report.trust_plots import trust_plots
 
 PICTURE_BYTES = 5_000_000
@@ -32,25 +28,61 @@ COMPARED_ARMS = 8
 
 
 @dataclass(frozen=True)
-class Standings:
-    """The table of a dataset's arms, best first, with a row's points drawn beside it."""
-
-    ranking: Ranking
-    table: Table
-    points: list[list[Point]]
-    scale: Scale | None
-
-
-@dataclass(frozen=True)
 class Detail:
     """A close look at the best arm of a dataset."""
 
     ranking: Ranking
-    matrix: classes.Matrix | None
+    matrix: Figure | None
     scores: list[classes.ClassScore]
     precisions: Table | None
     gallery: Gallery | None
     trust: list[Figure]
+
+
+class Page:
+    """All that the report shows. `reviews` are those of each ranking's best arm."""
+
+    def __init__(
+        self,
+        outcome: Outcome,
+        rankings: list[Ranking],
+        reviews: dict[str, Review],
+        comparisons: list[Comparison],
+    ) -> None:
+        self.outcome, self.rankings, self.datasets = outcome, rankings, at_full_size(rankings)
+        self.scored = [ranking for ranking in self.datasets if ranking.ranked]
+        detailed = self.scored[:DETAILED_DATASETS]
+        self.details = [_detail(r, reviews[r.name], outcome, len(detailed)) for r in detailed]
+        self.comparisons = [(one.table(), one.figure()) for one in comparisons]
+        self.sweep_plots = sweep_plots(outcome.axes, rankings)
+        self.error_curves = [] if outcome.method else error_curves(outcome.arms)
+        self.score_curves = score_curves(rankings)
+        self.weights = [] if outcome.method else weight_plots(outcome.arms)
+
+    def figures(self) -> list[Figure]:
+        """List every figure, in the order of the page."""
+        figures = [figure for _, figure in self.comparisons] + self.sweep_plots
+        figures += self.error_curves + self.score_curves + self.weights
+        figures += [detail.matrix for detail in self.details if detail.matrix]
+        return figures + [figure for detail in self.details for figure in detail.trust]
+
+    def html(self, headlines: dict[str, Headline], config: str, versions: dict[str, str]) -> str:
+        outcome, failures = self.outcome, dict[str, list[str]]()
+        for arm in filter(failed, outcome.arms):
+            failures.setdefault(failure(arm), []).append(arm.name)
+        return render(
+            "report.html",
+            **vars(self),
+            names=SCORES,
+            headlines=[(one.ranking, headlines[one.ranking.name]) for one in self.details],
+            failures=failures,
+            leaks=[leaking_splits(ranking.dataset) for ranking in self.rankings],
+            fit_on=fit_on_meanings(outcome),
+            paper=paper_table(outcome, self.rankings),
+            standings=[_standings(ranking, bool(outcome.method)) for ranking in self.datasets],
+            config=config,
+            versions=versions,
+        )
 
 
 def render(template: str, **values: Any) -> str:
@@ -65,49 +97,12 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
-    environment.filters["labels_differ"] = labels_differ
+    environment.filters |= {"labels_differ": labels_differ, "drawn": draw}
     return environment.get_template(template).render(**values)
 
 
-def page(
-    outcome: Outcome,
-    rankings: list[Ranking],
-    headlines: dict[str, Headline],
-    reviews: dict[str, Review],
-    config: str,
-    versions: dict[str, str],
-) -> str:
-    """Write the report. `headlines` and `reviews` are those of each ranking's best arm."""
-    scored = [ranking for ranking in rankings if ranking.ranked]
-    detailed = scored[:DETAILED_DATASETS]
-    failures: dict[str, list[str]] = {}
-    for arm in filter(failed, outcome.arms):
-        failures.setdefault(failure(arm), []).append(arm.name)
-    return render(
-        "report.html",
-        outcome=outcome,
-        names=SCORES,
-        rankings=rankings,
-        scored=scored,
-        headlines=[(r, headlines[r.name]) for r in detailed],
-        failures=failures,
-        leaks=[leaking_splits(ranking.dataset) for ranking in rankings],
-        fit_on=fit_on_meanings(outcome),
-        paper=paper_table(outcome, rankings),
-        standings=[_standings(ranking, bool(outcome.method)) for ranking in rankings],
-        sweep_plots=sweep_plots(outcome.axes, rankings),
-        error_curves=[] if outcome.method else error_curves(outcome.arms),
-        score_curves=score_curves(rankings),
-        weights=[(arm.name, weights) for arm in outcome.arms if (weights := _weights(arm))],
-        details=[
-            _detail(r, reviews[r.name], outcome, PICTURE_BYTES // len(detailed)) for r in detailed
-        ],
-        config=config,
-        versions=versions,
-    )
-
-
-def _standings(ranking: Ranking, model: bool) -> Standings:
+def _standings(ranking: Ranking, model: bool) -> Table:
+    """Make the table of a dataset's arms, best first."""
     arms = ranking.ranked + [arm for arm in ranking.arms if mean(arm, ranking.metric) is None]
     table = arm_table(replace(ranking, arms=arms), model=model)
     for key, title in ("sigma", "Sigma"), ("dimensions", "Dimensions"):
@@ -117,18 +112,12 @@ def _standings(ranking: Ranking, model: bool) -> Standings:
             for row, value in zip(table.rows, values, strict=True):
                 text = "" if value is None else short(value) if key == "sigma" else f"{value:,.0f}"
                 row.append(Cell(text))
-    points = [
-        [point for point in (score_point(arm, ranking.metric, 0), published_point(arm, 0)) if point]
-        for arm in arms
-    ]
-    drawn = [Series("", 0, marks=marks) for marks in points]
-    scale = value_scale("", drawn) if len(ranking.ranked) > 1 else None
-    return Standings(ranking, table, points, scale)
+    return table
 
 
-def _detail(ranking: Ranking, review: Review, outcome: Outcome, budget: int) -> Detail:
+def _detail(ranking: Ranking, review: Review, outcome: Outcome, datasets: int) -> Detail:
     best, labels = ranking.ranked[0], ranking.dataset.classes
-    counts = classes.confusions(best)
+    counts, suffix = classes.confusions(best), f", on {ranking.name}" * (datasets > 1)
     precisions = None
     if len(ranking.ranked) > 1:
         arms = ranking.ranked[:COMPARED_ARMS]
@@ -141,22 +130,15 @@ def _detail(ranking: Ranking, review: Review, outcome: Outcome, budget: int) -> 
         precisions = Table(title, ["Class", *(arm.name for arm in arms)], rows)
     names = {arm.name for arm in ranking.arms}
     evidence = next((found for found in outcome.evidence if found.arm in names), None)
+    matrices = [] if counts is None else [classes.matrix(labels, counts)]
     return Detail(
         ranking,
-        None if counts is None else classes.matrix(labels, counts),
+        Figure(f"Confusion matrix{suffix}", matrices) if matrices else None,
         classes.class_scores(best, counts),
         precisions,
-        gallery(evidence, budget) if evidence else None,
-        trust_plots(review),
+        gallery(evidence, PICTURE_BYTES // datasets) if evidence else None,
+        trust_plots(review, suffix),
     )
-
-
-def _weights(arm: ArmOutcome) -> dict[str, float]:
-    return {
-        key.removeprefix("weight."): weight
-        for key in value_keys([arm])
-        if key.startswith("weight.") and (weight := mean(arm, key)) is not None
-    }
 
 
 def _duration(seconds: float) -> str:

@@ -113,3 +113,26 @@ def rank(outcome: Outcome) -> list[Ranking]:
         ranked = [arm for _, arm in sorted(scored, key=lambda pair: -pair[0])]
         rankings[name] = Ranking(name, dataset, arms, metric, ranked)
     return list(rankings.values())
+
+
+def training_sizes(arms: list[ArmOutcome]) -> tuple[str, dict[str, int]] | None:
+    """Find an axis that varies the training items a class, and the number at each of its labels."""
+    schemes = [arm.settings.get("dataset", {}).get("splits") or {} for arm in arms]
+    if any(scheme.get("kind") != "per_class" for scheme in schemes):
+        return None
+    for axis in arms[0].axes:
+        sizes = {a.axes[axis]: s["train"] for a, s in zip(arms, schemes, strict=True)}
+        agree = all(sizes[a.axes[axis]] == s["train"] for a, s in zip(arms, schemes, strict=True))
+        points = {(arm.axes[axis], arm.dataset.name) for arm in arms}
+        everywhere = len(points) == len(sizes) * len({name for _, name in points})
+        if agree and everywhere and len(set(sizes.values())) == len(sizes) > 1:
+            return axis, sizes
+    return None
+
+
+def at_full_size(rankings: list[Ranking]) -> list[Ranking]:
+    """Of the points of a learning curve, keep those with the most training items."""
+    if not (found := training_sizes([arm for ranking in rankings for arm in ranking.arms])):
+        return rankings
+    axis, sizes = found
+    return [r for r in rankings if sizes[r.arms[0].axes[axis]] == max(sizes.values())]

@@ -101,7 +101,7 @@ def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
             series.append(Series("", draw, line, marks))
         shown = [s for s in in_use if not charts or sigmas.min() <= s <= sigmas.max()]
         x = log_scale("sigma (log scale)", [*sigmas, *curve.optima, curve.best, *shown])
-        title = "Reconstruction error" + (", near the minimum" if charts else "")
+        title = "Near the minimum" if charts else "Reconstruction error"
         rule = Rule(math.log10(curve.best), f"auto: {short(curve.best)}")
         charts.append(Chart(x, value_scale(title, series), series, [rule], [*np.log10(shown)]))
     caption = f"The {len(curve.optima)} draws put the minimum between {short(curve.optima.min())} "
@@ -120,6 +120,7 @@ def _score_curve(
     mixture = "sigma_floor" in arms[0].settings.get("coding", {})
     name = "sigma floor" if mixture or _swept(arms) == ["sigma_floor"] else "sigma"
     x = ticked_scale(name + kind, [(warp(sigma), short(sigma, 2)) for sigma, _ in placed])
+    x = replace(x, value={warp(sigma): sigma for sigma, _ in placed}.get)
 
     scores: list[Series] = []
     for metric in dict.fromkeys([ranking.metric, "map"]):

@@ -18,7 +18,17 @@ from softbow.report.chart import (
 from softbow.report.comparison import percent
 from softbow.report.files import NUMBER
 from softbow.report.outcome import ArmOutcome
-from softbow.report.scores import SCORES, Ranking, describe, deviation, mean, measured
+from softbow.report.scores import (
+    SCORES,
+    Ranking,
+    describe,
+    deviation,
+    mean,
+    measured,
+    shared_labels,
+    training_sizes,
+    value_keys,
+)
 
 COLORS = 8
 
@@ -30,6 +40,21 @@ def sweep_plots(axes: list[str], rankings: list[Ranking]) -> list[Figure]:
     for axis, metric in product(axes, metrics):
         figures += _plots(axis, metric, [a for r in rankings if r.metric == metric for a in r.arms])
     return sorted(figures, key=lambda figure: isinstance(figure.charts[0], DotPlot))
+
+
+def weight_plots(arms: list[ArmOutcome]) -> list[Figure]:
+    """Plot the mean weight of each kernel, for each arm that combines several."""
+    figures = []
+    for arm in arms:
+        keys = [k for k in value_keys([arm]) if k.startswith("weight.") and len(measured(arm, k))]
+        weights = [(mean(arm, key) or 0, deviation(arm, key) or 0) for key in keys]
+        points = [Point(n, *weight, f"{weight[0]:.3f}") for n, weight in enumerate(weights)]
+        series, rows = [Series("", 0, marks=points)], [k.removeprefix("weight.") for k in keys]
+        scale = value_scale("Weight", [*series, Series("", 0, level=0)])
+        figures += [Figure(f"Kernel weights of {arm.name}", [DotPlot(rows, scale, series)])] * bool(
+            keys
+        )
+    return figures
 
 
 def score_point(arm: ArmOutcome, metric: str, x: float) -> Point | None:
@@ -52,27 +77,34 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
     if len(labels) < 2:
         return []
     numbers = {k: float(k) for k in labels if NUMBER.fullmatch(k) and math.isfinite(float(k))}
+    size_axis, sizes = training_sizes(arms) or ("", {})
+    if is_learning_curve := size_axis == axis:
+        numbers = {label: float(size) for label, size in sizes.items()}
     numeric = len(set(numbers.values())) >= max(2, len(labels) / 2)
     places: dict[str, float] = {label: row for row, label in enumerate(labels)}
     if numeric:
-        places, x = _number_line(axis, labels, numbers)
+        name = "Training items a class" if is_learning_curve else axis.rpartition(".")[2]
+        places, x = _number_line(name, labels, numbers)
+    if is_learning_curve:
+        x = ticked_scale(x.title, [(places[label], f"{numbers[label]:g}") for label in labels])
     combinations: dict[tuple[tuple[str, str], ...], list[ArmOutcome]] = {}
     for arm in arms:
         rest = tuple((other, label) for other, label in arm.axes.items() if other != axis)
         combinations.setdefault(rest, []).append(arm)
     # Scores on different datasets lie far apart, so each dataset gets its own scale.
-    by_dataset: dict[str, list[tuple[str, list[ArmOutcome]]]] = {}
-    for rest, members in combinations.items():
+    by_dataset: dict[str, list[list[ArmOutcome]]] = {}
+    for members in combinations.values():
         if any(mean(arm, metric) is not None for arm in members):
             names = ", ".join(dict.fromkeys(arm.dataset.name for arm in members))
-            by_dataset.setdefault(names, []).append((describe(dict(rest)), members))
+            by_dataset.setdefault(names, []).append(members)
     figures = []
     for names, groups in by_dataset.items():
         panels = math.ceil(len(groups) / COLORS)
         size = math.ceil(len(groups) / panels)
-        series = []
-        for number, (name, members) in enumerate(groups):
-            one = Series(name, number % size)
+        series, common = [], shared_labels([arm for members in groups for arm in members])
+        for number, members in enumerate(groups):
+            own = {k: v for k, v in members[0].axes.items() if k != axis and k not in common}
+            one = Series(describe(own), number % size)
             for arm in sorted(members, key=lambda arm: places[arm.axes[axis]]):
                 label = arm.axes[axis]
                 if point := score_point(arm, metric, places[label]):
@@ -81,7 +113,8 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
                     one.marks.append(point)
             series.append(one)
         y = value_scale(f"{SCORES[metric]}, %", series)
-        title = axis if len(by_dataset) == 1 else f"{axis}, on {names}"
+        title = "Learning curve" if is_learning_curve else axis
+        title += f", on {names}" * (len(by_dataset) > 1)
         for number, start in enumerate(range(0, len(series), size), 1):
             panel = series[start : start + size]
             name = f"{title} ({number} of {panels})" if panels > 1 else title
@@ -92,7 +125,7 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
 
 
 def _number_line(
-    axis: str, labels: list[str], numbers: dict[str, float]
+    title: str, labels: list[str], numbers: dict[str, float]
 ) -> tuple[dict[str, float], Scale]:
     """Place the numbers on a scale, and any words, such as `all`, to the right of them."""
     warp, kind = choose_warp(numbers.values())
@@ -101,4 +134,4 @@ def _number_line(
     words = [label for label in labels if label not in numbers]
     places |= {word: high + (high - low) * n / 4 for n, word in enumerate(words, 1)}
     ticks = [(place, label) for label, place in places.items()]
-    return places, ticked_scale(axis.rpartition(".")[2] + kind, ticks)
+    return places, ticked_scale(title + kind, ticks)

@@ -1,6 +1,6 @@
 """The rows of results.csv and summary.csv."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median_low
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,8 @@ class Tables:
     summary_rows: list[Row]
     result_columns: list[str]
     text_columns: frozenset[str]
+    origin: dict[str, Any] = field(repr=False)
+    """The run's `config`, its `store`, and a hash of each arm's `data`."""
 
     @cached_property
     def results(self) -> "pd.DataFrame":
@@ -69,7 +71,9 @@ def tabulate(outcome: Outcome) -> Tables:
             | {"fit_on": arm.fit_on, "error": failure(arm) or None}
         )
     header = ["arm", *columns.values(), "split", "status", *keys, "fit_on", "error"]
-    return Tables(results, summary, header, frozenset(text))
+    data = {arm.name: arm.dataset.digest for arm in outcome.arms}
+    origin = {"config": outcome.config, "store": outcome.store, "data": data}
+    return Tables(results, summary, header, frozenset(text), origin)
 
 
 def _over_splits(arm: ArmOutcome, keys: list[str]) -> Row:

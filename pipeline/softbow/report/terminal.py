@@ -12,22 +12,25 @@ from softbow.report.headline import headline
 from softbow.report.listings import duplicates_summary
 from softbow.report.outcome import Outcome
 from softbow.report.review import review
-from softbow.report.scores import rank
+from softbow.report.scores import at_full_size, rank
+from softbow.report.significance import compare
 from softbow.report.tables import Tables
 
-HEADLINES, WEAKEST = 6, 3
+HEADLINES, WEAKEST, DIFFERENCES = 6, 3, 12
 
 
 def print_summary(outcome: Outcome, tables: Tables, console: Console) -> None:
     """Print the scores beside any published ones, which fit_on was used, and what failed."""
     rankings = rank(outcome)
     paper = paper_table(outcome, rankings)
-    for table in [paper] if paper else [arm_table(ranking, brief=True) for ranking in rankings]:
+    shown = [paper] if paper else [arm_table(ranking, brief=True) for ranking in rankings]
+    differences = [comparison.table() for comparison in compare(rankings, outcome.baseline)]
+    for table in shown + differences * (sum(len(t.rows) for t in differences) <= DIFFERENCES):
         rows = [[Text(one_line(c.text), "bold green" * c.best) for c in row] for row in table.rows]
         console.print(Text(f"\n{one_line(table.title)}", "bold"))
         console.print(plain_table(table.header, rows))
     console.print()
-    for ranking in (ranking for ranking in rankings[:HEADLINES] if ranking.best):
+    for ranking in (ranking for ranking in at_full_size(rankings)[:HEADLINES] if ranking.best):
         assert ranking.best is not None
         whose = ranking.name + f", {ranking.best.name}" * (len(ranking.arms) > 1)
         console.print(

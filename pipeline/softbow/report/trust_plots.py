@@ -9,8 +9,11 @@ from softbow.report.review import Review
 LEAST_ANSWERS, ANSWERS_PER_BIN, MOST_BINS = 20, 20, 10
 
 
-def trust_plots(review: Review) -> list[Figure]:
-    """Plot accuracy against the share that is left to a person, and a reliability diagram."""
+def trust_plots(review: Review, suffix: str = "") -> list[Figure]:
+    """Plot accuracy against the share that is left to a person, and a reliability diagram.
+
+    `suffix` ends their titles.
+    """
     probabilities, hits = review.answers()
     if len(hits) < LEAST_ANSWERS:
         return []
@@ -27,7 +30,7 @@ def trust_plots(review: Review) -> list[Figure]:
     y = linear_scale("Right among the rest, %", [100, *(point.y for point in left)])
     caption = f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right."
     triage = Figure(
-        "What checking the least sure buys", [Chart(x, y, [Series("", 0, left)])], caption
+        f"What checking the least sure buys{suffix}", [Chart(x, y, [Series("", 0, left)])], caption
     )
 
     bins = np.array_split(np.arange(len(sure)), np.clip(len(sure) // ANSWERS_PER_BIN, 2, MOST_BINS))
@@ -40,4 +43,7 @@ def trust_plots(review: Review) -> list[Figure]:
         Series("found", 0, points),
     ]
     caption = f"Probabilities miss the share that is right by {error:.1f} points on average."
-    return [triage, Figure("Reliability of the probabilities", [Chart(x, y, series)], caption)]
+    return [
+        triage,
+        Figure(f"Reliability of the probabilities{suffix}", [Chart(x, y, series)], caption),
+    ]

@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,9 +50,13 @@ class Executor:
 
     def reserve(self, memory: int, most_workers: int | None) -> None:
         """Plan for workers that each keep this many bytes loaded. Refuse those that cannot."""
-        if self.target == Target():
+        if self.target and self.target == Target():
             workers = min(resources.default_workers(memory), most_workers or 10**6)
-            self.target = Target(workers) if workers < resources.default_workers() else self.target
+            self.target = (
+                replace(self.target, workers=workers)
+                if workers < resources.default_workers()
+                else self.target
+            )
         if memory > (available := self.memory_per_worker()):
             raise InputError(
                 f"The network needs {memory / 1e9:.1f} GB, and a worker has {available / 1e9:.1f} "
@@ -63,7 +68,7 @@ class Executor:
 
         If a fork dies, the rest is done on a local cluster after all.
         """
-        self._is_light = self.target is not None and self.target.is_local
+        self._is_light = bool(self.target and self.target.is_local and not self.target.dashboard)
 
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""

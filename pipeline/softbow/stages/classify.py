@@ -140,7 +140,7 @@ def plan_classify(
     cost, on_driver = classifier.cost(size), classifier.needs == "blocks"
     subtasks = cost.passes * (4 * len(data.groups(split.train)) // 3 + 2) if on_driver else 0
     disk = 4 * size.classes * (size.items if classifier.needs == "kernel" else size.dimensions)
-    about = f"{encodings[0].descriptors.plan.listing.name}, {classifier.brief()}"
+    about = encodings[0].descriptors.plan.listing.about(classifier.brief())
     estimate = Estimate(disk, cost.memory, 2, subtasks=subtasks)
     return Task.writing(
         entry, train, classifier, data, about, after=after, estimate=estimate, on_driver=on_driver

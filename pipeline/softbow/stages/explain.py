@@ -29,6 +29,12 @@ WORDS_PER_CLASS, PATCHES, PATCH_SIDE = 3, 6, 48
 MOST_VOTES = 3
 """How often one item counts toward a word, so that no word stands for a single picture."""
 HEAT_MAPS, HEAT_SIDE = 3, 320
+MOST_BYTES = 3 * (
+    2 * MISTAKES * THUMBNAIL_SIDE**2
+    + HEAT_MAPS * HEAT_SIDE**2
+    + CLASSES * WORDS_PER_CLASS * PATCHES * PATCH_SIDE**2
+)
+"""The most that one dataset's pictures take, in four entries."""
 
 Verdict = tuple[int, str, float]
 """The index of an item, the class that it was given, and a score."""
@@ -72,17 +78,18 @@ def plan_explain(
     """Plan the pictures of an arm. `encoding` and `pipeline` are those of its first split."""
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
     mistakes, doubts, thumbnails, heats = worst_mistakes(arm), doubted_labels(arm), [], []
+    about = listing.about("pictures")
     for some in mistakes, doubts:
         items = [(listing.items[index], descriptors.digests[index]) for index, _, _ in some]
         digests = [digest for _, digest in items]
         entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
-        thumbnails.append(Task.writing(entry, draw_thumbnails, listing.reader, items))
+        thumbnails.append(Task.writing(entry, draw_thumbnails, listing.reader, items, about))
     if pipeline and pipeline.result and mistakes:
         shown = [(listing.items[i], descriptors.digests[i]) for i, _, _ in mistakes[:HEAT_MAPS]]
         entry = store.entry(
             "explain", "heat", pipeline.result.key, [d for _, d in shown], HEAT_SIDE
         )
-        heats.append(Task.writing(entry, draw_heats, pipeline, shown))
+        heats.append(Task.writing(entry, draw_heats, pipeline, shown, about))
     train = arm.dataset.splits[0].train
     words = [_plan_words(store, encoding, train, seed)] if encoding.vocabulary.words else []
     return Pictures(mistakes, doubts, thumbnails, heats, words)
@@ -118,16 +125,18 @@ def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) ->
     truth = listing.truth[sample.indices] & np.isin(np.arange(len(listing.classes)), shown)
     entry = store.entry("explain", sample.key(), encoding.vocabulary.key_parts, truth, seed)
     items = [(listing.items[i], descriptors.digests[i]) for i in sample.indices.tolist()]
-    source = sample.picks(), seed, listing.reader, items, truth
+    source = sample.picks(), seed, listing.reader, items, truth, listing.about("pictures")
     return Task.writing(entry, draw_words, encoding.vocabulary, *source)
 
 
-def draw_thumbnails(entry: Entry, reader: Reader, items: list[tuple[Item, str | None]]) -> None:
+def draw_thumbnails(
+    entry: Entry, reader: Reader, items: list[tuple[Item, str | None]], about: str
+) -> None:
     """Store a square from the middle of each image."""
     pictures = np.zeros((len(items), THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
     for picture, item in zip(pictures, items, strict=True):
         picture[:] = middle_square(read_unchanged(reader, *item))
-    entry.write({"pictures": pictures}, about="mistakes")
+    entry.write({"pictures": pictures}, about=about)
 
 
 def middle_square(image: FloatArray) -> Array:
@@ -136,12 +145,14 @@ def middle_square(image: FloatArray) -> Array:
     return _square(at_most_rgb(image), (width / 2, height / 2, min(height, width)), THUMBNAIL_SIDE)
 
 
-def draw_heats(entry: Entry, stored: StoredPipeline, items: list[tuple[Item, str | None]]) -> None:
+def draw_heats(
+    entry: Entry, stored: StoredPipeline, items: list[tuple[Item, str | None]], about: str
+) -> None:
     """Store each image under the heat map of the class that it is given."""
     fitted, pictures = stored.load(), {}
     for number, item in enumerate(items):
         pictures[f"picture{number}"] = heat_picture(fitted, read_unchanged(fitted.reader, *item))
-    entry.write(pictures, about="heat maps")
+    entry.write(pictures, about=about)
 
 
 def heat_picture(fitted: FittedPipeline, image: FloatArray) -> Array:
@@ -160,6 +171,7 @@ def draw_words(
     reader: Reader,
     items: list[tuple[Item, str | None]],
     truth: BoolArray,
+    about: str,
 ) -> None:
     """Store the patches nearest to the words whose items are mostly of one class."""
     vocabulary = stored.load()
@@ -186,7 +198,7 @@ def draw_words(
             listed.append((label, word, len(patches), len(patches) + len(rows)))
             patches += [_square(image(row), tuple(frames[row, word]), PATCH_SIDE) for row in rows]
     stacked = np.array(patches, np.uint8).reshape(-1, PATCH_SIDE, PATCH_SIDE, 3)
-    entry.write({"patches": stacked}, about="telling words", words=listed)
+    entry.write({"patches": stacked}, about=about, words=listed)
 
 
 def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> FloatArray:

@@ -1,5 +1,6 @@
 """The extract stage: one task reads a block of items and stores their descriptors."""
 
+from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
 from softbow.model.pipeline import Content, Extractor, extract, remarks_on
 from softbow.runtime.tasks import Estimate, Task
-from softbow.storage.descriptor_blocks import block_attrs, write_block
+from softbow.storage.descriptor_blocks import block_attrs, read_block, write_block
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, Stored
 
@@ -49,6 +50,13 @@ class StoredDescriptors:
     remarks: list[tuple[int, str]]
     """The index of an item with something that the user should know of it."""
 
+    def of_item(self, index: int) -> DescriptorSet:
+        """Read the descriptors of one readable item."""
+        number = bisect([block.stop for block in self.plan.blocks], index)
+        found = read_block(self.entries[number])[index - self.plan.blocks[number].start]
+        assert found is not None
+        return found
+
 
 def plan_extract(
     store: Store, listing: Listing, extractor: Extractor, count: float, shares: FloatArray
@@ -64,7 +72,7 @@ def plan_extract(
         key = digest(
             reader.for_keys(), method, extractor.dimensions, extractor.positioned, *content
         )
-    about = f"{listing.name}, {'arrays' if reader.arrays else descriptor.brief()}"
+    about = listing.about("arrays" if reader.arrays else descriptor.brief())
     resident = 0 if reader.arrays else descriptor.resource_bytes()
     blocks, tasks = cut(listing.names, shares), []
     for block in blocks:

@@ -33,7 +33,7 @@ def plan_kernel(
     signatures, planned = encoding.signatures, []
     trained = np.unique(np.concatenate([split.train for split in splits]))
     scored = np.concatenate([part for split in splits for part in (split.val, split.test)])
-    first, rest = (_panels(i, signatures.width) for i in (trained, np.setdiff1d(scored, trained)))
+    first, rest = (panels(i, signatures.width) for i in (trained, np.setdiff1d(scored, trained)))
     about = f"{encoding.descriptors.plan.about}, {kernel} kernel"
     for left, right in (*combinations_with_replacement(first, 2), *product(rest, first)):
         rows, columns = signatures.select(left), signatures.select(right)
@@ -49,7 +49,8 @@ def plan_kernel(
     return planned
 
 
-def _panels(indices: IntArray, width: int) -> list[IntArray]:
+def panels(indices: IntArray, width: int) -> list[IntArray]:
+    """Cut items into runs whose signatures, of this width, can be held at once."""
     rows = int(np.clip(PANEL_BYTES // (4 * width), 1, PANEL_ROWS))
     return np.array_split(indices, -(-len(indices) // rows)) if len(indices) else []
 

@@ -110,7 +110,8 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
     state: State | Task
     if (learner := fit.source.learner()) is None:
         state = given_codebook(fit.source, fit.transform, fit.descriptors.plan.extractor.dimensions)
-        entry, about = store.entry("learn", state, *frame), fit.source.brief()
+        entry = store.entry("learn", state, *frame)
+        about = f"{fit.descriptors.plan.about}, {fit.source.brief()}"
         attrs, arrays, held = _attrs(state), len(state), 0
     else:
         learner = sized(fit, learner)

@@ -108,7 +108,7 @@ def trace_curve(
 ) -> None:
     """Store one draw's reconstruction error over a range of sigmas, and its minimum."""
     curve = sigma_curve(*_values_and_codebook(vocabulary, draw), neighbors)
-    about = f"sigma curve, {neighbors} neighbors"
+    about = f"{draw.attrs()['about']}, sigma curve, {neighbors} neighbors"
     sigmas, errors = curve.sigmas.tolist(), curve.errors.tolist()
     entry.write({}, about=about, sigmas=sigmas, errors=errors, best=curve.best, least=curve.least)
 
@@ -119,7 +119,8 @@ def measure_error(
     """Store a coding's mean reconstruction error."""
     pairs = (_values_and_codebook(vocabulary, draw) for draw in draws)
     errors = [reconstruction_error([*book.queries(rows)], coding.encode) for rows, book in pairs]
-    entry.write({}, about=f"reconstruction error, {coding.kind}", error=np.mean(errors))
+    about = f"{draws[0].attrs()['about']}, reconstruction error, {coding.kind}"
+    entry.write({}, about=about, error=np.mean(errors))
 
 
 def _values_and_codebook(stored: StoredVocabulary, draw: Entry) -> tuple[FloatArray, Codebook]:

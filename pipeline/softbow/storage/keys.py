@@ -24,4 +24,6 @@ def as_json(part: Any) -> Any:
         return part.hex()
     if isinstance(part, np.generic):
         return part.item()
-    return [part.settings(), part.version, *([part.plugin.digest] if part.plugin else [])]
+    idle = [k for k in part.later_keys if getattr(part, k) == type(part).model_fields[k].default]
+    settings = {key: value for key, value in part.settings().items() if key not in idle}
+    return [settings, part.version, *([part.plugin.digest] if part.plugin else [])]

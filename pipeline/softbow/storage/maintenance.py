@@ -27,6 +27,12 @@ class ListedEntry(NamedTuple):
     size: int
     age: float
 
+    @property
+    def dataset(self) -> str:
+        """The name that `about` starts with. Some small entries of release 0.1.0 have none."""
+        name, comma, _ = self.about.partition(", ")
+        return name if comma and name not in ("sigma curve", "reconstruction error") else ""
+
     def is_older_than(self, days: float) -> bool:
         """Tell whether it is this old, and is not still being written."""
         return self.age >= max(days * DAY, ABANDONED_AFTER * self.entry.key.startswith(UNFINISHED))

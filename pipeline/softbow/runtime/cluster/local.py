@@ -114,7 +114,9 @@ class LocalConnection(Connection):
 
 
 @contextmanager
-def local_cluster(count: int, required: "Requirements", logs: Path) -> Iterator[Connection]:
+def local_cluster(
+    count: int, required: "Requirements", logs: Path, dashboard: str | None
+) -> Iterator[Connection]:
     """Start a scheduler and this many workers, and stop them when the block ends."""
     with ExitStack() as stack:
         try:
@@ -137,6 +139,6 @@ def local_cluster(count: int, required: "Requirements", logs: Path) -> Iterator[
             workers.stop()
             workers.command += ["--protocol", "tls", *tls.tls_arguments(folder)]
             workers.start()
-        client, roster = stack.enter_context(own_scheduler(required, **options))
+        client, roster = stack.enter_context(own_scheduler(required, dashboard, **options))
         client.write_scheduler_file(workers.scheduler_file)
         yield stack.enter_context(LocalConnection(client, roster, workers).supervised())

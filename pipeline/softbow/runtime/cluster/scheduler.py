@@ -4,6 +4,7 @@ import asyncio
 import logging
 import threading
 import time
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -47,6 +48,7 @@ class Roster(SchedulerPlugin):
         self.silent: set[str] = set()
         """The jobs whose nannies no longer send pulses. Their workers have been removed."""
         self._missed: Counter[str] = Counter()
+        self._replaced = 0
 
     async def start(self, scheduler: Scheduler) -> None:
         self._counting = asyncio.create_task(self._count_missed_pulses(scheduler))
@@ -88,7 +90,8 @@ class Roster(SchedulerPlugin):
                     self.silent.add(str(worker.name).partition(".")[0])
 
     def _note(self, what: str) -> None:
-        self.notes.append(f"A worker {what}, and is replaced ({len(self.notes) + 1} so far).")
+        self._replaced += 1
+        self.notes.append(f"A worker {what}, and is replaced ({self._replaced} so far).")
 
 
 @contextmanager
@@ -103,7 +106,8 @@ def own_scheduler(
     with ExitStack() as stack:
         stack.enter_context(silenced_logs())
         # Dask's settings are global, so ours last only while the scheduler reads them.
-        with _settings_lock, dask.config.set(settings):
+        with _settings_lock, dask.config.set(settings), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Port \d+ is already in use")
             try:
                 cluster = stack.enter_context(
                     LocalCluster(n_workers=0, silence_logs=False, **options)
@@ -111,6 +115,9 @@ def own_scheduler(
             except (OSError, RuntimeError, ValueError) as error:
                 cause = reason(error.__cause__ or error)
                 raise RunError(f"The Dask scheduler could not start: {cause}") from error
+        if dashboard_address:
+            host, port = dashboard_address.rpartition(":")[0], cluster.scheduler.http_server.port
+            roster.notes.append(f"Dashboard: http://{host}:{port}/status")
         client = Client(cluster, set_as_default=False)
         stack.callback(client.close)
         client.register_plugin(Preflight(required))

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from softbow.runtime.cluster.preflight import Requirements
 
 UNKNOWN_WORKER_MEMORY = 4 * 2**30
+DASHBOARD = "127.0.0.1:8787"
+"""If the port is taken, Dask picks another."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Target:
     cluster: Path | None = None
     scheduler: str | None = None
     client: Any = None
+    dashboard: bool = field(default=False, compare=False)
 
     @property
     def is_local(self) -> bool:
@@ -39,7 +42,8 @@ class Target:
 
     def validate(self) -> None:
         """Raise InputError for whatever can be seen to be wrong without starting anything."""
-        chosen = [name for name, value in vars(self).items() if value is not None]
+        places = ("workers", "cluster", "scheduler", "client")
+        chosen = [name for name in places if getattr(self, name) is not None]
         if len(chosen) > 1:
             raise InputError(f"{' and '.join(chosen)} each say where to compute. Give only one.")
         if self.workers is not None and not re.fullmatch(r"[1-9]\d*", str(self.workers)):
@@ -91,18 +95,21 @@ def connect(target: Target, visible: Sequence[Sequence[Path]], store: Path) -> I
     output is saved. Leaving the block stops all that was started here, and nothing else.
     """
     logs = Path(store, "logs").absolute()
+    dashboard = DASHBOARD if target.dashboard else None
     with requirements(visible, store) as required:
         if target.cluster is not None:
             from softbow.runtime.cluster.batch.startup import job_cluster
 
-            cluster = job_cluster(target._cluster_file(), required, logs)
+            cluster = job_cluster(target._cluster_file(), required, logs, dashboard)
         elif target.client is not None or target.scheduler is not None:
             from softbow.runtime.cluster.existing import existing_cluster
 
             cluster = existing_cluster(target.scheduler or target.client, required)
         else:
-            cluster = local_cluster(target._local_workers(), required, logs)
+            cluster = local_cluster(target._local_workers(), required, logs, dashboard)
         with cluster as connection:
+            if dashboard and target.scheduler:
+                connection.notes.append(f"Its dashboard: {connection.client.dashboard_link}")
             yield connection
 
 

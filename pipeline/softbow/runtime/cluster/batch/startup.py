@@ -26,7 +26,9 @@ from softbow.runtime.cluster.tls import write_key
 
 
 @contextmanager
-def job_cluster(file: ClusterFile, required: Requirements, logs: Path) -> Iterator[Connection]:
+def job_cluster(
+    file: ClusterFile, required: Requirements, logs: Path, dashboard: str | None
+) -> Iterator[Connection]:
     """Start a scheduler and keep the file's jobs in the queue, until the block ends."""
     wanted = file.supervision
     _try_job(file, logs)
@@ -39,7 +41,9 @@ def job_cluster(file: ClusterFile, required: Requirements, logs: Path) -> Iterat
             security = Security.temporary()
             shared = _expanded(wanted.shared_temp_directory or logs)
             key = stack.enter_context(_key_folder(security, shared))
-        scheduler = own_scheduler(required, security=security, **_listening(file))
+        options = _listening(file)
+        dashboard = options.pop("dashboard_address", None) or dashboard
+        scheduler = own_scheduler(required, dashboard, security=security, **options)
         client, roster = stack.enter_context(scheduler)
         address = wanted.scheduler_options.get("contact_address") or client.scheduler.address
         make_job = partial(file.job, address, key=key)
