@@ -34,6 +34,8 @@ def learn(photos, store):
         with Executor(store, None) as executor:
             pipeline = fit(arm, executor).pipeline
         for name, _, vocabulary, _ in pipeline.channels:
+            if channels[name].only == "learned":
+                continue
             axes = {PCA + part: array for part, array in vocabulary.projection.items()}
             for part, array in (vocabulary.state | axes).items():
                 arrays[f"{channels[name].vocabulary_key}-{part}"] = array.astype(np.float32)

@@ -14,6 +14,7 @@ sweep:
         path: ${SOFTBOW_DATA}/caltech101
         max_side: 300
         splits: {kind: per_class, train: 30, repeats: 10}
+      descriptor: {blur: 0.8, contrast: 0.03, opposite: 0.3}
     Scene-15:
       dataset:
         name: Scene-15

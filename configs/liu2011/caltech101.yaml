@@ -4,7 +4,8 @@ dataset:
   path: ${SOFTBOW_DATA}/caltech101
   max_side: 300
   splits: {kind: per_class, train: 30, repeats: 10}
-descriptor: {kind: dense_sift, patch: 16, step: 8}
+# The paper leaves blur, contrast and opposite open: see docs/results.md.
+descriptor: {kind: dense_sift, patch: 16, step: 8, blur: 0.8, contrast: 0.03, opposite: 0.3}
 codebook: {kind: kmeans, size: 1000, fit_on: all}
 coding: {kind: soft, neighbors: 5, beta: 10}
 pooling: {kind: max, pyramid: [1, 2, 4]}

@@ -17,4 +17,4 @@ channels:
     transform: {pca: 320, whiten: true}
     codebook.kind: none
     pooling.kind: average
-classifier: {kind: kda, kernel: linear, combine: scaled, ridge: 0.1}
+classifier: {kind: kda, kernel: linear, combine: scaled, ridge: 0.1, kernel_items: 4000}

@@ -68,11 +68,12 @@ class Intermediates:
         store: str | os.PathLike[str] | None = None,
     ) -> None:
         origin = run.origin if isinstance(run, Tables) else _origin(Path(run).expanduser())
-        arms = {one.name: one for one in load_config(origin["config"]).arms}
+        sweep = load_config(origin["config"])
+        arms = {one.name: one for one in sweep.arms}
         chosen = arms[_choice("arm", arm, [*arms])]
         where = open_store(store or origin.get("store"))
         with Executor(where, Target(), console(stderr=True)) as executor:
-            session = Session(executor)
+            session = Session(executor, sweep.limits)
             [bound] = bind_arms(session, [chosen], chosen.dataset.listing())
             names = [one.name for one in bound.channels]
             number = names.index(_choice("channel", channel, names))

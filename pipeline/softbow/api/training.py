@@ -36,7 +36,7 @@ def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]
             written = load_config(config).arm(arm).settings
             alone = load_config(written, data=data, overrides=overrides)
             report = alone.report.model_copy(update={"title": sweep.report.title})
-            return replace(alone, report=report, file=sweep.file)
+            return replace(alone, report=report, file=sweep.file, limits=sweep.limits)
     return sweep.only(arm)
 
 
@@ -74,6 +74,7 @@ def train(
                 executor,
                 include_test=include_test,
                 scored_splits=scored.dataset.splits,
+                limits=sweep.limits,
             )
             fits.append(fitted)
             if keep_test_out:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from softbow.classifiers.data import TrainingData
+from softbow.classifiers.data import Labels, TrainingData
 from softbow.classifiers.kernels import KernelName
 from softbow.core import plugins
 from softbow.core.arrays import Array, BoolArray, FloatArray, ratio
@@ -110,6 +110,10 @@ class Classifier(Section):
     def has_part_weights(self) -> bool:
         """Tell whether each part of a channel's signature gets a kernel weight of its own."""
         return False
+
+    def also_reads(self, labels: Labels) -> list[object]:
+        """List what a fit depends on besides the truth and the folds, for its key in the store."""
+        return []
 
     def cost(self, size: ProblemSize) -> Cost:
         """Estimate the memory and the time of one fit."""

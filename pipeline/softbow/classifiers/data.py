@@ -1,7 +1,7 @@
 """What a classifier is given to learn from."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,7 @@ from softbow.classifiers.kernels import KernelName
 from softbow.classifiers.metrics import scores
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Split
+from softbow.core.seeds import stream
 
 Sums = tuple[float, FloatArray]
 """A number and an array, such as a loss and its gradient, that add up over items."""
@@ -24,6 +25,8 @@ class Labels:
     folds: IntArray
     """The inner fold of each training item."""
     multilabel: bool
+    grouped: bool = False
+    """Whether some training items belong together, and must be held out together."""
 
     @property
     def training(self) -> BoolArray:
@@ -36,6 +39,20 @@ class Labels:
             return [(rows[: len(self.folds)], rows[len(self.folds) :])]
         folds = np.unique(self.folds)
         return [(rows[self.folds != k], rows[self.folds == k]) for k in folds if len(folds) > 1]
+
+    def sample(self, most: int) -> tuple[IntArray, "Labels"]:
+        """Keep at most so many training items, in their classes' shares, and validation items.
+
+        Return the rows that are kept, and their labels.
+        """
+        if len(self.folds) <= most:
+            return np.arange(len(self.truth)), self
+        rows = stream("tuning").permutation(len(self.folds))
+        rows = rows[np.argsort(self.training.argmax(axis=1)[rows], kind="stable")]
+        train = np.sort(rows[np.linspace(0, len(rows) - 1, most).astype(int)])
+        val = np.arange(len(self.folds), len(self.truth))
+        rows = np.r_[train, val[:: -(-len(val) // most) or 1]]
+        return rows, replace(self, truth=self.truth[rows], folds=self.folds[train])
 
     def score(self, rows: IntArray, decisions: FloatArray) -> float:
         """Return what tuning maximizes. Adding mAP to accuracy steadies it when items are few."""

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, Literal
 
 import numpy as np
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, PositiveInt
 
+from softbow.classifiers.base import Cost, ProblemSize
+from softbow.classifiers.data import Labels
 from softbow.classifiers.machines import KernelMachine, Solution
 from softbow.core.arrays import BoolArray, FloatArray
 
@@ -21,8 +23,58 @@ class Kda(KernelMachine):
         "auto",
         description="Added to the kernel's diagonal. `auto` tunes it without the test items.",
     )
+    kernel_items: PositiveInt | None = Field(
+        None,
+        description="A dataset with more labelled items is fitted with no kernel matrix, as by "
+        "`ridge`, if all its kernels are linear.",
+    )
 
+    version: ClassVar[int] = 2
     regularization_key: ClassVar[str] = "ridge"
+    tuning_items: ClassVar[int] = 1600
+
+    def also_reads(self, labels: Labels) -> list[object]:
+        return [labels.grouped]
+
+    def tuning_scores(
+        self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]
+    ) -> FloatArray:
+        """Leave one item out at a time, unless there are groups or validation items."""
+        if labels.grouped or len(labels.truth) > len(labels.folds) or len(labels.folds) < 3:
+            return super().tuning_scores(kernel, labels, regularizations)
+        found = (self.left_out(kernel, labels.truth, ridge) for ridge in regularizations)
+        rows, folds = np.arange(len(kernel)), len(labels.inner_folds())
+        return np.array([max(folds, 1) * labels.score(rows, decisions) for decisions in found])
+
+    def left_out(self, kernel: FloatArray, truth: BoolArray, ridge: float) -> FloatArray:
+        """Give each item the (classes,) decisions of a fit to all the others, in closed form.
+
+        With G the inverse of the system, less the part that the bias takes, the duals are G y, and
+        an item's error is its dual over its diagonal entry of G (Cawley and Talbot, 2004).
+        """
+        from scipy.linalg import lapack
+
+        targets = np.column_stack([np.where(truth, 1, -1), np.ones(len(truth))]).astype(np.float32)
+        system = self._system(kernel, truth, ridge, np.float32).T
+        factor, _ = lapack.spotrf(system, lower=True, overwrite_a=True)
+        root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)
+        solved = root.T @ (root @ targets)
+        ones, total = solved[:, -1:], solved[:, -1].sum()
+        dual = solved[:, :-1] - ones * solved[:, :-1].sum(axis=0) / total
+        diagonal = np.einsum("ij,ij->j", root, root)[:, None] - ones**2 / total
+        return targets[:, :-1] - dual / diagonal
+
+    def _system(
+        self, kernel: FloatArray, truth: BoolArray, ridge: float, dtype: type
+    ) -> FloatArray:
+        # A float32 kernel is positive definite only to within its rounding.
+        rounding = 1e-6 * np.sqrt(len(kernel)) * float(kernel.diagonal().max())
+        system: FloatArray = kernel.astype(dtype)
+        system.flat[:: len(system) + 1] += np.maximum(ridge / self.item_weights(truth), rounding)
+        return system
+
+    def cost(self, size: ProblemSize) -> Cost:
+        return super().cost(size)._replace(passes=2 + size.training_items // 1500)
 
     def candidates(self, spread: float) -> list[float]:
         return [ridge * spread for ridge in (1, 0.3, 0.1, 0.03, 0.01)]
@@ -33,13 +85,8 @@ class Kda(KernelMachine):
         from scipy.linalg import cho_factor, cho_solve
 
         targets = np.column_stack([np.where(truth, 1.0, -1.0), np.ones(len(truth))])
-        # A float32 kernel is positive definite only to within its rounding.
-        rounding = 1e-6 * np.sqrt(len(kernel)) * float(kernel.diagonal().max())
         for ridge in regularizations:
-            system = kernel.astype(np.float64)
-            system.flat[:: len(system) + 1] += np.maximum(
-                ridge / self.item_weights(truth), rounding
-            )
+            system = self._system(kernel, truth, ridge, np.float64)
             # One factorization serves every class, and the column of ones that gives the biases.
             solved = cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), targets)
             bias = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -30,7 +30,30 @@ class Spread:
     variance: float
 
 
-class Linear(Weighted):
+class Hyperplanes(Weighted):
+    """A classifier that is fitted as (dimensions + 1, classes) coefficients, biases last."""
+
+    needs: ClassVar = "blocks"
+
+    def trained(self, data: TrainingData, coefficients: FloatArray, **attrs: Any) -> Trained:
+        """Decide the test items, and return what the store keeps."""
+        found, test = coefficients.astype(np.float32), data.split.test
+        tested = data.map_blocks(decisions, test, found) if len(test) else found[:0]
+        return Trained({"decisions": tested, "plane": found}, attrs)
+
+    def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
+        return {"coefficients": trained.arrays["plane"]}
+
+    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
+        return decisions(signatures, parameters["coefficients"])
+
+    def relevance(
+        self, parameters: Parameters, signature: FloatArray, label: int, classes: int
+    ) -> FloatArray:
+        return signature * parameters["coefficients"][:-1, label]
+
+
+class Linear(Hyperplanes):
     """A linear SVM with squared hinge loss, trained on the workers by full-batch L-BFGS."""
 
     kind: Literal["linear"] = "linear"
@@ -40,8 +63,6 @@ class Linear(Weighted):
     steps: PositiveInt = Field(
         40, description="The most L-BFGS steps of the last fit. Each fit while tuning takes half."
     )
-
-    needs: ClassVar = "blocks"
 
     def cost(self, size: ProblemSize) -> Cost:
         memory = 8 * (2 * MEMORY + 12) * size.dimensions * size.classes
@@ -56,22 +77,8 @@ class Linear(Weighted):
         start: FloatArray = np.zeros((len(mean) + 1, labels.truth.shape[1]))
         cost, start = self._tune(data, spread, start) if self.C == "auto" else (self.C, start)
         loss = self._loss(data, train, labels.training)
-        found = self.minimize(loss, spread, cost, start, self.steps).astype(np.float32)
-        tested = found[:0]
-        if len(data.split.test):
-            tested = data.map_blocks(decisions, data.split.test, found)
-        return Trained({"decisions": tested, "plane": found}, {"values": {"C": cost}})
-
-    def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
-        return {"coefficients": trained.arrays["plane"]}
-
-    def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
-        return decisions(signatures, parameters["coefficients"])
-
-    def relevance(
-        self, parameters: Parameters, signature: FloatArray, label: int, classes: int
-    ) -> FloatArray:
-        return signature * parameters["coefficients"][:-1, label]
+        found = self.minimize(loss, spread, cost, start, self.steps)
+        return self.trained(data, found, values={"C": cost})
 
     def _loss(self, data: TrainingData, indices: IntArray, truth: BoolArray) -> Loss:
         by_item = [truth, self.item_weights(truth).astype(np.float32)]

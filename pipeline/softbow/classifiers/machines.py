@@ -10,7 +10,7 @@ from pydantic import Field
 
 from softbow.classifiers import linear
 from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
-from softbow.classifiers.data import Labels, TrainingData
+from softbow.classifiers.data import BaseKernel, Labels, TrainingData
 from softbow.classifiers.kernels import KERNELS, Kernel, KernelName, versioned
 from softbow.core.arrays import BoolArray, FloatArray
 from softbow.core.errors import InputError
@@ -61,6 +61,8 @@ class KernelMachine(Weighted):
     needs: ClassVar = "kernel"
     regularization_key: ClassVar[str]
     """The key that sets the regularization."""
+    tuning_items: ClassVar[int] = 10**9
+    """The most training items that it is tuned on."""
 
     @abstractmethod
     def candidates(self, spread: float) -> list[float]:
@@ -101,10 +103,8 @@ class KernelMachine(Weighted):
         fitted = self.fit_kernels([matrix[:known] for matrix in matrices], data.labels)
         dual, bias = (array.astype(np.float32) for array in fitted.solution)
         tested = combined([matrix[known:] for matrix in matrices], fitted.weights) @ dual + bias
-        values = {self.regularization_key: fitted.regularization}
-        if len(matrices) > 1:
-            shares = zip(data.kernels, fitted.weights / fitted.weights.sum(), strict=True)
-            values |= {f"weight.{base.name}": share for base, share in shares}
+        key = self.regularization_key
+        values = chosen_values(key, fitted.regularization, data.kernels, fitted.weights)
         attrs = {"bias": bias.tolist(), "weights": fitted.weights.tolist(), "widths": widths}
         return Trained({"decisions": tested, "dual": dual}, {"values": values, **attrs})
 
@@ -148,24 +148,34 @@ class KernelMachine(Weighted):
 
     def fit_kernels(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
         """Tune and solve. Each kernel is (training and validation items, training items)."""
+        weights, regularization = self.tuned(kernels, labels)
+        square = combined([kernel[: len(labels.folds)] for kernel in kernels], weights)
+        [solution] = self.solve(square, labels.training, [regularization])
+        return FittedMachine(solution, weights, regularization)
+
+    def tuned(self, kernels: Sequence[FloatArray], labels: Labels) -> tuple[FloatArray, float]:
+        """Choose the kernels' weights and the regularization."""
         weights: FloatArray = np.ones(len(kernels))
-        square = [kernel[: len(labels.folds)] for kernel in kernels]
+        square, truth = [kernel[: len(labels.folds)] for kernel in kernels], labels.training
         if self.combine == "scaled":  # A kernel in which all items are alike is left as it is.
             weights = np.array([1 / v if v > 1e-6 else 1 for v in map(_variance, square)])
             weights /= len(kernels)
+        if len(labels.folds) > self.tuning_items:
+            rows, labels = labels.sample(self.tuning_items)
+            kernels = [kernel[rows].take(rows[: len(labels.folds)], axis=1) for kernel in kernels]
         regularization = getattr(self, self.regularization_key)
         if regularization == "auto":
             regularization = self._tune_regularization(combined(kernels, weights), labels)
         if len(kernels) > 1 and self.combine == "mkl":
-            weights = self._learn_weights(square, labels.training, regularization)
+            weights = self._learn_weights(square, truth, regularization)
         elif len(kernels) > 1 and self.combine == "tuned":
             weights = self._tune_weights(kernels, labels, regularization)
-        [solution] = self.solve(combined(square, weights), labels.training, [regularization])
-        return FittedMachine(solution, weights, regularization)
+        return weights, regularization
 
-    def _tuning_scores(
+    def tuning_scores(
         self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]
     ) -> FloatArray:
+        """Score each regularization on held-out items, as a sum over the inner folds."""
         scores = np.zeros(len(regularizations))
         for fit, held in labels.inner_folds():
             inner, outer = (kernel[rows].take(fit, axis=1) for rows in (fit, held))
@@ -176,7 +186,7 @@ class KernelMachine(Weighted):
 
     def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
         regularizations = self.candidates(decade(_variance(kernel[: len(labels.folds)])))
-        scores = self._tuning_scores(kernel, labels, regularizations)
+        scores = self.tuning_scores(kernel, labels, regularizations)
         best = np.flatnonzero(scores == scores.max())
         return regularizations[best[len(best) // 2]]
 
@@ -206,13 +216,13 @@ class KernelMachine(Weighted):
     ) -> FloatArray:
         """Try a few weights for each kernel after the first, one kernel at a time."""
         weights = np.ones(len(kernels))
-        best = self._tuning_scores(combined(kernels, weights), labels, [regularization])[0]
+        best = self.tuning_scores(combined(kernels, weights), labels, [regularization])[0]
         margin = LEAST_GAIN * len(labels.inner_folds())
         for index in range(1, len(kernels)):
             for factor in TRIED_FACTORS:
                 tried = np.where(np.arange(len(kernels)) == index, factor, weights)
                 kernel = combined(kernels, tried / tried.mean())
-                [found] = self._tuning_scores(kernel, labels, [regularization])
+                [found] = self.tuning_scores(kernel, labels, [regularization])
                 if found > best + margin:
                     best, weights = found, tried
         return weights / weights.mean()
@@ -229,6 +239,14 @@ def _supports(
         vectors, first = parameters[f"support{number}-signatures"], support["first"]
         columns = slice(first, first + vectors.shape[1])
         yield kernel, support["width"], columns, vectors, parameters[f"support{number}-dual"]
+
+
+def chosen_values(
+    key: str, regularization: float, kernels: Sequence[BaseKernel], weights: FloatArray
+) -> dict[str, float]:
+    """Name what tuning chose, as columns of results.csv."""
+    shares = zip(kernels, weights / weights.sum(), strict=True) if len(kernels) > 1 else ()
+    return {key: regularization} | {f"weight.{base.name}": share for base, share in shares}
 
 
 def combined(kernels: Sequence[FloatArray], weights: FloatArray) -> FloatArray:

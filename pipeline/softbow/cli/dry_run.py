@@ -29,12 +29,20 @@ def print_plan(sweep: Sweep, executor: Executor, out: Path) -> None:
         stored = sum(entry.stage == stage for entry in session.found - session.planned.keys())
         counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
         sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
-        stages.append([stage, stored, *counts, *sizes])
-    total = decimal(sum(counts["disk"] for counts in session.stages.values()))
-    lines.append(f"Disk is an upper estimate, {total} in all. Memory is for one process.")
+        stages.append([stage, stored, *counts, *sizes, _rough(session.seconds[stage])])
+    disk, seconds = (sum(c["disk"] for c in session.stages.values()), sum(session.seconds.values()))
+    lines.append(f"Disk is an upper estimate, {decimal(disk)} in all. Memory is for one process.")
+    lines.append(
+        f"Time is a rough guess for one core, {_rough(seconds)} in all. Workers divide it."
+    )
     if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk):
         lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")
-    header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory"]
+    header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory", "Time"]
     console().print(plain_table(["Arm", "Items", "Splits", "Stored", "Dimensions"], arms), "")
     console().print(plain_table(header, stages), "")
     print(*map(one_line, lines), executor.target and executor.target.describe(), sep="\n")
+
+
+def _rough(seconds: float) -> str:
+    unit, name = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")
+    return f"{seconds / unit:,.0f} {name}"

@@ -113,7 +113,7 @@ def build_sweep(
 
 
 def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dict[str, Any]]:
-    """Give the assignments, the axes and the other keys of a sweep. Each layer acts as --set does."""
+    """Give the assignments, the axes and the sweep's other keys. A later layer acts as --set."""
     assignments, axes, whole = list[Assignment](), dict[str, Axis](), dict[str, Any]()
     for tree, source in layers:
         own, before = _take_sweep_keys(tree, source), dict(axes)

@@ -31,13 +31,19 @@ class ChannelKeys(Section):
         None,
         description="`color` leaves the channel out when the images are grey and `range` is auto. "
         "`measurements` keeps it only with a given `range`, or with bands that are not RGB. "
-        "`learned` leaves it out where its words would be shipped ones.",
+        "`learned` leaves it out when the first channel has shipped words.",
     )
 
 
 class SweepKeys(Section):
     """The keys that hold for a whole sweep."""
 
+    descriptor_disk: ByteSize = Field(
+        ByteSize(50 * 10**9),
+        ge=0,
+        description="Descriptors that would take more, or over half of the free disk, are not "
+        "kept. They are computed again where they are needed.",
+    )
     signature_disk: ByteSize = Field(
         ByteSize(20 * 10**9),
         ge=0,

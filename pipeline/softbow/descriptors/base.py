@@ -100,6 +100,10 @@ class Descriptor(Section):
         """Return a copy without the settings that have no effect on the values, such as paths."""
         return self
 
+    def operations(self, count: float, dimensions: int) -> float:
+        """Estimate the time of `count` descriptors, as operations of a matrix product."""
+        return count * (400 * dimensions + self.resource_bytes() / 4)
+
     def expected_dimensions(self) -> int | None:
         """Say how long a descriptor is, or None if that has to be measured."""
         return self.dimensions

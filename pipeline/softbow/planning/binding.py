@@ -1,12 +1,13 @@
 """Binding arms to their data: listing it, suiting the channels to it, and splitting its items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from softbow.classifiers.data import BaseKernel
+from softbow.classifiers.ridge import for_size
 from softbow.config.arm import Arm, Channel
 from softbow.core.arrays import BoolArray, IntArray
 from softbow.core.errors import InputError
@@ -128,6 +129,13 @@ def bind(
                 light = len(arms) == 1 and is_light(dataset.listing, channels)
                 extractions[key, descriptor] = _plan_blocks(store, dataset, descriptor, light)
         own = [extractions[key, channel.descriptor] for channel in channels]
+        items, kernels = int(dataset.listing.labelled.sum()), [c.kernel for c in channels]
+        if (classifier := for_size(arm.classifier, items, kernels)) is not arm.classifier:
+            arm = replace(arm, classifier=classifier)
+            notes.append(
+                f"{dataset.listing.name} has more items than classifier.kernel_items, so the "
+                "classifier is `ridge`, which fits the same model with no kernel matrix."
+            )
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
 

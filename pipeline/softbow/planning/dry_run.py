@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from softbow.config.arm import Sweep
+from softbow.config.schema import SweepKeys
 from softbow.planning.jobs import JobPlan
 from softbow.planning.scoring import ArmRun, checked_arms, run_arms
 from softbow.planning.session import Session
@@ -16,6 +17,8 @@ from softbow.storage.store import Entry, Stored
 
 PROCESS_BYTES = 350 * 2**20
 """The memory of a worker with its libraries loaded."""
+TASK_SECONDS, OPERATIONS = 0.005, 6e10
+"""What a task costs by itself, and the operations that a core of today does in a second."""
 HEADER_BYTES = 1000
 """About what the JSON of a group or of an array takes."""
 
@@ -23,11 +26,13 @@ HEADER_BYTES = 1000
 class DryRun(Session):
     """A session that counts tasks instead of running them, and reads their estimates as results."""
 
-    def __init__(self, executor: Executor) -> None:
-        super().__init__(executor)
+    def __init__(self, executor: Executor, limits: SweepKeys) -> None:
+        super().__init__(executor, limits)
         self.planned: dict[Entry, Task] = {}
         self.stages: dict[str, Counter[str]] = defaultdict(Counter)
         """For each stage: the entries, tasks, files and disk to come, and a process's memory."""
+        self.seconds: dict[str, float] = defaultdict(float)
+        """For each stage, roughly the time that one core would take."""
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
         tasks = [task for task in self.missing(wanted) if task.entry not in self.planned]
@@ -38,6 +43,7 @@ class DryRun(Session):
             memory += PROCESS_BYTES + merged.estimate.resident
             counts["memory"] = max(counts["memory"], int(memory))
         for task in tasks:
+            self.seconds[task.stage] += TASK_SECONDS + task.estimate.operations / OPERATIONS
             self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
             self.stages[task.stage].update(
                 entries=1, files=1 + 2 * arrays, disk=int(disk) + HEADER_BYTES * (1 + arrays)
@@ -67,7 +73,7 @@ class DryRun(Session):
 
 def dry_run(sweep: Sweep, executor: Executor) -> tuple[DryRun, list[ArmRun]]:
     """Plan a sweep. The report's pictures depend on the scores, so the most of them are counted."""
-    session = DryRun(executor)
+    session = DryRun(executor, sweep.limits)
     arms = checked_arms(session, sweep)
     runs = session.until_done(lambda: run_arms(session, sweep, arms))
     pictured = set()

@@ -9,6 +9,7 @@ import numpy as np
 from softbow.classifiers.base import Classifier, Trained
 from softbow.classifiers.calibration import HeldOut, calibrate
 from softbow.config.arm import Arm
+from softbow.config.schema import SweepKeys
 from softbow.core.errors import InputError, RunError, reason
 from softbow.core.items import Split
 from softbow.core.seeds import ranking
@@ -47,13 +48,14 @@ def fit(
     include_test: bool = False,
     listing: Listing | None = None,
     scored_splits: Sequence[Split] = (),
+    limits: SweepKeys | None = None,
 ) -> Fit:
     """Fit on all labelled items, except for the data's own test part unless it is included.
 
     A `listing` stands in for that of the arm's dataset. If `scored_splits` are folds of those
     items, calibration uses their stored vocabularies.
     """
-    session = Session(executor)
+    session = Session(executor, limits)
     bound = check_fit(session, arm, include_test=include_test, listing=listing)
 
     def attempt(_: object) -> Fit:
@@ -67,7 +69,7 @@ def fit(
         pipeline = replace(stored_pipeline(bound, plan).load(), record=_record(read, plan))
         if not plan.classify:
             return Fit(pipeline, None)
-        tuned = arm.classifier.as_tuned(Trained({}, plan.classify.entry.attrs()))
+        tuned = bound.arm.classifier.as_tuned(Trained({}, plan.classify.entry.attrs()))
         jobs = _fold_jobs(read, job, tuned, list(scored_splits))
         if (held_out := _run_folds(session, jobs)) is None:
             return Fit(pipeline, None)

@@ -108,7 +108,8 @@ def tuning_labels(listing: Listing, split: Split, seed: int) -> Labels:
     items = [listing.items[index] for index in split.train.tolist()]
     folds = fold_numbers(items, listing.truth[split.train], TUNING_FOLDS, seed, "tuning")
     known = np.concatenate([split.train, split.val])
-    return Labels(listing.truth[known], folds, listing.multilabel)
+    grouped = any(item.group is not None for item in items)
+    return Labels(listing.truth[known], folds, listing.multilabel, grouped)
 
 
 def check_memory(bound: BoundArm, splits: list[Split], worker_memory: int) -> None:

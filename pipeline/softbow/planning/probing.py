@@ -110,8 +110,8 @@ class ProbedDataset:
         for name in (channel.name for channel in wanted if channel not in fitting):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
         adapted = [self._adapted(channel, notes) for channel in fitting]
-        needed = (c for c in adapted if (c.only, c.codebook.fit_on) != ("learned", "shipped"))
-        adapted = list(needed) or adapted
+        if adapted[0].codebook.fit_on == "shipped":
+            adapted = [channel for channel in adapted if channel.only != "learned"] or adapted
         if any(channel.codebook.fit_on == "auto" for channel in fitting):
             notes += _origin_of_words(adapted)
         return adapted

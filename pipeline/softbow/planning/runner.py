@@ -6,8 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from rich.filesize import decimal
 
 from softbow.config.arm import Arm
+from softbow.core.errors import InputError
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.images import is_ordinary
 from softbow.descriptors.base import Descriptor
@@ -26,6 +28,8 @@ from softbow.stages.extract import Extraction, stored_descriptors, unenlarged_en
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 
+FEW_BYTES = 2**26
+"""Less than this is written without a look at the free disk."""
 WAVE_BYTES = 384 * 2**20
 """The most that one worker holds of the samples of codebooks that are learned side by side."""
 
@@ -60,8 +64,11 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
     for plan in plans:
         _review_stored_blocks(session, plan)
-    session.compute(task for plan in plans for task in plan.tasks)
-    stored = ResultsByKey(plans, lambda p: stored_descriptors(p, [*map(session.read, p.tasks)]))
+    kept = _within_budget(session, list(plans))
+    session.compute(task for plan in kept.values() for task in plan.tasks)
+    stored = ResultsByKey(
+        plans, lambda p: stored_descriptors(kept[p], [*map(session.read, kept[p].tasks)])
+    )
     read = ResultsByKey(
         arms, lambda arm: ExtractedArm(arm, [stored[plan] for plan in arm.extractions])
     )
@@ -70,6 +77,26 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
         names, first = arm.bound.listing.names, arm.descriptors[0]
         session.note(*remark_lines((names[index], text) for index, text in first.remarks))
     return read
+
+
+def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction, Extraction]:
+    """Keep each extraction's descriptors while they fit, the dearest to compute first."""
+    free, budget, kept = session.store.free_bytes() / 2, float(session.limits.descriptor_disk), {}
+    for plan in sorted(plans, key=lambda plan: -plan.operations(1)):
+        missing = {task.entry for task in session.missing(plan.tasks)}
+        numbers = [number for number, task in enumerate(plan.tasks) if task.entry in missing]
+        size = sum(plan.tasks[number].estimate.disk for number in numbers)
+        whole = sum(task.estimate.disk for task in plan.tasks)
+        if not numbers or (whole <= budget and size <= max(free, FEW_BYTES)):
+            kept[plan], free, budget = plan, free - size, budget - whole
+        else:
+            kept[plan] = plan.without_values(numbers)
+            limit = "descriptor_disk" if whole > budget else "half of the free disk"
+            session.note(
+                f"Descriptors of {plan.listing.name} ({decimal(int(whole))}) would pass {limit}. "
+                "They are not kept, but computed again where they are needed."
+            )
+    return kept
 
 
 def _review_stored_blocks(session: Session, plan: Extraction) -> None:
@@ -95,7 +122,10 @@ def run_jobs(
     plans = _plan_jobs(session, jobs, encodings)
     session.missing(task for plan in plans for task in plan.signatures)  # To count those reused.
     # Encode, kernel and classify are one graph, so that no worker waits for a stage to end.
-    for batch in plan_batches(list(plans), signature_disk):
+    batches = plan_batches(list(plans), signature_disk)
+    for batch in batches:
+        _check_disk(session, batch.plans)
+    for batch in batches:
         session.compute(task for plan in batch.plans for task in plan.results)
         for entry in batch.deletable & session.computed:
             entry.discard()
@@ -107,6 +137,20 @@ def plan_channels(
 ) -> ResultsByKey[ChannelJob, ChannelPlan]:
     """Run the stages learn and smooth, after which each channel's signatures are planned."""
     return _run_smooth(session, channels, _run_learn(session, [c.fit for c in channels]))
+
+
+def _check_disk(session: Session, plans: list[JobPlan]) -> None:
+    """Refuse jobs whose kernels and dense signatures, whose sizes are sure, cannot be stored."""
+    encodings = {c.encoding.key: c.encoding for plan in plans for c in plan.channels}.values()
+    sparse = (e for e in encodings if e.encoder.coding and not e.encoder.coding.aggregates)
+    unsure = {task.entry for encoding in sparse for task in encoding.tasks}
+    tasks = session.missing(task for plan in plans for task in plan.results)
+    needed = int(sum(task.estimate.disk for task in tasks if task.entry not in unsure))
+    if needed > max(free := session.store.free_bytes(), FEW_BYTES):
+        raise InputError(
+            f"--store: signatures and kernels need {decimal(needed)}, and the disk of "
+            f"{session.store.root} has {decimal(free)} free. Free some, or choose another --store."
+        )
 
 
 def _run_learn(

@@ -40,7 +40,11 @@ class ArmRun(NamedTuple):
 
 def score(sweep: Sweep, executor: Executor, finish: Finish | None = None) -> Outcome:
     """Run every arm on every split, and score it. `finish` is called before pictures are drawn."""
-    started, before, session = time.perf_counter(), executor.seconds.copy(), Session(executor)
+    started, before, session = (
+        time.perf_counter(),
+        executor.seconds.copy(),
+        Session(executor, sweep.limits),
+    )
     arms = checked_arms(session, sweep)
     outcome = session.until_done(
         lambda: _outcome(session, sweep, run_arms(session, sweep, arms), finish)
@@ -71,7 +75,7 @@ def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRu
     splits = {arm: dataset.splits for arm, dataset in zip(arms, datasets, strict=True)}
     keys = [(arm, split) for arm in arms for split in splits[arm]]
     jobs = ResultsByKey(keys, lambda key: make_job(read[key[0]], key[1], splits[key[0]]))
-    planned = run_jobs(session, list(jobs), sweep.limits.signature_disk)
+    planned = run_jobs(session, list(jobs), session.limits.signature_disk)
     plans = ResultsByKey(keys, lambda key: planned[jobs[key]]).results
     return [
         ArmRun(arm, dataset, [plans[arm, split] for split in dataset.splits])

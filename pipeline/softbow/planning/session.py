@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Generic, TypeVar
 
+from softbow.config.schema import SweepKeys
 from softbow.core.errors import RunError, Unwritable
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import run_with_retries
@@ -49,8 +50,8 @@ class ResultsByKey(Generic[Key, Value]):
 class Session:
     """One run's use of the store: which entries it found, which it computed, and which failed."""
 
-    def __init__(self, executor: Executor) -> None:
-        self.executor, self.store = executor, executor.store
+    def __init__(self, executor: Executor, limits: SweepKeys | None = None) -> None:
+        self.executor, self.store, self.limits = executor, executor.store, limits or SweepKeys()
         self.notes: list[str] = []
         self.found: set[Entry] = set()
         self.computed: set[Entry] = set()
@@ -90,12 +91,8 @@ class Session:
         """Run what is missing. A failure is kept for `read`, but a damaged input is raised."""
         tasks = self.missing(wanted)
         self._record(run_with_retries(self.executor, [t for t in tasks if not t.on_driver]))
-        for task in self.missing(task for task in tasks if task.on_driver):
-            if task.on_driver:
-                attempts = ResultsByKey(
-                    [task], lambda task: task.function(*task.args, self.executor)
-                )
-                self._record(attempts.results)
+        steered = [t for t in self.missing(t for t in tasks if t.on_driver) if t.on_driver]
+        self._record(self.executor.steer(steered))
 
     def read(self, task: Task) -> Stored:
         """Read the attributes of a computed task's entry, or raise what made it fail."""

@@ -1,8 +1,10 @@
 """Running a graph of tasks once, on workers or in this process."""
 
+import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +13,7 @@ from typing import Any, Self
 from rich.console import Console
 
 from softbow.core.errors import InputError, Unwritable
+from softbow.core.threads import one_thread
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
@@ -18,6 +21,9 @@ from softbow.runtime.forks import Forks, can_fork
 from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, call, graph_of
 from softbow.storage.store import Store
+
+MOST_STEERED, STEERED_BYTES = 16, 2**30
+"""How many fits the driver steers at once, and how much memory they may take together."""
 
 
 class Executor:
@@ -36,7 +42,7 @@ class Executor:
         self.progress = Progress(console)
         self._stack = ExitStack()
         self._connection: Connection | None = None
-        self._is_light = False
+        self._is_light, self._lock, self._last_done = False, threading.Lock(), 0.0
         self._forks: Forks | None = None
         if target is not None:
             target.validate()
@@ -84,32 +90,59 @@ class Executor:
             return {}
         if not self.seconds:
             self.store.prepare()
-        graph, last = graph_of(wanted), time.perf_counter()
+        graph, started = graph_of(wanted), time.perf_counter()
         if self.target and self._is_light and not self.seconds and can_fork():
             self._forks = Forks(int(self.target.workers or resources.default_workers()))
             self._stack.callback(self._forks.close)
-        self.progress.expect(Counter(task.stage for task in graph))
+        with self._lock:
+            self.progress.expect(Counter(task.stage for task in graph))
 
         def done(task: Task, result: Any) -> None:
-            nonlocal last
             if isinstance(result, Unwritable):
                 raise result
-            before, last = last, time.perf_counter()
-            self.seconds[task.stage] += last - before
-            self.progress.advance(task.stage)
+            with self._lock:
+                before, self._last_done = max(started, self._last_done), time.perf_counter()
+                self.seconds[task.stage] += self._last_done - before
+                self.progress.advance(task.stage)
 
         if self.target is None:
             return _run_here(graph, wanted, done)
         if self._forks and not self._forks.broken:
             return self._forks.run(graph, done)
-        if self._connection is None:
-            cluster = connect(
-                self.target, [] if self.target.is_local else self.visible, self.store.root
-            )
-            self._connection = self._stack.enter_context(cluster)
+        connection = self._connected(self.target)  # Workers start while Dask is imported.
         from softbow.runtime.on_dask import run_on_dask
 
-        return run_on_dask(self._connection, graph, wanted, done, self.progress)
+        return run_on_dask(connection, graph, wanted, done, self.progress)
+
+    def steer(self, tasks: Sequence[Task]) -> Results:
+        """Run tasks of the driver, which start tasks on the workers, as many at once as fit."""
+
+        def attempt(task: Task) -> Any:
+            try:
+                with one_thread():
+                    return task.function(*task.args, self)
+            except Unwritable:
+                raise
+            except Exception as error:
+                return error
+
+        most = max((task.estimate.memory for task in tasks), default=0)
+        count = min(len(tasks), MOST_STEERED, int(STEERED_BYTES // max(most, 1)))
+        if count < 2 or self.target is None or self._is_light:
+            return {task: attempt(task) for task in tasks}
+        self.store.prepare()
+        self._connected(self.target)  # Here, since only the main thread may handle signals.
+        threads = ThreadPoolExecutor(count)
+        try:
+            return dict(zip(tasks, threads.map(attempt, tasks), strict=True))
+        finally:  # After Ctrl-C, each thread ends when its connection has closed.
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _connected(self, target: Target) -> Connection:
+        if self._connection is None:
+            cluster = connect(target, [] if target.is_local else self.visible, self.store.root)
+            self._connection = self._stack.enter_context(cluster)
+        return self._connection
 
 
 def _run_here(graph: Graph, wanted: list[Task], done: Callable[[Task, Any], None]) -> Results:

@@ -25,6 +25,8 @@ class Estimate(NamedTuple):
     """How many more tasks it starts, if it runs on the driver."""
     resident: int = 0
     """The bytes of what its worker loads once, such as a network."""
+    operations: float = 0
+    """Its time, as that of so many multiplications and additions in a matrix product."""
 
 
 @dataclass(eq=False)

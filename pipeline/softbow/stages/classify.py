@@ -22,7 +22,7 @@ from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.encode import Encoding
-from softbow.stages.kernel import Tile, assemble
+from softbow.stages.kernel import READ_OPERATIONS, Tile, assemble
 from softbow.stages.learn import StoredVocabulary
 from softbow.storage.signature_blocks import SignatureRows, StoredSignatures
 from softbow.storage.store import Entry, Store
@@ -134,14 +134,16 @@ def plan_classify(
         [encoding.key for encoding in encodings],
         [(base.name, versioned(base.kernel)) for base in data.kernels],
         (split.train, split.val, split.test),
-        (labels.truth, labels.folds, labels.multilabel),
+        (labels.truth, labels.folds, labels.multilabel, *classifier.also_reads(labels)),
     )
     size = problem_size(split, data.kernels, labels.truth.shape[1])
     cost, on_driver = classifier.cost(size), classifier.needs == "blocks"
     subtasks = cost.passes * (4 * len(data.groups(split.train)) // 3 + 2) if on_driver else 0
     disk = 4 * size.classes * (size.items if classifier.needs == "kernel" else size.dimensions)
     about = encodings[0].descriptors.plan.listing.about(classifier.brief())
-    estimate = Estimate(disk, cost.memory, 2, subtasks=subtasks)
+    values = size.training_items * (size.dimensions if on_driver else size.training_items)
+    operations = cost.passes * values * (4 * READ_OPERATIONS + 4 * size.classes)
+    estimate = Estimate(disk, cost.memory, 2, subtasks=subtasks, operations=operations)
     return Task.writing(
         entry, train, classifier, data, about, after=after, estimate=estimate, on_driver=on_driver
     )

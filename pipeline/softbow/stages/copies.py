@@ -8,8 +8,7 @@ from softbow.core.items import Item, at_most_rgb
 from softbow.datasets.readers.reader import Reader
 from softbow.neighbors.copies import SIDE, find_copies, thumbnail
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.explain import read_unchanged
-from softbow.stages.extract import StoredDescriptors
+from softbow.stages.extract import StoredDescriptors, read_unchanged
 from softbow.storage.store import Entry, Store
 
 MOST_ITEMS = 100_000

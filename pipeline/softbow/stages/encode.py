@@ -9,9 +9,8 @@ import numpy as np
 from softbow.core.arrays import IntArray
 from softbow.model.encoder import Encoder
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import StoredDescriptors
+from softbow.stages.extract import DescriptorRows, StoredDescriptors
 from softbow.stages.learn import StoredVocabulary
-from softbow.storage.descriptor_blocks import read_block
 from softbow.storage.keys import digest
 from softbow.storage.signature_blocks import SignatureWriter, StoredSignatures
 from softbow.storage.store import Entry, Store
@@ -57,23 +56,30 @@ def plan_encode(
     key = digest(plan.key, *vocabulary.key_parts, *methods)
     about = ", ".join([plan.about, f"{vocabulary.words} words", *(m.brief() for m in methods if m)])
     tasks, starts = [], []
-    for block, source in zip(plan.blocks, descriptors.entries, strict=True):
+    # Transforming and coding a descriptor take about this many operations, and a value 200.
+    each = plan.count * dimensions * (4 * plan.extractor.dimensions + 3 * vocabulary.words)
+    for number, block in enumerate(plan.blocks):
+        source, again = descriptors.rows(number, block), plan.operations(number in plan.dropped)
         count = min(-(-len(block) * 4 * parts * width // ENTRY_BYTES), len(block))
-        for first, stop in pairwise(len(block) * number // count for number in range(count + 1)):
+        for first, stop in pairwise(len(block) * n // count for n in range(count + 1)):
             starts.append(block.start + first)
             entry = store.entry("encode", key, descriptors.digests[starts[-1] : block.start + stop])
             output = Output(entry, range(first, stop), encoder, (parts, width), about)
             size = 4 * parts * width * (stop - first)
-            args, estimate = (output, source, vocabulary), Estimate(size, size, 2 * parts)
-            tasks.append(Task.sharing(entry, encode_block, *args, estimate=estimate))
+            operations = (each + again + 200 * parts * width) * (stop - first)
+            estimate = Estimate(size, size, 2 * parts, operations=operations)
+            args, shared = (output, source, vocabulary), (descriptors.entries[number], vocabulary)
+            tasks.append(
+                Task.sharing(entry, encode_block, *args, estimate=estimate, merge_key=shared)
+            )
     signatures = StoredSignatures([task.entry for task in tasks], np.array(starts), parts, width)
     key = digest([entry.key for entry in signatures.entries])
     return Encoding(descriptors, vocabulary, encoder, signatures, tasks, key)
 
 
-def encode_block(outputs: list[Output], block: Entry, stored: StoredVocabulary) -> None:
+def encode_block(outputs: list[Output], block: DescriptorRows, stored: StoredVocabulary) -> None:
     """Encode a block item by item, and write each output. A skipped item gets a row of zeros."""
-    vocabulary, found = stored.load(), read_block(block)
+    vocabulary, found = stored.load(), block.read()
     # Equal codings go side by side, where they share their codes.
     outputs = sorted(outputs, key=lambda output: repr(output.encoder.coding))
     writers = {output.entry: SignatureWriter(output.shape[0]) for output in outputs}

@@ -2,12 +2,11 @@
 
 from functools import cache
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
-from softbow.core.errors import RunError
 from softbow.core.items import Item, at_most_rgb
 from softbow.core.seeds import ranking
 from softbow.datasets.readers.reader import Reader
@@ -19,6 +18,7 @@ from softbow.report.review import review
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
+from softbow.stages.extract import read_unchanged
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.samples import Pick, Sample, picked
 from softbow.storage.store import Entry, Store
@@ -199,14 +199,6 @@ def draw_words(
             patches += [_square(image(row), tuple(frames[row, word]), PATCH_SIDE) for row in rows]
     stacked = np.array(patches, np.uint8).reshape(-1, PATCH_SIDE, PATCH_SIDE, 3)
     entry.write({"patches": stacked}, about=about, words=listed)
-
-
-def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> FloatArray:
-    """Read an image again, and refuse it unless it is as it was."""
-    image, found_digest = reader.read(item)
-    if found_digest != expected_digest:
-        raise RunError(f"{item.path} changed during the run.")
-    return cast(FloatArray, image)
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:

@@ -1,11 +1,12 @@
 """The extract stage: one task reads a block of items and stores their descriptors."""
 
 from bisect import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,9 @@ from softbow.storage.descriptor_blocks import block_attrs, read_block, write_blo
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, Stored
 
+READ_OPERATIONS = 5e7
+"""Decoding and resizing a small photo takes as long as this many."""
+
 
 @dataclass(frozen=True, eq=False)
 class Extraction:
@@ -36,6 +40,65 @@ class Extraction:
     blocks: list[range]
     """The indices of the items of each task."""
     tasks: list[Task]
+    count: float
+    """About how many descriptors an item has."""
+    dropped: frozenset[int] = frozenset()
+    """The numbers of the blocks of which only counts and digests are stored."""
+
+    def without_values(self, numbers: Iterable[int]) -> "Extraction":
+        """Plan not to keep the descriptors of these blocks."""
+        tasks, dropped = list(self.tasks), frozenset(numbers)
+        for number in dropped:
+            [output], *rest = (task := tasks[number]).args
+            entry = task.entry._replace(key=digest(task.entry.key, "counts"))
+            args = [output._replace(entry=entry, values=False)], *rest
+            estimate = task.estimate._replace(disk=100 * len(self.blocks[number]), arrays=0)
+            tasks[number] = replace(task, args=args, writes=(entry,), estimate=estimate)
+        return replace(self, tasks=tasks, dropped=dropped)
+
+    def operations(self, items: int) -> float:
+        """Estimate the work of reading and describing so many items."""
+        each = self.extractor.descriptor.operations(self.count, self.extractor.dimensions)
+        return items * (READ_OPERATIONS + each * (not self.listing.reader.arrays))
+
+
+class Output(NamedTuple):
+    """One entry to write, with or without the values of its descriptors."""
+
+    entry: Entry
+    extractor: Extractor
+    about: str
+    values: bool = True
+
+
+class StoredRows(NamedTuple):
+    """Some items of a stored block."""
+
+    entry: Entry
+    rows: Sequence[int]
+
+    def read(self) -> Iterator[DescriptorSet | None]:
+        block = read_block(self.entry)
+        return (block[row] for row in self.rows)
+
+
+class DroppedRows(NamedTuple):
+    """Some items whose descriptors were not kept, each with its digest unless it was skipped."""
+
+    reader: Reader
+    extractor: Extractor
+    items: tuple[tuple[Item, str | None], ...]
+
+    def read(self) -> Iterator[DescriptorSet | None]:
+        for item, expected in self.items:
+            with naming(item):
+                contents = [read_unchanged(self.reader, item, expected)] if expected else []
+                found = extract([self.extractor], contents)
+            yield found[0][0] if found else None
+
+
+DescriptorRows = StoredRows | DroppedRows
+"""What a task is given to `read` some items' descriptors, of which a skipped item has None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,10 +113,19 @@ class StoredDescriptors:
     remarks: list[tuple[int, str]]
     """The index of an item with something that the user should know of it."""
 
+    def rows(self, number: int, indices: Sequence[int]) -> DescriptorRows:
+        """Say where to get the descriptors of some items of one block."""
+        plan = self.plan
+        if number not in plan.dropped:
+            return StoredRows(
+                self.entries[number], tuple(i - plan.blocks[number].start for i in indices)
+            )
+        items = tuple((plan.listing.items[index], self.digests[index]) for index in indices)
+        return DroppedRows(plan.listing.reader, plan.extractor, items)
+
     def of_item(self, index: int) -> DescriptorSet:
         """Read the descriptors of one readable item."""
-        number = bisect([block.stop for block in self.plan.blocks], index)
-        found = read_block(self.entries[number])[index - self.plan.blocks[number].start]
+        [found] = self.rows(bisect([b.stop for b in self.plan.blocks], index), [index]).read()
         assert found is not None
         return found
 
@@ -74,21 +146,21 @@ def plan_extract(
         )
     about = listing.about("arrays" if reader.arrays else descriptor.brief())
     resident = 0 if reader.arrays else descriptor.resource_bytes()
-    blocks, tasks = cut(listing.names, shares), []
-    for block in blocks:
+    plan = Extraction(listing, extractor, key, about, cut(listing.names, shares), [], count)
+    for block in plan.blocks:
         stamps = listing.stamps[block.start : block.stop]
         items = listing.items[block.start : block.stop]
         entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
         size = len(block) * count * descriptor_bytes(reader, extractor)
         attrs = block_attrs(stamps, [round(count)] * len(block))
         task = Task.sharing(
-            *(entry, extract_block, (entry, extractor, about), reader, items, stamps),
-            estimate=Estimate(size, 2 * size, 2, attrs, resident=resident),
+            *(entry, extract_block, Output(entry, extractor, about), reader, items, stamps),
+            estimate=Estimate(size, 2 * size, 2, attrs, 0, resident, plan.operations(len(block))),
             merge_key=(listing, descriptor.shared_pass(), block),
             isolate=(reader.read, items),
         )
-        tasks.append(task)
-    return Extraction(listing, extractor, key, about, blocks, tasks)
+        plan.tasks.append(task)
+    return plan
 
 
 def unenlarged_entries(store: Store, plan: Extraction) -> list[Entry]:
@@ -135,7 +207,7 @@ def cut(names: Sequence[str], shares: FloatArray | Sequence[float]) -> list[rang
 
 
 def extract_block(
-    outputs: list[tuple[Entry, Extractor, str]],
+    outputs: list[Output],
     reader: Reader,
     items: list[Item],
     stamps: list[str | None],
@@ -146,7 +218,7 @@ def extract_block(
     A bad file is skipped for good. An item that fails for a reason that may pass, or that no longer
     has its stamp, changes the entry's key, so the next run tries it again.
     """
-    extractors = [extractor for _, extractor, _ in outputs]
+    extractors = [output.extractor for output in outputs]
     for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
     for_now, found, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
     rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
@@ -171,7 +243,7 @@ def extract_block(
         for results in (for_good, found, digests):
             results.pop(row, None)
     written = {}
-    for number, (entry, extractor, about) in enumerate(outputs):
+    for number, (entry, extractor, about, values) in enumerate(outputs):
         key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
         written[entry] = entry._replace(key=key)
         write_block(
@@ -182,6 +254,7 @@ def extract_block(
             skipped=for_good | for_now,
             about=about,
             remarks=[(row, text) for row in found for text in remarks[row][number]],
+            values=values,
         )
     return written
 
@@ -199,6 +272,14 @@ def read_checked(
             raise
         return error
     return content, content_digest
+
+
+def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> Content:
+    """Read an item again, and refuse it unless it is as it was."""
+    content, found_digest = reader.read(item)
+    if found_digest != expected_digest:
+        raise RunError(f"{item.path} changed during the run.")
+    return content
 
 
 @contextmanager

@@ -14,6 +14,8 @@ from softbow.stages.encode import Encoding
 from softbow.storage.signature_blocks import SignatureRows
 from softbow.storage.store import Entry, Store
 
+READ_OPERATIONS = 40
+"""Reading a byte of signatures takes as long as this many."""
 PANEL_ROWS = 1024
 PANEL_BYTES = 256 * 2**20
 
@@ -40,10 +42,14 @@ def plan_kernel(
         entry = store.entry("kernel", versioned(kernel), rows.key(), columns.key())
         size = 4 * signatures.parts * len(left) * len(right)
         memory = size + 4 * signatures.width * (len(left) + len(right))
+        operations = (
+            size * signatures.width / (8 if left is right else 4) * (1 if kernel == "linear" else 6)
+        )
+        operations += READ_OPERATIONS * memory
         task = Task.writing(
             *(entry, compute_tile, kernel, rows, None if left is right else columns, about),
             after=encoding.tasks_of(left) + encoding.tasks_of(right),
-            estimate=Estimate(size, memory, signatures.parts),
+            estimate=Estimate(size, memory, signatures.parts, operations=operations),
         )
         planned.append((Tile(entry, left, right), task))
     return planned

@@ -11,13 +11,14 @@ from softbow.codebooks.base import CodebookLearner, CodebookSource
 from softbow.core import learning
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError
+from softbow.core.items import DescriptorSet
 from softbow.core.learning import Learner, State
 from softbow.descriptors.transform import Transform
 from softbow.model.files import read_vocabulary
 from softbow.model.pipeline import Vocabulary
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import StoredDescriptors
-from softbow.stages.samples import Pick, Sample, gather
+from softbow.stages.samples import Sample, gather, shuffled
 from softbow.storage.groups import Attrs, Damaged
 from softbow.storage.store import Entry, Store, Stored
 
@@ -27,6 +28,7 @@ SHARD_PRODUCTS = 10**10
 """About this many multiplications compare a shard with the words: a tenth of a second or more."""
 SHARD_BYTES = 128 * 2**20
 MOST_SHARDS = 16
+BLOCKS_PER_TASK = 4
 PCA = "pca_"
 
 
@@ -99,7 +101,10 @@ def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
     state = _plan_steps(learner, sample.shards(4), fit.seed, rooted, None)
     about = f"{fit.descriptors.plan.about}, PCA {fit.transform.pca or 'of all'}"
     length = fit.descriptors.plan.extractor.dimensions
-    estimate = Estimate(4 * length * fit.dimensions, 4 * length * len(sample), 2)
+    operations = 8 * length**2 * len(sample) + sample.operations()
+    estimate = Estimate(
+        4 * length * fit.dimensions, 4 * length * len(sample), 2, operations=operations
+    )
     return Task.writing(entry, write_vocabulary, state, None, about, estimate=estimate)
 
 
@@ -112,7 +117,7 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
         state = given_codebook(fit.source, fit.transform, fit.descriptors.plan.extractor.dimensions)
         entry = store.entry("learn", state, *frame)
         about = f"{fit.descriptors.plan.about}, {fit.source.brief()}"
-        attrs, arrays, held = _attrs(state), len(state), 0
+        attrs, arrays, held, operations = _attrs(state), len(state), 0, 0.0
     else:
         learner = sized(fit, learner)
         sample = fit.sample(learner.sample_count())
@@ -124,8 +129,9 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
         mixture = learner.covariance_form()
         attrs = {"words": learner.size, "mixture": bool(mixture), "sigma": 1.0}
         arrays, held = 4 if mixture else 1, 4 * len(sample) * fit.dimensions
+        operations = held * learner.size * learner.step_count() / 8 + sample.operations()
     disk = 4 * attrs["words"] * fit.dimensions * (3 if attrs["mixture"] else 1)
-    estimate = Estimate(disk, held, arrays + 2 * bool(axes), attrs)
+    estimate = Estimate(disk, held, arrays + 2 * bool(axes), attrs, operations=operations)
     return Task.writing(entry, write_vocabulary, state, axes, about, estimate=estimate)
 
 
@@ -177,7 +183,11 @@ def _plan_steps(
 ) -> Task:
     """Do what `core.learning.learn` does, with a task for each call. Return the last task."""
     total = sum(map(len, shards))
-    held = [Task("learn", read_shard, (shard.picks(), seed, transform, axes)) for shard in shards]
+    held = []
+    for picks in (shard.picks() for shard in shards):
+        runs = (picks[n : n + BLOCKS_PER_TASK] for n in range(0, len(picks), BLOCKS_PER_TASK))
+        parts = [Task("learn", gather, (run, seed)) for run in runs]
+        held.append(Task("learn", make_shard, (parts, picks[0].names[0], seed, transform, axes)))
     rows = [Task("learn", learning.start_rows, (learner, values, total)) for values in held]
     state = Task("learn", learning.start, (learner, seed, *rows))
     for step in range(learner.step_count()):
@@ -186,11 +196,11 @@ def _plan_steps(
     return state
 
 
-def read_shard(
-    picks: list[Pick], seed: int, transform: Transform, axes: Entry | None
+def make_shard(
+    parts: list[DescriptorSet], first_name: str, seed: int, transform: Transform, axes: Entry | None
 ) -> FloatArray:
-    """Draw one shard of a sample from the store, and transform it: (n, d)."""
-    found, projection = gather(picks, seed), axes.arrays() if axes else None
+    """Shuffle the gathered parts of one shard of a sample, and transform them: (n, d)."""
+    found, projection = shuffled(parts, seed, first_name), axes.arrays() if axes else None
     return transform.apply(found.values, found.unit, found.positions(), projection)
 
 

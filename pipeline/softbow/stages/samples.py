@@ -1,7 +1,7 @@
 """Seeded samples of stored descriptors, which depend on the items and not on their blocks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,17 +9,15 @@ import numpy as np
 from softbow.core.arrays import IntArray
 from softbow.core.items import DescriptorSet
 from softbow.core.seeds import ranking, stream
-from softbow.stages.extract import StoredDescriptors
-from softbow.storage.descriptor_blocks import read_block
+from softbow.stages.extract import DescriptorRows, StoredDescriptors
+from softbow.storage.descriptor_blocks import nonflat_rows
 from softbow.storage.keys import digest
-from softbow.storage.store import Entry
 
 
 class Pick(NamedTuple):
-    """What a task takes from one block: the rows, their items' names, and how many of each."""
+    """What a task takes from one block: some items, their names, and how many of each."""
 
-    entry: Entry
-    rows: list[int]
+    rows: DescriptorRows
     names: list[str]
     quotas: list[int]
 
@@ -60,6 +58,12 @@ class Sample:
         items = [(names[index], digests[index]) for index in self.indices.tolist()]
         return digest(self.descriptors.plan.key, items, self.quotas)
 
+    def operations(self) -> float:
+        """Estimate the work of getting the items' descriptors."""
+        return self.descriptors.plan.operations(len(self.indices)) / (
+            1 if self.descriptors.plan.dropped else 8
+        )
+
     def shards(self, count: int) -> list["Sample"]:
         """Divide the items among at most `count` samples."""
         parts = np.array_split(np.arange(len(self.indices)), min(count, len(self.indices)))
@@ -67,36 +71,43 @@ class Sample:
 
     def picks(self) -> list[Pick]:
         """Say what to take from each block, in a form that a task can be given."""
-        plan, picks = self.descriptors.plan, {}
-        numbers = np.searchsorted([block.stop for block in plan.blocks], self.indices, "right")
-        for number, index, quota in np.column_stack([numbers, self.indices, self.quotas]).tolist():
-            if number not in picks:
-                picks[number] = Pick(self.descriptors.entries[number], [], [], [])
-            picks[number].rows.append(index - plan.blocks[number].start)
-            picks[number].names.append(plan.listing.names[index])
-            picks[number].quotas.append(quota)
-        return list(picks.values())
+        plan, picks = self.descriptors.plan, []
+        owners = np.searchsorted([block.stop for block in plan.blocks], self.indices, "right")
+        numbers, firsts = np.unique(owners, return_index=True)
+        parts = (np.split(array, firsts)[1:] for array in (self.indices, self.quotas))
+        for number, indices, quotas in zip(numbers.tolist(), *parts, strict=True):
+            names = [plan.listing.names[index] for index in indices.tolist()]
+            picks.append(
+                Pick(self.descriptors.rows(number, indices.tolist()), names, quotas.tolist())
+            )
+        return picks
 
 
 def picked(picks: Sequence[Pick], seed: int) -> Iterator[DescriptorSet]:
     """Draw each item's quota from its descriptors that are not flat."""
     for pick in picks:
-        block = read_block(pick.entry)
-        for row, name, quota in zip(pick.rows, pick.names, pick.quotas, strict=True):
-            found = block[row]
+        for found, name, quota in zip(pick.rows.read(), pick.names, pick.quotas, strict=True):
             assert found is not None
-            nonflat = np.flatnonzero(found.values.any(axis=1))
+            nonflat = nonflat_rows(found.values)
             chosen = stream(seed, "sample", name).choice(nonflat, quota, replace=False)
             frames = None if found.frames is None else found.frames[chosen]
             yield DescriptorSet(found.values[chosen], frames, found.extent, found.unit)
 
 
 def gather(picks: Sequence[Pick], seed: int) -> DescriptorSet:
-    """Draw all items' quotas as one shuffled set, of extent 1 by 1."""
+    """Draw all items' quotas as one set, of extent 1 by 1."""
     sets = list(picked(picks, seed))
-    order = stream(seed, "shuffle", picks[0].names[0]).permutation(sum(len(s.values) for s in sets))
-    values = np.concatenate([found.values for found in sets])[order]
+    values = np.concatenate([found.values for found in sets])
     if sets[0].frames is None:
         return DescriptorSet(values, None, (1.0, 1.0), sets[0].unit)
-    positions = np.concatenate([np.asarray(found.positions()) for found in sets])[order]
+    positions = np.concatenate([np.asarray(found.positions()) for found in sets])
     return DescriptorSet(values, np.pad(positions, ((0, 0), (0, 1))), (1.0, 1.0), sets[0].unit)
+
+
+def shuffled(parts: Sequence[DescriptorSet], seed: int, first_name: str) -> DescriptorSet:
+    """Join gathered sets, in an order that the name of their first item decides."""
+    values, frames = np.concatenate([part.values for part in parts]), parts[0].frames
+    order = stream(seed, "shuffle", first_name).permutation(len(values))
+    if frames is not None:
+        frames = np.concatenate([np.asarray(part.frames) for part in parts])[order]
+    return replace(parts[0], values=values[order], frames=frames)

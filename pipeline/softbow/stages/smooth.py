@@ -14,7 +14,7 @@ from softbow.report.outcome import SigmaCurve
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import descriptor_bytes
 from softbow.stages.learn import CodebookFit, StoredVocabulary
-from softbow.stages.samples import Pick, Sample, gather
+from softbow.stages.samples import Pick, Sample, gather, shuffled
 from softbow.storage.descriptor_blocks import read_block, write_block
 from softbow.storage.store import Entry, Store, Stored
 
@@ -98,7 +98,7 @@ def resolved(coding: Coding, vocabulary: StoredVocabulary, curve: SigmaCurve | N
 
 def write_draw(entry: Entry, picks: list[Pick], seed: int, about: str) -> None:
     """Store one draw's descriptors, as a block of one item."""
-    found = gather(picks, seed)
+    found = shuffled([gather(picks, seed)], seed, picks[0].names[0])
     positioned = found.frames is not None
     write_block(entry, [found], positioned=positioned, digests=[], skipped={}, about=about)
 

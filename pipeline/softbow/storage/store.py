@@ -88,6 +88,12 @@ class Store:
                 return set(os.listdir(self.root / stage))
         return set()
 
+    def free_bytes(self) -> int:
+        """Return the room that is left on the store's disk."""
+        return shutil.disk_usage(
+            next(f for f in (self.root, *self.root.parents) if f.exists())
+        ).free
+
     def prepare(self) -> None:
         """Create the store if need be, and show that it can be written."""
         with atomic_write(self.root / MARKER, store=self.root) as path:

@@ -1,0 +1,139 @@
+"""Ridge regression on the signatures themselves: `kda` with linear kernels, at a linear cost."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+
+from softbow.classifiers.base import Classifier, Cost, ProblemSize, Trained
+from softbow.classifiers.data import BaseKernel, Labels, Sums, TrainingData
+from softbow.classifiers.kda import Kda
+from softbow.classifiers.kernels import KernelName
+from softbow.classifiers.linear import Hyperplanes
+from softbow.classifiers.machines import chosen_values
+from softbow.core.arrays import FloatArray, IntArray
+
+MOST_STEPS = 40
+TOLERANCE = 0.01
+"""The solver stops when a step moves the training decisions by this share of their spread."""
+
+
+class Ridge(Hyperplanes):
+    """The model of `kda` with linear kernels, solved on the workers with no kernel matrix."""
+
+    kind: Literal["ridge"] = "ridge"
+    ridge: PositiveFloat | Literal["auto"] = Field(
+        "auto", description="The penalty on the coefficients. `auto` tunes it on a sample."
+    )
+    combine: Literal["average", "scaled", "tuned"] = Field(
+        "average", description="How several channels are weighted, as for `kda`."
+    )
+
+    def unused_with_one_kernel(self) -> dict[str, str]:
+        return self._as_kda().unused_with_one_kernel()
+
+    def cost(self, size: ProblemSize) -> Cost:
+        sample = min(size.training_items, Kda.tuning_items) * size.dimensions
+        memory = 4 * max(sample, 24 * size.dimensions * size.classes)
+        return Cost(memory, MOST_STEPS // 3, "Lower codebook.size, or use a smaller pyramid.")
+
+    def also_reads(self, labels: Labels) -> list[object]:
+        return self._as_kda().also_reads(labels)
+
+    def as_tuned(self, trained: Trained) -> Self:
+        return self  # Its decisions aim at -1 and 1 whatever the ridge.
+
+    def train(self, data: TrainingData) -> Trained:
+        weights, ridge = self._tuned(data)
+        widths = [base.columns.stop - base.columns.start for base in data.kernels]
+        found = self._solve(data, np.repeat(np.sqrt(weights), widths), ridge)
+        values = chosen_values("ridge", ridge, data.kernels, weights)
+        return self.trained(data, found, values=values, weights=weights.tolist())
+
+    def _as_kda(self) -> Kda:
+        return Kda(ridge=self.ridge, combine=self.combine, class_weight=self.class_weight)
+
+    def _tuned(self, data: TrainingData) -> tuple[FloatArray, float]:
+        """Choose the channels' weights and the ridge as `kda` does, from the same sample."""
+        rows, labels = data.labels.sample(Kda.tuning_items)
+        indices = np.concatenate([data.split.train, data.split.val])[rows]
+        train, val = np.split(indices, [len(labels.folds)])
+        return self._as_kda().tuned([_kernel(data, b, train, val) for b in data.kernels], labels)
+
+    def _solve(self, data: TrainingData, scales: FloatArray, ridge: float) -> FloatArray:
+        """Find (dimensions + 1, classes) coefficients, given a factor for each dimension.
+
+        With Z the centered and scaled signatures, and W the items' weights, this solves
+        (Z' W Z + ridge I) v = Z' W y. Each product with the matrix is one pass over the blocks.
+        """
+        train, truth = data.split.train, data.labels.training
+        weights = self.item_weights(truth).astype(np.float32)
+        targets = np.where(truth, np.float32(1), np.float32(-1))
+        average = np.average(targets, axis=0, weights=weights)
+        factors = weights[:, None] * np.column_stack([targets - average, np.ones_like(weights)])
+        _, sums = data.sum_blocks(weighted_sums, train, [factors])
+        mean, scales = sums[:, -1] / weights.sum(), scales[:, None]
+
+        def product(directions: FloatArray) -> FloatArray:
+            planes = (scales * directions).astype(np.float32)
+            _, found = data.sum_blocks(scatter_times, train, [weights], mean, planes)
+            return scales * found + ridge * directions
+
+        planes = scales * conjugate_gradients(product, scales * sums[:, :-1])
+        return np.vstack([planes, average - mean @ planes])
+
+
+def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) -> Classifier:
+    """Return `ridge` in place of a `kda` with more items than its `kernel_items`, if it can."""
+    if not isinstance(classifier, Kda) or items <= (classifier.kernel_items or items):
+        return classifier
+    if classifier.combine == "mkl" or set(kernels) != {"linear"}:
+        return classifier
+    return Ridge(**classifier.model_dump(include={"ridge", "combine", "class_weight"}))
+
+
+def conjugate_gradients(
+    product: Callable[[FloatArray], FloatArray], right: FloatArray
+) -> FloatArray:
+    """Solve A x = right, of shape (n, k), given the product with a positive definite A.
+
+    All columns search in each other's directions too, which takes fewer steps (O'Leary, 1980).
+    Directions are kept orthonormal, so that dependent columns do no harm (Ji and Li, 2017).
+    """
+    solution, residual, directions, reached = np.zeros_like(right), right, right, 0.0
+    for _ in range(MOST_STEPS):
+        energies, axes = np.linalg.eigh(directions.T @ directions)
+        if not (kept := energies > max(1e-9 * energies[-1], 1e-30)).any():
+            break
+        directions = directions @ (axes[:, kept] / np.sqrt(energies[kept]))
+        images = product(directions)
+        curvature, slopes = directions.T @ images, directions.T @ residual
+        step = np.linalg.solve(curvature, slopes)
+        solution, residual = solution + directions @ step, residual - images @ step
+        reached += (gain := float(np.vdot(step, slopes)))
+        if gain <= TOLERANCE**2 * reached:
+            break
+        directions = residual - directions @ np.linalg.solve(curvature, images.T @ residual)
+    return solution
+
+
+def weighted_sums(signatures: FloatArray, factors: FloatArray) -> Sums:
+    """Sum (items, dimensions) signatures once for each column of (items, k) factors."""
+    return 0.0, (factors.T @ signatures).T
+
+
+def scatter_times(
+    signatures: FloatArray, weights: FloatArray, mean: FloatArray, planes: FloatArray
+) -> Sums:
+    """Multiply (dimensions, k) planes by the sum of weight (x - mean)(x - mean)' over items."""
+    centered = signatures - mean
+    return weighted_sums(centered, weights[:, None] * (centered @ planes))
+
+
+def _kernel(data: TrainingData, base: BaseKernel, train: IntArray, val: IntArray) -> FloatArray:
+    """Compute one linear kernel, (training and validation items, training items)."""
+    chunks = list(data.chunks(base, train))
+    square = np.block([[left @ right.T for right in chunks] for left in chunks])
+    others = data.chunks(base, val) if len(val) else ()
+    return np.vstack([square, *(np.hstack([o @ right.T for right in chunks]) for o in others)])
