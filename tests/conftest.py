@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from softbow.config.schema import FAMILIES
+from softbow.core.jit import cache_folder
 from tests.drawing import write_dataset
 from tests.runs import numbers, run, stored
 
@@ -17,6 +18,12 @@ class Clean(NamedTuple):
     store: Path
     numbers: dict
     stored: dict
+
+
+@pytest.fixture(scope="session", autouse=True)
+def used_before():
+    """Spare whichever test comes first the line about compiling."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -2,13 +2,13 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
-from sklearn.metrics.pairwise import cosine_similarity
 
-from softbow import load
 from softbow.datasets.demo import PICTURES, crops
 from tests.commands import no_workers, read_rows, softbow
 
@@ -32,8 +32,12 @@ def follow(guide):
     return names
 
 
+def others_than(label):
+    return lambda _, names: [name for name in names if not name.startswith(label)]
+
+
 @pytest.mark.usefixtures("registries")
-def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, capsys):
+def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SOFTBOW_STORE", raising=False)
     Path("new-photos").mkdir()
@@ -43,15 +47,26 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, c
             Image.fromarray(crop).save(f"photos/{label}/{number}.png")
         for number, crop in enumerate(crops(PICTURES[label](), "test", 2)):
             Image.fromarray(crop).save(f"new-photos/{label}{number}.jpg")
+        shutil.copytree("new-photos", f"checked-photos/{label}", ignore=others_than(label))
+    halves = [PICTURES[label]()[:80, -160:] for label in ("brick", "grass")]
+    Image.fromarray(np.vstack(halves)).save("scene.tif")
 
     follow("walkthrough.md")
     assert [row["label"] for row in read_rows("predictions.csv")] == ["brick"] * 2 + ["grass"] * 2
-    similar = dict(map(str.split, capsys.readouterr().out.splitlines()))
-    paths = sorted(map(str, Path("photos").glob("*/*")))
-    signatures = load("model").transform(paths)
-    cosines = dict(zip(paths[1:], cosine_similarity(signatures)[0, 1:], strict=True))
-    assert list(similar) == sorted(cosines, key=cosines.get, reverse=True)[:5]
+    assert read_rows("evaluation/summary.csv")[0]["accuracy_mean"] == "1.0"
+    tiles = [row["label"] for row in read_rows("tiles.csv")]
+    assert (tiles[:3], tiles[6:]) == (["brick"] * 3, ["grass"] * 3)
+    best = read_rows("matches.csv")[::5]
+    assert [Path(row["path"]).parent.name for row in best] == ["brick"] * 2 + ["grass"] * 2
 
+    follow("research.md")
+    [curve] = Path("curve/figures").glob("*training*.csv")
+    points = {(row["series"], float(row["x"])) for row in read_rows(curve)}
+    assert points == {(name, size) for name in ("Localized soft", "Ranked") for size in (2, 4, 8)}
+    assert curve.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    assert len(read_rows("curve/comparisons.csv")) == 3
+
+    paths = sorted(map(str, Path("photos").glob("*/*")))
     names = follow("python.md")
     assert names["search"].predict(paths).tolist() == ["brick"] * 10 + ["grass"] * 10
     assert names["codes"].shape == (81, 41)

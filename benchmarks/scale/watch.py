@@ -10,33 +10,32 @@ from typing import NamedTuple
 
 import psutil
 
-ROLES = ("driver", "crew", "worker")
-"""By depth below the command. The crew is the workers' parent."""
-
 
 class Cost(NamedTuple):
     seconds: float
-    peaks: dict[str, int]
-    """For each role, the most resident bytes of any one process."""
+    driver: int
+    """The most resident bytes of the command's own process."""
+    worker: int
+    """The same, of any process that it started."""
+
+    def __str__(self):
+        return f"{self.seconds:,.0f} s | {self.driver / 1e9:.2f} GB | {self.worker / 1e9:.2f} GB"
 
 
-def watched(*args: object, quiet: bool = True) -> Cost:
+def watched(*args):
     command = [sys.executable, "-m", "softbow", *map(str, args)]
-    started, peaks = time.perf_counter(), dict.fromkeys(ROLES, 0)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL if quiet else None) as driver:
+    started, own, others = time.perf_counter(), 0, 0
+    with psutil.Popen(command, stdout=sys.stderr) as driver:
         while driver.poll() is None:
             with suppress(psutil.Error, OSError):
-                level = [psutil.Process(driver.pid)]
-                for role in ROLES:
-                    peaks[role] = max([peaks[role], *map(_peak, level)])
-                    level = [child for process in level for child in process.children()]
-            with suppress(subprocess.TimeoutExpired):
-                driver.wait(0.5)
+                own = max(own, _peak(driver))
+                others = max([others, *map(_peak, driver.children(recursive=True))])
+            time.sleep(0.5)
     if driver.returncode:
-        sys.exit(f"{' '.join(command)} ended with status {driver.returncode}.")
-    return Cost(time.perf_counter() - started, peaks)
+        sys.exit(f"{subprocess.list2cmdline(command)} ended with status {driver.returncode}.")
+    return Cost(time.perf_counter() - started, own, others)
 
 
-def _peak(process: psutil.Process) -> int:
+def _peak(process):
     found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
     return 1024 * int(found[1]) if found else 0

@@ -151,3 +151,18 @@ def test_scaled_kernels_count_alike_whatever_their_units(rng):
     variances = [np.trace(centered @ kernel @ centered) / 20 for kernel in kernels]
     np.testing.assert_allclose(first.weights * variances, 0.5, rtol=1e-4)
     np.testing.assert_allclose(first.solution.dual, second.solution.dual, atol=1e-4)
+
+
+@pytest.mark.parametrize("class_weight", ["none", "balanced"])
+def test_leaving_one_out_in_closed_form_equals_fitting_without_each_item(rows, truth, class_weight):
+    kda = Kda(class_weight=class_weight)
+    found, weights = kda.left_out(rows @ rows.T, truth, 0.5), kda.item_weights(truth)
+    for item in range(0, len(rows), 7):
+        rest = np.arange(len(rows)) != item
+        peer = Ridge(alpha=0.5).fit(rows[rest], 2.0 * truth[rest] - 1, sample_weight=weights[rest])
+        assert_allclose(found[item], peer.predict(rows[[item]])[0], atol=1e-3)
+
+
+def test_a_sample_for_tuning_keeps_the_shares_of_the_classes(truth):
+    rows, labels = labels_of(truth).sample(30)
+    assert labels.truth.sum(axis=0).tolist() == truth[rows].sum(axis=0).tolist() == [15, 10, 5]

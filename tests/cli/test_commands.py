@@ -8,6 +8,7 @@ import pytest
 from softbow.core.version import __version__
 from tests.commands import TINY, contents, read_rows, refusal, softbow
 from tests.drawing import write_dataset
+from tests.runs import run
 
 COMMANDS = ["", "demo", "run", "train", "predict", "encode", "store"]
 COMMANDS += ["store ls", "store verify", "store prune"]
@@ -133,3 +134,9 @@ def test_verify_fails_on_damage(tmp_path):
     assert softbow("store", "verify").status == 0
     next(tmp_path.glob("softbow-store/extract/*/values/c*")).unlink()
     assert softbow("store", "verify").status == 1
+
+
+def test_the_first_run_on_a_machine_says_that_it_compiles(images, store, tmp_path, monkeypatch):
+    assert "Compiling" not in run(images, store).said
+    monkeypatch.setattr("softbow.core.jit.cache_folder", lambda: tmp_path / "kernels")
+    assert "Compiling" in run(images, tmp_path / "other").said

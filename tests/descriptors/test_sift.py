@@ -111,3 +111,11 @@ def test_opponent_sift_of_a_grey_image_is_grey_sift_in_its_last_third(rng):
 def test_bad_argument_is_named(image, arguments, message):
     with pytest.raises(InputError, match=message):
         dense_sift(**{"image": image} | arguments)
+
+
+def test_with_all_of_its_votes_shared_a_negative_has_the_same_descriptors(rng):
+    image = rng.random((40, 40), np.float32)
+    for opposite, alike in (0.0, False), (1.0, True):
+        sift = DenseSift(opposite=opposite)
+        found, negative = (sift.describe(pixels).floats() for pixels in (image, 1 - image))
+        assert np.allclose(found, negative, atol=0.01) == alike

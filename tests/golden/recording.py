@@ -58,6 +58,7 @@ METHODS = {
     "mkl": {"channels": CHANNELS, "classifier.combine": "mkl"},
     "kda": {"channels": CHANNELS, "classifier": {"kind": "kda", "combine": "tuned"}},
     "linear": {"classifier": {"kind": "linear", "steps": 4, "class_weight": "balanced"}},
+    "ridge": {"classifier": {"kind": "ridge", "ridge": 0.1}, "descriptor.opposite": 0.3},
     "none": {"classifier": "none"},
     "no codebook": {"codebook": "none", "transform.pca": 6},
 }

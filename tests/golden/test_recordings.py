@@ -102,15 +102,21 @@ def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, 
 
 
 def test_a_recorded_store_is_reused_and_gives_the_same_results(recording):
-    if not recording:
-        pytest.skip("a version has been raised since")
+    """An arm whose classifier has a later version is fitted again, and nothing else is computed."""
+    raised = {
+        name
+        for name, _ in json.loads(Path("versions.json").read_text()).items() - versions().items()
+    }
+    arms = load_config("config.json").arms
+    refitted = [arm.name for arm in arms if f"classifier {arm.classifier.kind}" in raised]
     pictures, stages = len([*Path("store/explain").iterdir()]), run_sweep()
     assert stages.pop("explain")["reused"] == pictures  # A later report may have more of them.
+    assert stages.pop("classify")["computed"] == len(refitted)
     assert {name: stage["computed"] for name, stage in stages.items()} == dict.fromkeys(
-        ["extract", "learn", "smooth", "encode", "kernel", "classify"], 0
+        ["extract", "learn", "smooth", "encode", "kernel"], 0
     )
     for found, expected in zip(read_rows("out/results.csv"), read_rows("results.csv"), strict=True):
-        for column, text in expected.items():
+        for column, text in () if found["arm"] in refitted else expected.items():
             assert found[column] == text or float(found[column]) == pytest.approx(float(text))
 
 

@@ -37,6 +37,7 @@ METHODS = {
     "orders, mkl": {"pooling.kind": "mix_order", "pooling.orders": 2, "classifier.combine": "mkl"},
     "kda": {"classifier": {"kind": "kda", "kernel": "intersection"}},
     "linear": {"classifier": {"kind": "linear", "steps": 4}},
+    "ridge": {"channels": CHANNELS[:1], "classifier": {"kind": "ridge"}},
     "none": {"classifier": {"kind": "none"}, "coding": {"kind": "hard"}},
 }
 SWEEP = BASE | {"sweep": {"method": METHODS}}

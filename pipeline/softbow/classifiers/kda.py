@@ -25,8 +25,8 @@ class Kda(KernelMachine):
     )
     kernel_items: PositiveInt | None = Field(
         None,
-        description="A dataset with more labelled items is fitted with no kernel matrix, as by "
-        "`ridge`, if all its kernels are linear.",
+        description="With more training items, `ridge` fits the same model with no kernel matrix, "
+        "if all kernels are linear.",
     )
 
     version: ClassVar[int] = 2

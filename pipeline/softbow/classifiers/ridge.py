@@ -1,7 +1,7 @@
 """Ridge regression on the signatures themselves: `kda` with linear kernels, at a linear cost."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -40,9 +40,6 @@ class Ridge(Hyperplanes):
 
     def also_reads(self, labels: Labels) -> list[object]:
         return self._as_kda().also_reads(labels)
-
-    def as_tuned(self, trained: Trained) -> Self:
-        return self  # Its decisions aim at -1 and 1 whatever the ridge.
 
     def train(self, data: TrainingData) -> Trained:
         weights, ridge = self._tuned(data)

@@ -1,5 +1,6 @@
 """The numba decorator for every compiled function, with a cache that many machines can share."""
 
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -50,6 +51,11 @@ def cache_folder() -> Path:
     """A folder outside the install, one for each kind of CPU."""
     cpu = xxh3_64_hexdigest(",".join(sorted(cpu_features())).encode())
     return Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
+
+
+def is_cache_empty() -> bool:
+    """Tell whether nothing has been compiled for this kind of CPU yet."""
+    return not os.path.exists(cache_folder())
 
 
 class _Cache(caching.NullCache):

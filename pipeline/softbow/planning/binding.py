@@ -1,11 +1,12 @@
 """Binding arms to their data: listing it, suiting the channels to it, and splitting its items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from softbow.classifiers.base import Classifier
 from softbow.classifiers.data import BaseKernel
 from softbow.classifiers.ridge import for_size
 from softbow.config.arm import Arm, Channel
@@ -42,6 +43,10 @@ class BoundArm:
     @property
     def supervised(self) -> bool:
         return self.arm.classifier.needs != "nothing"
+
+    def classifier_for(self, split: Split) -> Classifier:
+        """Return the arm's classifier, or what stands in for it with so many training items."""
+        return for_size(self.arm.classifier, len(split.train), [c.kernel for c in self.channels])
 
     def base_kernels(self, words: Sequence[int] | None = None) -> list[BaseKernel]:
         """List the kernels that get a weight. `words` are each channel's, if not as configured."""
@@ -129,13 +134,6 @@ def bind(
                 light = len(arms) == 1 and is_light(dataset.listing, channels)
                 extractions[key, descriptor] = _plan_blocks(store, dataset, descriptor, light)
         own = [extractions[key, channel.descriptor] for channel in channels]
-        items, kernels = int(dataset.listing.labelled.sum()), [c.kernel for c in channels]
-        if (classifier := for_size(arm.classifier, items, kernels)) is not arm.classifier:
-            arm = replace(arm, classifier=classifier)
-            notes.append(
-                f"{dataset.listing.name} has more items than classifier.kernel_items, so the "
-                "classifier is `ridge`, which fits the same model with no kernel matrix."
-            )
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
 

@@ -93,7 +93,8 @@ def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
         (channel.name, e.descriptors.plan.extractor, e.vocabulary, e.encoder)
         for channel, e in zip(bound.channels, encodings, strict=True)
     ]
-    labelling = listing.classes if plan.classify else [], listing.multilabel, arm.classifier
+    classifier = bound.classifier_for(plan.data.split)
+    labelling = listing.classes if plan.classify else [], listing.multilabel, classifier
     bare = FittedPipeline(arm.settings, listing.reader, [], *labelling, {})
     return StoredPipeline(bare, channels, plan.classify.entry if plan.classify else None, plan.data)
 
@@ -114,11 +115,12 @@ def tuning_labels(listing: Listing, split: Split, seed: int) -> Labels:
 
 def check_memory(bound: BoundArm, splits: list[Split], worker_memory: int) -> None:
     """Refuse an arm whose classifier would not fit in the process that it runs in."""
-    classifier, kernels = bound.arm.classifier, bound.base_kernels()
-    on_driver = classifier.needs == "blocks"
-    holder = "the driver" if on_driver else "a worker"
-    memory = resources.memory() if on_driver else worker_memory
+    kernels = bound.base_kernels()
     for split in splits:
+        classifier = bound.classifier_for(split)
+        on_driver = classifier.needs == "blocks"
+        holder = "the driver" if on_driver else "a worker"
+        memory = resources.memory() if on_driver else worker_memory
         cost = classifier.cost(problem_size(split, kernels, len(bound.listing.classes)))
         if cost.memory > memory:
             raise InputError(

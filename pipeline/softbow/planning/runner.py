@@ -214,7 +214,12 @@ def _plan_jobs(
     labels, tilings = cache(tuning_labels), cache(partial(plan_kernel, session.store))
 
     def plan(job: Job) -> JobPlan:
-        bound, classifier = job.bound, job.bound.arm.classifier
+        bound, classifier = job.bound, job.bound.classifier_for(job.split)
+        if classifier is not bound.arm.classifier:
+            session.note(
+                f"Above classifier.kernel_items, the classifier is `{classifier.kind}`, which fits "
+                "the same model with no kernel matrix."
+            )
         plans = [channels[channel] for channel in job.channels]
         needs_kernel = classifier.needs == "kernel"
         encodings, tiles = [plan.encoding for plan in plans], []

@@ -13,6 +13,7 @@ from typing import Any, Self
 from rich.console import Console
 
 from softbow.core.errors import InputError, Unwritable
+from softbow.core.jit import is_cache_empty
 from softbow.core.threads import one_thread
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
@@ -22,6 +23,7 @@ from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, call, graph_of
 from softbow.storage.store import Store
 
+COMPILING = "Compiling for this kind of CPU, which takes some seconds the first time."
 MOST_STEERED, STEERED_BYTES = 16, 2**30
 """How many fits the driver steers at once, and how much memory they may take together."""
 
@@ -90,6 +92,7 @@ class Executor:
             return {}
         if not self.seconds:
             self.store.prepare()
+            self.progress.say(*[COMPILING] * is_cache_empty())
         graph, started = graph_of(wanted), time.perf_counter()
         if self.target and self._is_light and not self.seconds and can_fork():
             self._forks = Forks(int(self.target.workers or resources.default_workers()))
