@@ -60,7 +60,7 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch):
     assert [Path(row["path"]).parent.name for row in best] == ["brick"] * 2 + ["grass"] * 2
 
     follow("research.md")
-    [curve] = Path("curve/figures").glob("*training*.csv")
+    curve = Path("curve/figures/learning-curve.csv")
     points = {(row["series"], float(row["x"])) for row in read_rows(curve)}
     assert points == {(name, size) for name in ("Localized soft", "Ranked") for size in (2, 4, 8)}
     assert curve.with_suffix(".pdf").read_bytes().startswith(b"%PDF")

@@ -38,7 +38,7 @@ def test_each_intermediate_leads_to_the_next(images, store, tmp_path, kept):
 
     values, xy = found.descriptors(found.paths[3])
     expected = softbow.dense_sift(np.asarray(Image.open(images / found.paths[3])))
-    assert_allclose(values, expected[0], atol=1e-6)
+    assert_allclose(values, expected[0], atol=1 / 1024)  # They are stored as bytes.
     assert_allclose(xy, expected[1])
     codes = softbow.soft_assign(values, found.words, sigma=found.sigma, neighbors=3).toarray()
     assert_allclose(found.codes(found.paths[3]), codes, atol=1e-4)

@@ -21,7 +21,9 @@ def test_the_demo_tells_the_methods_apart_and_a_second_run_computes_nothing(tmp_
     command = ("demo", "--out", tmp_path / "out", "--store", tmp_path / "store")
     assert softbow(*command).status == 0
     scores = [float(row["accuracy_mean"]) for row in read_rows(tmp_path / "out" / "summary.csv")]
-    assert len(set(scores)) == len(scores) >= 3
+    differences = {row["arm"]: row for row in read_rows(tmp_path / "out" / "comparisons.csv")}
+    assert float(differences["Localized soft"]["low"]) > 0
+    assert float(differences["Localized soft"]["p"]) < 0.05
     assert all(0.5 < score < 0.95 for score in scores)
     assert softbow(*command).status == 0
     stages = json.loads((tmp_path / "out" / "run.json").read_text())["stages"]

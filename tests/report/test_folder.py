@@ -59,7 +59,7 @@ def test_a_second_run_replaces_the_first_and_keeps_other_files(tmp_path, outcome
     check_out(tmp_path)
     write_outputs(make_sweep({"method": ["a", "b"]}), tmp_path)
     after = contents(tmp_path)
-    assert set(after) == {*FILES, "notes.txt"}
+    assert {name.partition("/")[0] for name in after} == {*FILES, "figures", "tables", "notes.txt"}
     assert after["notes.txt"] == b"mine"
     assert after["summary.csv"].count(b"\n") == 3
 

@@ -83,7 +83,7 @@ def test_an_arm_with_a_failed_split_is_not_ranked(tmp_path):
     outcome = with_scores(make_sweep({"m": ["a", "b", "c"]}), [0.5] * 3, [0.6] * 3, [0.9] * 3)
     outcome.arms[2].splits[1] = SplitOutcome("out of memory")
     lines = printed(outcome, tmp_path)
-    assert {"b 60.00 ± 0.00 best", "c failed", "c failed: out of memory"} <= set(lines)
+    assert {"b 60.00 ± 0.00", "Difference from b", "c failed", "c failed: out of memory"} <= set(lines)
     last = read(tmp_path / "summary.csv").iloc[2]
     assert (last["status"], last["accuracy_mean"], last["error"]) == ("failed", "", "out of memory")
     assert read(tmp_path / "results.csv")["status"].tolist()[6:] == ["ok", "failed", "ok"]
@@ -91,15 +91,17 @@ def test_an_arm_with_a_failed_split_is_not_ranked(tmp_path):
 
 def test_differences_are_paired_by_split(tmp_path):
     outcome = with_scores(make_sweep({"m": ["a", "b"]}), [0.5, 0.6, 0.7], [0.51, 0.62, 0.73])
-    assert "a 60.00 ± 10.00 -2.00 ± 1.00" in printed(outcome, tmp_path)
+    assert "a -2.00 -6.97 to +2.97 0.225 not shown" in printed(outcome, tmp_path)
+    assert "| a | 60.00 ± 10.00 | -2.00 ± 1.00 |" in (tmp_path / "summary.md").read_text("utf-8")
 
 
 def test_arms_are_compared_within_a_dataset_only(tmp_path):
-    datasets = {"0": make_dataset(), "1": make_dataset()}
+    datasets = {"0": make_dataset(), "1": make_dataset(size=10)}
     arms = [make_arm(d, {"seed": seed, "m": m}) for seed, d in datasets.items() for m in "ab"]
     outcome = with_scores(make_outcome(arms), *([score] * 3 for score in (0.5, 0.6, 0.9, 0.7)))
-    lines = printed(outcome, tmp_path)
-    assert {"0, a 50.00 ± 0.00 -10.00 ± 0.00", "1, b 70.00 ± 0.00 -20.00 ± 0.00"} <= set(lines)
+    write_outputs(outcome, tmp_path)
+    pairs = read(tmp_path / "comparisons.csv")[["arm", "baseline"]].to_numpy().tolist()
+    assert pairs == [["0, a", "0, b"], ["1, b", "1, a"]]
     assert set(read(tmp_path / "splits.csv")["dataset"]) == {"pets (seed 0)", "pets (seed 1)"}
 
 

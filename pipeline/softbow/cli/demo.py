@@ -19,7 +19,7 @@ def demo(
     dashboard: common.Dashboard = False,
     plugin: common.Plugins = None,
 ) -> None:
-    """Compare three kinds of assignment on sample images.
+    """Compare kinds of assignment on sample images.
 
     \b
     Example:

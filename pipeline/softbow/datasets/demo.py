@@ -27,7 +27,7 @@ PICTURES = {
     "tissue": data.immunohistochemistry,
 }
 QUARTERS = {"train": [(0, 0), (1, 1)], "test": [(0, 1), (1, 0)]}
-COUNTS = {"train": 20, "test": 40}
+COUNTS = {"train": 20, "test": 80}
 SIDE = 80
 ZOOMS = (0.8, 1.25)
 DEGREES = 30
