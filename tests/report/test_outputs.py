@@ -83,7 +83,9 @@ def test_an_arm_with_a_failed_split_is_not_ranked(tmp_path):
     outcome = with_scores(make_sweep({"m": ["a", "b", "c"]}), [0.5] * 3, [0.6] * 3, [0.9] * 3)
     outcome.arms[2].splits[1] = SplitOutcome("out of memory")
     lines = printed(outcome, tmp_path)
-    assert {"b 60.00 ± 0.00", "Difference from b", "c failed", "c failed: out of memory"} <= set(lines)
+    assert {"b 60.00 ± 0.00", "Difference from b", "c failed", "c failed: out of memory"} <= set(
+        lines
+    )
     last = read(tmp_path / "summary.csv").iloc[2]
     assert (last["status"], last["accuracy_mean"], last["error"]) == ("failed", "", "out of memory")
     assert read(tmp_path / "results.csv")["status"].tolist()[6:] == ["ok", "failed", "ok"]

@@ -123,7 +123,9 @@ def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dic
         pin(axes, tree, keys)
         axes |= read_axes(own.get("sweep"), source)
         report, arms = whole.get("report", {}), whole.get("arms", {})
-        if (report or arms) and axes != before:  # What was said of arms and axes that are gone no longer holds.
+        if (
+            report or arms
+        ) and axes != before:  # What was said of arms and axes that are gone no longer holds.
             report, arms = _still_true(report, arms, axes)
         report = {} if is_null(own.get("report", {})) else report | _mapping(own, "report", source)
         whole |= own | {"report": report, "arms": arms | _exceptions(own, source)}

@@ -70,7 +70,9 @@ class Dataset(Reading):
         if self.exclude and not (keep := self.kept(listing.names, listing.notes)).all():
             listing = listing.only(keep)
         if self.exclude and not any(note.startswith("dataset.exclude") for note in listing.notes):
-            listing.notes.append(f"dataset.exclude matches nothing, such as {listing.names[0]}.")
+            listing.notes.append(
+                f"dataset.exclude matches nothing. Names look like {listing.names[0]}."
+            )
         if listing.reader.arrays and (unused := self.reader().brief("max_pixels")):
             listing.notes.append(f"{self.title} holds descriptors, so this is ignored: {unused}.")
         return listing.of_classes(self.classes) if self.classes else listing

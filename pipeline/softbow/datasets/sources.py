@@ -24,7 +24,7 @@ from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import Folders
 from softbow.datasets.layouts.precomputed import Arrays
 from softbow.datasets.layouts.rows import read_rows
-from softbow.datasets.layouts.table import files_of, read_entries
+from softbow.datasets.layouts.table import files_of, find_files, read_entries
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing, no_result_files
 from softbow.datasets.readers.reader import Reader
@@ -102,5 +102,8 @@ def _listed(source: str, path: str) -> tuple[list[Item], list[File]]:
         here = read_entries(source, cells, "")
         if any(os.path.exists(entry.item.path) for entry in here):
             start, entries = "", here
+        else:  # The names in the output show which files were found.
+            find_files(source, cells, start, [])
+            entries = read_entries(source, cells, start)
     items = [entry.item._replace(name=os.path.join(start, entry.item.name)) for entry in entries]
     return items, files_of(source, entries)

@@ -60,7 +60,7 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
         variance = float(residuals @ residuals) * len(residuals) / max(len(residuals) - 1, 1)
     # With every answer right, nothing shows that a group is worth more than one item.
     least, most = (1 / np.sum(w**2) for w in (np.bincount(units, weights), weights))
-    informed = variance > 1e-12 and units.max() > 0
+    informed = variance > 1e-12 and 0 < value < 1 and units.max() > 0
     count = min(value * (1 - value) / variance, most) if informed else least
     count *= (Z / _t_quantile(units.max())) ** 2 if informed else 1
     center = value + Z**2 / (2 * count)

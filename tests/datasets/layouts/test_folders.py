@@ -132,6 +132,7 @@ def test_a_typed_accent_finds_the_class_as_macos_spells_it(tree):
         ("seg_train/seg_train", "seg_test/seg_test"),
         ("archive/x/TrainSet", "archive/x/Testing images"),
         ("train/train", "test"),
+        ("trainval", "test"),
         ("Training Data", "Validation Data"),
     ],
 )
@@ -160,7 +161,7 @@ def test_a_lone_folder_of_images_in_a_part_is_unlabelled(tree):
 
 def test_a_folder_with_no_image_is_named(tree):
     listing = Auto(path=tree("w/a/1.jpg", "w/b/1.jpg", "w/c/1.svs", "w/c/2.svs")).listing()
-    assert '"c" is passed over: none of its 2 files, such as 1.svs' in listing.notes[1]
+    assert '"w/c" is passed over: none of its 2 files, such as 1.svs' in listing.notes[1]
     assert listing.overview()[-1] == "Other files, passed over: 2 .svs"
 
 
@@ -172,3 +173,15 @@ def test_masks_are_noticed_and_the_advice_leaves_them_out(tree, mask):
     assert (listing.names, listing.classes) == (["a/1.jpg", "b/1.jpg"], ["a", "b"])
     assert listing.notes == [f"dataset.exclude leaves out 1, such as {mask}."]
     assert "matches nothing" in Auto(path=root, exclude=["*.gif"]).listing().notes[-1]
+
+
+@pytest.mark.parametrize("other", ["seg_test", "holdout"])
+def test_parts_that_are_taken_for_classes_get_a_note(tree, other):
+    names = [f"{part}/{label}/1.jpg" for part in ("seg_train", other) for label in "ab"]
+    [note] = Auto(path=tree(*names, f"{other}/c/1.jpg")).listing().notes
+    assert note.startswith(f'"{other}" and "seg_train" are taken as classes')
+
+
+def test_a_class_with_no_image_is_named_inside_a_split(tree):
+    root = tree("train/a/1.jpg", "train/b/1.jpg", "train/c/1.svs", "test/a/1.jpg")
+    assert '"train/c" is passed over' in Auto(path=root).listing().notes[0]

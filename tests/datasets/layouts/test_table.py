@@ -8,6 +8,8 @@ import pytest
 from softbow.core.errors import InputError
 from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.layouts.table import Table, _item
+from softbow.datasets.readers.reader import Reader
+from softbow.datasets.sources import find_items
 
 CLEAN = "path,label,group\nim/1.jpg,NA,p\nim/2.jpg,007,q\nim/é 3.jpg,1.0,\nim/4.jpg,,q\n"
 
@@ -164,3 +166,31 @@ def test_columns_of_0_and_1_are_labels_with_a_table_for_each_part(tree, tmp_path
 def test_rows_can_be_excluded(table):
     listing = table(CLEAN, exclude=["2.*"]).listing()
     assert (len(listing.items), listing.classes) == (3, ["1.0", "NA"])
+
+
+@pytest.mark.parametrize("cell", ["", "yes", "2"])
+def test_one_odd_cell_does_not_drop_a_column_of_0_and_1(table, cell):
+    rows = f"im/1.jpg,1,0,0\nim/2.jpg,0,1,0\nim/4.jpg,0,0,1\nim/é 3.jpg,1,0,{cell}\n"
+    with pytest.raises(InputError, match=f'line 5: "{cell}" stands in "c"'):
+        table("path,a,b,c\n" + rows).listing()
+
+
+def test_two_encodings_of_an_accent_are_one_class(table):
+    text = "path,label\nim/1.jpg,caf\u00e9\nim/2.jpg,cafe\u0301\nim/4.jpg,b\n"
+    assert table(text).listing().classes == ["b", "caf\u00e9"]
+
+
+def test_the_tables_of_the_parts_are_found_inside_a_wrapping_folder(tree, tmp_path):
+    for part in ("w/train", "w/test"):
+        tree(f"{part}/1.jpg", f"{part}/2.jpg")
+        (tmp_path / part / "_classes.csv").write_text("filename,a,b\n1.jpg,1,0\n2.jpg,0,1\n")
+    assert Auto(path=str(tmp_path)).listing().classes == ["a", "b"]
+
+
+@pytest.mark.parametrize("paths", [("1", "2"), ("/x/9.jpg", "/x/im/1.jpg", "/x/im/2.jpg")])
+def test_a_table_to_predict_is_resolved_as_one_to_train_on(table, paths):
+    rows = "".join(f"{path},a\n" for path in paths)
+    dataset = table("path,label\n" + rows)
+    trained = {item.path for item in dataset.listing().items}
+    assert {item.path for item in find_items([dataset.path], Reader()).items} == trained
+    assert sum(path.endswith(("im/1.jpg", "im/2.jpg")) for path in trained) == 2

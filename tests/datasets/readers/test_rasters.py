@@ -203,3 +203,59 @@ def test_avif_and_heic_are_read(tmp_path, read, scene, monkeypatch):
 def test_min_side_enlarges_and_gives_way_to_max_side(scene, keys, shape):
     assert Reader(min_side=96, **keys).convert(scene[..., 0]).shape == shape
     assert_array_equal(Reader(min_side=48).convert(scene[..., 0]), Reader().convert(scene[..., 0]))
+
+
+@pytest.mark.parametrize("rows", [1, 16, 40])
+def test_nodata_that_is_not_declared_is_clipped_at_any_share(scene, rows):
+    pixels = np.int16(1000 * scene[..., 0])
+    expected = pixels[rows:] / pixels[rows:].max()
+    pixels[:rows] = -9999
+    image = Reader().convert(pixels)
+    assert_allclose(image[rows:], expected, atol=1e-6)
+    assert "clipped" in image.remarks[0]
+
+
+def test_the_limit_of_float32_is_nodata_however_it_is_rounded(geotiff, read, scene):
+    pixels = np.float32(scene[..., 0])
+    pixels[:16] = np.finfo(np.float32).min
+    geotiff(pixels, nodata=-3.4e38)
+    assert_allclose(read(range=1)[:16], pixels[16:].mean(), atol=1e-5)
+
+
+def test_hot_pixels_of_every_level_leave_the_picture_its_contrast(scene):
+    pixels = np.uint16(1000 * np.tile(scene[..., 0], (5, 5)))
+    pixels[0, :40] = np.linspace(1500, 65535, 40)
+    assert Reader().convert(pixels)[1:].max() > 0.25
+
+
+def test_the_quick_look_at_a_few_pixels_changes_no_range(rng, monkeypatch):
+    pictures = [
+        rng.gamma(rng.uniform(0.2, 9), 50, (90, 90)) + rng.choice([-300, 0, 400, 9000])
+        for _ in range(200)
+    ]
+    quick = [Reader().convert(picture) for picture in pictures]
+    monkeypatch.setattr("softbow.datasets.readers.pixels._is_spread", lambda *_: False)
+    assert_array_equal(quick, [Reader().convert(picture) for picture in pictures])
+
+
+def test_a_band_that_is_only_guessed_to_be_alpha_is_named_and_can_be_used(scene):
+    pixels = np.uint8(255 * scene[..., :4])
+    pixels[:30, :, 3] = 255
+    assert Reader().convert(pixels).remarks[0].startswith("band 4 is taken for alpha")
+    assert_allclose(Reader(bands="all").convert(pixels), pixels / 255, atol=1e-6)
+
+
+@pytest.mark.parametrize("levels", [65535, [3000, 4000], 10])
+def test_a_range_that_misses_the_pixels_is_named(scene, levels):
+    pixels = np.uint16(1000 * scene[..., 0])
+    assert "outside dataset.range" in Reader(range=levels).convert(pixels).remarks[0]
+    assert not Reader(range=4095).convert(pixels).remarks
+
+
+@pytest.mark.parametrize("exif", [b"not a block", b"II*\0\xff", b"MM\0*\0\0\0\x08\0\x09"])
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+def test_a_broken_exif_block_does_not_matter_with_alpha(tmp_path, read, scene, exif):
+    image = Image.fromarray(np.uint8(255 * scene[..., :4]))
+    image.save(tmp_path / "a.png", exif=b"Exif\0\0" + exif)
+    image.save(tmp_path / "b.png")
+    assert_array_equal(read("a.png"), read("b.png"))

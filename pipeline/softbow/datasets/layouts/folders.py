@@ -60,7 +60,16 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
     ]
     if labellings and (loose := [item.name for item in items if item.labels is None]):
         notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
-    notes += _empty_folders(names, others, wrapper) + _masks(names)
+    parents = {
+        name[: f"/{name}".find(f"/{label}/")]
+        for name, (part, label) in zip(names, places, strict=True)
+        if part and label
+    }
+    for parent in sorted({wrapper, *parents}) if others else ():
+        notes += _empty_folders(names, others, parent)
+    if not parents:
+        notes += _split_as_classes([name.removeprefix(wrapper) for name in names])
+    notes += _masks(names)
     files, reader = [file for _, file in found], dataset.reader(arrays=arrays)
     parts = [part for part, _ in places]
     listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
@@ -111,6 +120,8 @@ def _places(names: list[str]) -> list[tuple[Part | None, str]]:
 def _part_named(folder: str) -> Part | None:
     """Return the one part whose name stands in a folder's, as in seg_train or TestSet."""
     found = {part for word, part in PARTS.items() if word in folder.lower()}
+    if found == {"train", "val"}:  # As in trainval.
+        return "train"
     return found.pop() if len(found) == 1 else None
 
 
@@ -124,12 +135,28 @@ def _is_split(
     return with_others and len(trained) > 1 and all(classes[top] <= trained for top in parts)
 
 
-def _empty_folders(names: list[str], others: list[str], wrapper: str) -> list[str]:
-    """Name the top folders that have files, but none that is an item."""
-    used, kinds = _folders(name.removeprefix(wrapper) for name in names), defaultdict(list)
-    for top, _, rest in (name.removeprefix(wrapper).partition("/") for name in others):
-        if rest and top not in used:
-            kinds[top].append(rest)
+def _split_as_classes(names: list[str]) -> list[str]:
+    """Notice classes that look like the parts of a split, since the same folders lie in them."""
+    pairs = {tuple(name.split("/", 2)[:2]) for name in names if name.count("/") > 1}
+    counts = Counter(inner for _, inner in pairs)
+    shared = sorted(inner for inner, count in counts.items() if count > 1)
+    tops = sorted({top for top, inner in pairs if inner in shared})
+    if len(shared) < 2 or not any(map(_part_named, tops)):
+        return []
+    return [
+        f'"{tops[0]}" and "{tops[1]}" are taken as classes, though folders such as "{shared[0]}" '
+        "lie in several. If they are the parts of a split, name them train, val or test."
+    ]
+
+
+def _empty_folders(names: list[str], others: list[str], parent: str) -> list[str]:
+    """Name the folders in `parent` that have files, but none that is an item."""
+    used = _folders(name.removeprefix(parent) for name in names if name.startswith(parent))
+    kinds = defaultdict(list)
+    for name in others:
+        top, _, rest = name.removeprefix(parent).partition("/")
+        if name.startswith(parent) and rest and top not in used:
+            kinds[parent + top].append(rest)
     return [
         f'The folder "{top}" is passed over: none of its {counted(len(files), "file")}, such as '
         f"{files[0]}, has the suffix of an image."

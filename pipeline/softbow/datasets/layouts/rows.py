@@ -36,7 +36,8 @@ class TableRows(NamedTuple):
     cells: Iterator[tuple[int, dict[str, str]]]
     """Each row's line number, and its text in each of the `COLUMNS` that the table has."""
     unused: list[str]
-    """The headings of the other columns. With no label column, rows have them after a "="."""
+    """The headings of the other columns. If there is no label column, they may be columns of 0
+    and 1, so each row has their text too, under the key "=<heading>"."""
 
 
 def read_rows(
@@ -66,7 +67,7 @@ def read_rows(
         fix = suggestion(named[column], headings)
         raise InputError(f'dataset.{column}_column: {path} has no column "{named[column]}". {fix}')
     others = {name: at for at, name in enumerate(headings) if name and at not in columns.values()}
-    if "label" not in columns:  # They may be columns of 0 and 1.
+    if "label" not in columns:
         columns |= {f"={name}": at for name, at in others.items()}
 
     def cells() -> Iterator[tuple[int, dict[str, str]]]:

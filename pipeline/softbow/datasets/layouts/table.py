@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
+from unicodedata import normalize
 
 from pydantic import Field
 
@@ -39,8 +40,10 @@ class Tabular(Dataset):
     )
     path_column: str | None = Field(None, description="The heading of the paths or ids.")
     label_column: str | None = Field(None, description="The heading of the labels.")
-    label_separator: str | None = Field(None, description="What parts the labels in one cell.")
-    encoding: str = Field("utf-8", description="That of a table that is text, such as cp1252.")
+    label_separator: str | None = Field(
+        None, description="The text between the labels of one cell, such as |."
+    )
+    encoding: str = Field("utf-8", description="The encoding of a CSV file, such as cp1252.")
 
     def listing(self) -> Listing:
         listing = super().listing()
@@ -66,10 +69,15 @@ class ListedItem(NamedTuple):
 
 
 def tables_at(path: str) -> dict[str, str]:
-    """Map a table to "", or the tables that Roboflow puts in a folder for each part to the part."""
+    """Find the tables at a path, each with the part of the split that it lists.
+
+    A file is one table, whose part is "". A folder may have one for each part, as from Roboflow.
+    """
     if os.path.isfile(path):
         return {path: ""}
     tables = sorted(Path(path).glob("*/_classes.csv"))
+    if not tables and len(inner := [*Path(path).glob("[!._]*/")]) == 1:
+        tables = sorted(inner[0].glob("*/_classes.csv"))
     return {str(t): t.parent.name for t in tables if t.parent.name.lower() in PARTS}
 
 
@@ -98,6 +106,8 @@ def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
     spellings = Counter(label.casefold() for label in labels)
     if alike := [label for label in labels if spellings[label.casefold()] > 1]:
         notes.append(f"These differ only in case, but are separate classes: {', '.join(alike)}.")
+    if dataset.label_separator and all(len(item.labels or ()) < 2 for item in items):
+        notes.append(f'No item has several labels parted by "{dataset.label_separator}".')
     for label in () if dataset.label_separator else labels:
         found = SEPARATOR.search(label)
         if found and {piece.strip() for piece in label.split(found[0])} <= {*labels}:
@@ -118,10 +128,13 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
         raise InputError(
             f'{path} has no "{dataset.path_column or "path"}" column. Start it with the header '
             "path,label, or name its columns with dataset.path_column and dataset.label_column."
+            + " Only the first sheet is read."
+            * (suffix(path) == ".xlsx")
         )
     cells, root = list(rows.cells), dataset.root or os.path.dirname(path)
-    _find_files(path, cells, root, notes)
-    flags = [h for h in rows.unused if all(row.get(f"={h}") in FLAGS for _, row in cells)]
+    find_files(path, cells, root, notes)
+    _unify_accents(cells)
+    flags = _flag_columns(path, rows.unused, cells)
     entries = read_entries(path, cells, root)
     for number, (entry, (_, row)) in enumerate(zip(entries, cells, strict=True)):
         if len(flags) > 1:
@@ -139,14 +152,38 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
     return entries
 
 
-def _find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:
+def _unify_accents(cells: list[Cells]) -> None:
+    """Give one spelling to labels that differ only in how their accents are encoded."""
+    labels = {row.get("label") for _, row in cells}
+    for _, row in cells:
+        if row.get("label") and (composed := normalize("NFC", row["label"])) in labels:
+            row["label"] = composed
+
+
+def _flag_columns(path: str, headings: list[str], cells: list[Cells]) -> list[str]:
+    """Return the columns of 0 and 1. One with a few other cells is refused, not dropped."""
+    odd = {h: [cell for cell in cells if cell[1].get(f"={h}") not in FLAGS] for h in headings}
+    flags = [heading for heading in headings if len(odd[heading]) <= len(cells) // 4]
+    for heading in flags if len(flags) > 1 else ():
+        for line, row in odd[heading]:
+            text = row[f"={heading}"]
+            raise InputError(
+                f'{path}, line {line}: "{text}" stands in "{heading}", '
+                "a column of 0 and 1. Write one of those."
+            )
+    return flags
+
+
+def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:
     """If no path leads to a file, look under root for ids, or for paths of another machine."""
     names = [row["path"].replace("\\", "/") for _, row in cells]
     if not names or any(os.path.exists(os.path.join(root, os.path.expanduser(n))) for n in names):
         return
     if ELSEWHERE.match(names[0]):
-        for start in (names[0][: cut.end()] for cut in re.finditer("/+", names[0])):
-            if os.path.isfile(os.path.join(root, names[0].removeprefix(start))):
+        tried = names[:: len(names) // 20 + 1]
+        for whole, cut in ((name, cut) for name in tried for cut in re.finditer("/+", name)):
+            if os.path.isfile(os.path.join(root, whole[cut.end() :])):
+                start = whole[: cut.end()]
                 notes.append(f"Paths that start with {start} are looked for in {root or '.'}.")
                 for (_, row), name in zip(cells, names, strict=True):
                     row["path"] = name.removeprefix(start)

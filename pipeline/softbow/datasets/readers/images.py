@@ -2,6 +2,7 @@
 
 import errno
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -91,9 +92,9 @@ def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
             alpha = np.asarray(header.convert("RGBA").getchannel("A"))
             if alpha.min() < 255:
                 pixels = np.dstack([_opencv(content, turn=False), alpha])
-                return _whole(
-                    Raster(upright(pixels, header.getexif().get(0x0112)), "last"), content
-                )
+                with suppress(SyntaxError, ValueError, struct.error):  # A broken EXIF block.
+                    pixels = upright(pixels, header.getexif().get(0x0112))
+                return _whole(Raster(pixels, "last"), content)
         pixels = _opencv(content, reduction)
     if reduction == 1:
         return _whole(Raster(pixels, "none"), content)

@@ -12,9 +12,11 @@ from softbow.datasets.readers.raster import Raster, flattened, type_white
 Range = Literal["auto"] | float | tuple[float, float]
 STRIP = 1 << 24
 """The most values that are held as floats at full size."""
-OUTLIER_SHARE, OUTLIER_GAP, OFFSET = 0.02, 3, 4
-"""Outliers are at most this share of the values, and lie this many times the span of the others
-away from them. An offset is this many times the span."""
+OUTLIER_SHARE, STRAY_SHARE = 0.02, 0.001
+"""Outliers are at most the first share of the values if a gap parts them from the others, and
+at most the second if none does."""
+OUTLIER_GAP, OFFSET = 3, 4
+"""How far outliers lie from the other values, and an offset from 0, in spans of those values."""
 SAMPLED_VALUES = 1 << 22
 
 
@@ -39,7 +41,7 @@ def fitted(width: int, height: int, max_side: int | None, min_side: int | None) 
 
 def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[str]) -> Pixels:
     """Scale to [0, 1], then resize to (width, height). In that order, no type rounds its way."""
-    if _is_flat(pixels):
+    if flat := _is_flat(pixels):
         pixels = np.full((size[1], size[0], *pixels.shape[2:]), pixels.min(axis=(0, 1)))
     low = 0.0 if pixels.dtype.kind == "u" else float(pixels.min())
     high = float(pixels.max())
@@ -47,6 +49,8 @@ def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[st
         black, white = _own_range(pixels, low, high, remarks)
     else:
         black, white = range if isinstance(range, tuple) else (0.0, range)
+        if not flat and (64 * (high - black) < white - black or pixels.min() >= white):
+            remarks.append("its levels lie almost wholly outside dataset.range. Check that key")
     span = white - black or 1.0
     exact = np.result_type(pixels.dtype, np.float32)
 
@@ -76,24 +80,46 @@ def _own_range(pixels: Array, low: float, high: float, remarks: list[str]) -> tu
 
     A picture of 8 bits, in whatever type it is saved, has no room for outliers or for an offset.
     """
-    if pixels.dtype == np.uint8:
-        return 0.0, high
-    stride = int(np.sqrt(pixels.size / SAMPLED_VALUES)) + 1
-    values = np.sort(np.r_[pixels[::stride, ::stride].ravel(), pixels.min(), high].astype(float))
+    if pixels.dtype == np.uint8 or _is_spread(pixels, low, high):
+        return min(low, 0.0), high
+    low, stride = float(pixels.min()), int(np.sqrt(pixels.size / SAMPLED_VALUES)) + 1
+    values = np.sort(pixels[::stride, ::stride], axis=None).astype(float)
+    # The extremes count once each, since nodata that is not declared may fill any share.
+    values = np.r_[low, values[(values > low) & (values < high)], high]
     steps = np.diff(values)
     if high - min(low, 0) <= 256 * steps.min(where=steps > 0, initial=np.inf):
         return min(low, 0.0), high
-    few = int(OUTLIER_SHARE * len(values))
+    low, high = _without_outliers(values)
+    if (low, high) != (values[0], values[-1]):
+        remarks.append("extreme pixels are clipped. dataset.range sets the levels instead")
+    if low > OFFSET * (high - low):
+        remarks.append("an offset is removed. dataset.range: [low, high] sets the levels instead")
+        return low, high
+    return min(low, 0.0), high
+
+
+def _is_spread(pixels: Array, low: float, high: float) -> bool:
+    """Tell from a few pixels that they span too much of the range for outliers or an offset."""
+    values = np.sort(pixels[::7, ::7], axis=None)
+    values = values[(values > values[0]) & (values < values[-1])]
+    tenth = len(values) // 10
+    span = float(values[-tenth]) - float(values[tenth]) if tenth > 9 else 0
+    return OUTLIER_GAP * span > high - min(low, 0)
+
+
+def _without_outliers(values: Array) -> tuple[float, float]:
+    """Return the first and the last of the sorted values that are not outliers."""
+    few, steps = int(OUTLIER_SHARE * len(values)), np.diff(values)
     last = len(steps) - few
     gaps = np.flatnonzero(steps > OUTLIER_GAP * (values[last] - values[few] or np.inf))
     low = values[gaps[gaps < few].max(initial=-1) + 1]
     high = values[min(gaps[gaps >= last], default=-1)]
-    if (low, high) != (values[0], values[-1]):
-        remarks.append("a few extreme pixels are clipped. dataset.range sets the levels instead")
-    if low > OFFSET * (high - low):
-        remarks.append("an offset is removed. dataset.range: [low, high] sets the levels instead")
-        return float(low), float(high)
-    return min(float(low), 0.0), float(high)
+    values = values[(values >= low) & (values <= high)]
+    strays = int(STRAY_SHARE * len(values))
+    low, high = values[strays], values[-1 - strays]
+    reach = OUTLIER_GAP * (high - low or np.inf)
+    values = values[(values >= low - reach) & (values <= high + reach)]
+    return float(values[0]), float(values[-1])
 
 
 def _resize(image: FloatArray, size: tuple[int, int]) -> FloatArray:

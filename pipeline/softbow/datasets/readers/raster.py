@@ -9,6 +9,8 @@ from softbow.core.errors import InputError
 
 GROUND = 0.8
 """The grey behind transparent pixels, as a share of white. Black ink and white ink both show."""
+HUGE = np.float32(1e38)
+"""Larger floats are nodata. Programs mark it with float32's limit, which each rounds its way."""
 MOSTLY_MISSING = "most pixels are nodata or NaN"
 
 Bands = tuple[int, ...] | Literal["all"] | None
@@ -48,17 +50,21 @@ def type_white(dtype: np.dtype[Any], high: float) -> float | None:
 def flattened(
     raster: Raster, bands: Bands, nodata: float | None, white: float | None, remarks: list[str]
 ) -> Array:
-    """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited."""
+    """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited.
+
+    `white` is the level of white, if it is known. What the user should be told is added to
+    `remarks`.
+    """
     pixels = _checked(raster.pixels)
     count, alpha = pixels.shape[2], None
     if bands not in (None, "all") and (last := max(map(int, bands))) > count:
         raise InputError(f"dataset.bands asks for band {last}, but it has {count}")
-    if (
-        count in (2, 4)
-        and raster.alpha != "none"
-        and (bands in (None, "all") or count not in bands)
-    ):
-        alpha = _opacity(pixels[..., -1], sure=raster.alpha != "perhaps")
+    sure = raster.alpha != "perhaps"
+    last_is_wanted = not sure if bands == "all" else count in (bands or ())
+    if count in (2, 4) and raster.alpha != "none" and not last_is_wanted:
+        alpha = _opacity(pixels[..., -1], sure=sure)
+        if alpha is not None and not sure and alpha.min() < 1:
+            remarks.append(f"band {count} is taken for alpha. dataset.bands: all uses it instead")
         count -= alpha is not None
     if isinstance(bands, tuple):
         pixels = pixels[..., [band - 1 for band in bands]]
@@ -100,7 +106,7 @@ def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
     """Put each band's mean in place of NaN, infinity and `nodata`."""
     if nodata is None and pixels.dtype.kind != "f":
         return pixels
-    missing = ~np.isfinite(pixels)
+    missing = ~(np.abs(pixels) < HUGE) if pixels.dtype.kind == "f" else np.zeros(pixels.shape, bool)
     if nodata is not None:
         with np.errstate(over="ignore"):
             declared = pixels == nodata

@@ -45,7 +45,8 @@ class Reading(Section):
     @classmethod
     def _spellings(cls, given: Any, info: ValidationInfo) -> Any:
         if info.field_name == "nodata":
-            return None if str(given).lower().lstrip(".") == "nan" else given  # It always is.
+            # NaN is nodata without being declared.
+            return None if str(given).lower().lstrip(".") == "nan" else given
         return [given] if str(given).isdecimal() else given
 
     @model_validator(mode="after")
@@ -69,7 +70,10 @@ class Reader(Reading):
         return self.model_dump(mode="json", exclude={*unset})
 
     def for_keys(self) -> Self:
-        """Return a copy without `min_side`, which counts in the digests of enlarged items."""
+        """Return the reader as store keys name it: without `min_side`.
+
+        That key changes only the images that it enlarges, so it enters their digests instead.
+        """
         return self.model_copy(update={"min_side": None})
 
     def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
