@@ -36,7 +36,7 @@ def model(paths, tmp_path_factory):
 
 def test_the_public_names_are_these_and_all_exist():
     names = ["BagOfWords", "dense_sift", "load", "optimal_sigma", "run", "soft_assign"]
-    names += ["Classifier", "Coding", "Descriptor", "Model", "Pooling", "register"]
+    names += ["Classifier", "Coding", "Descriptor", "Intermediates", "Model", "Pooling", "register"]
     assert softbow.__all__ == sorted(names)
     assert all(callable(getattr(softbow, name)) for name in names)
     assert not hasattr(softbow, "absent")

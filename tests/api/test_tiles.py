@@ -81,3 +81,13 @@ def test_a_much_larger_image_gets_a_warning_without_tile(stripes, mosaic):
     tifffile.imwrite(Path("large.tif"), np.tile(mosaic, (2, 2)))
     assert "predict --tile" in softbow("predict", stripes, "large.tif").err
     assert "predict --tile" not in softbow("predict", stripes, "large.tif", "--tile=48").err
+
+
+@pytest.mark.parametrize(("width", "columns"), [(100, 2), (130, 3), (144, 3)])
+def test_each_pixel_of_a_raster_has_its_center_in_the_image(stripes, mosaic, width, columns):
+    write_geotiff(mosaic[:, :width])
+    softbow("predict", stripes, "scene.tif", "--tile=48", "--map", "maps")
+    assert len(read_rows("predictions.csv")) == 6
+    for name in ("classes", "probabilities"):
+        with rasterio.open(f"maps/scene-{name}.tif") as raster:
+            assert raster.shape == (2, columns)

@@ -16,7 +16,8 @@ def test_the_file_is_small_and_has_the_words_of_every_channel_of_the_presets():
         load_config(f"presets/{name}", data=".").arm(None)
         for name in ("accurate", "fast", "texture")
     )
-    keys = {channel.vocabulary_key for arm in arms for channel in arm.channels}
+    # A channel that is `only: learned` is left out when the words are shipped ones.
+    keys = {c.vocabulary_key for arm in arms for c in arm.channels if c.only != "learned"}
     assert keys == set(shipped_vocabularies()), "Run scripts/learn_vocabularies.py."
     assert FILE.stat().st_size < 2e6
 

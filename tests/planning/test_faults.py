@@ -44,7 +44,7 @@ import os, signal, sys
 
 def crash(event, args):
     if event == "open" and str(args[0]).endswith({name!r}):
-        os.kill(os.getpid(), signal.SIGSEGV)
+        signal.raise_signal(signal.SIGSEGV)  # In this thread, as a real one is.
 
 sys.addaudithook(crash)
 """

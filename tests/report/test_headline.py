@@ -23,3 +23,22 @@ def test_the_interval_holds_the_true_score_though_groups_are_right_or_wrong_toge
         found.append(headline(arm, "accuracy"))
     assert 0.92 < np.mean([one.low < 0.75 < one.high for one in found]) < 0.99
     assert found[0].chance == 0.5
+
+
+def test_a_perfect_map_has_an_interval(rng):
+    dataset = make_dataset(["a", "b"], size=20)
+    arm, everything = make_arm(dataset), np.arange(40)
+    dataset.splits = [Split(everything[:0], everything[:0], everything)]
+    # Each split may rank perfectly, though the decisions of all of them together do not.
+    decisions = dataset.truth + rng.normal(size=(40, 2))
+    arm.splits = [SplitOutcome(None, {"map": 1.0}, None, decisions.copy)]
+    assert headline(arm, "map")[2:4] == pytest.approx((40 / (40 + 1.96**2), 1))
+
+
+def test_chance_counts_only_the_classes_that_are_scored():
+    dataset = make_dataset(["a", "b", "c", "d"], size=5)
+    arm, test = make_arm(dataset), np.flatnonzero(dataset.truth[:, :2].any(axis=1))
+    dataset.splits = [Split(test[:0], test[:0], test)]
+    decisions = dataset.truth[test].astype(float)
+    arm.splits = [SplitOutcome(None, {"balanced_accuracy": 1.0}, None, decisions.copy)]
+    assert headline(arm, "balanced_accuracy").chance == 0.5

@@ -93,7 +93,7 @@ def test_an_arm_with_a_failed_split_is_not_ranked(tmp_path):
 
 def test_differences_are_paired_by_split(tmp_path):
     outcome = with_scores(make_sweep({"m": ["a", "b"]}), [0.5, 0.6, 0.7], [0.51, 0.62, 0.73])
-    assert "a -2.00 -6.97 to +2.97 0.225 not shown" in printed(outcome, tmp_path)
+    assert "a -2.00 -6.97 to +2.97 0.225 no evidence" in printed(outcome, tmp_path)
     assert "| a | 60.00 ± 10.00 | -2.00 ± 1.00 |" in (tmp_path / "summary.md").read_text("utf-8")
 
 

@@ -17,6 +17,7 @@ from softbow.planning.session import Session
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.stages import encode, kernel, learn
+from softbow.stages.samples import Sample, gather
 from softbow.storage.store import STAGES, Store
 from tests.runs import BASE, numbers, run, stored
 
@@ -90,7 +91,7 @@ def jobs(images, serial):
 def signatures_by_model(job, fitted):
     with one_thread():
         contents = (fitted.reader.read(item)[0] for item in job.bound.listing.items)
-        return np.array([fitted.signature(content) for content in contents])
+        return np.array([fitted.signature(fitted.describe(content)) for content in contents])
 
 
 def test_every_method_tells_the_classes_apart(serial):
@@ -118,12 +119,14 @@ def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_b
 @pytest.mark.parametrize("method", ["kmeans, auto", "random, chi2", "pca, gmm", "dictionary"])
 def test_a_codebook_equals_the_loop_in_one_process(jobs, serial, method):
     job, _, fitted = jobs[method]
-    [(fit, _)], vocabulary = job.channels, fitted.channels[0].vocabulary
+    fit, vocabulary = job.channels[0].fit, fitted.channels[0].vocabulary
     axes = learn.plan_projection(Store(serial[0]), fit)
     with one_thread():
         shards = [
-            learn.read_shard(part.picks(), 0, fit.transform, axes and axes.entry)
-            for part in fit.sample(fit.source.sample_count()).shards(2)
+            learn.make_shard(
+                [gather(picks, 0)], picks[0].names[0], 0, fit.transform, axes and axes.entry
+            )
+            for picks in map(Sample.picks, fit.sample(fit.source.sample_count()).shards(2))
         ]
         expected = learning.learn(fit.source, shards, 0)
     assert sum(map(len, shards)) == 12 * 25
@@ -157,7 +160,7 @@ def test_small_tiles_of_small_entries_equal_the_whole_kernel(images, warm, monke
 def test_results_depend_neither_on_the_blocks_nor_on_where_the_data_lies(
     own_images, store, clean, monkeypatch
 ):
-    monkeypatch.setattr("softbow.planning.probing.BLOCK_ITEMS", (3, 3))
+    monkeypatch.setattr("softbow.planning.probing.LEAST_PER_BLOCK", 2)
     assert numbers(run(own_images, store)) == clean.numbers
     assert len(list(Path(store, "extract").iterdir())) > len(stored(clean.store, "extract"))
 

@@ -33,12 +33,15 @@ def backdate(path, days):
 
 
 def test_ls_shows_counts_sizes_and_parameters(entries):
-    *_, first, second, total = softbow("store", "ls").out.splitlines()
+    *_, first, second, total = softbow("store", "ls", "--all").out.splitlines()
     for line, stage in ((first, "extract"), (second, "encode")):
-        name, count, size, *rest = line.split()
+        dataset, name, count, size, *rest = line.split()
         assert (name, count, rest) == (stage, "2", ["kB", "0.0", f"[b]{stage}[/b]", "size=8"])
+        assert dataset == "(none)"
         assert 200 < float(size) < 205
     assert total.startswith("4 entries, 40")
+    rows = [line.split()[:3] for line in softbow("store", "ls").out.splitlines()]
+    assert ["(none)", "encode", "2"] in rows
 
 
 def test_verify_names_the_damaged_entry_and_changes_nothing(entries, tmp_path):

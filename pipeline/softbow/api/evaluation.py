@@ -165,5 +165,5 @@ def _evidence(fitted: FittedPipeline, arm: ArmOutcome) -> Evidence:
             found.append(Mistake(*verdict, explain.middle_square(image), heat))
         return found
 
-    mistakes = pictured(explain.worst_mistakes(arm), explain.HEAT_MAPS)
+    mistakes = pictured(explain.worst_mistakes(arm)[0], explain.HEAT_MAPS)
     return Evidence(arm.name, mistakes, [], pictured(explain.doubted_labels(arm), 0))

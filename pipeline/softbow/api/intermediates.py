@@ -139,6 +139,8 @@ class Intermediates:
 def _origin(folder: Path) -> dict[str, Any]:
     if not (record := read_record(folder)):
         raise InputError(f"{folder} has no run.json of softbow's. Give the --out of a run.")
+    if "data" in record and not record.get("store"):
+        raise InputError(f"{folder} is from evaluate, which stores nothing. Give a run's folder.")
     return record | {"config": folder / "config.yaml"}
 
 

@@ -149,6 +149,7 @@ class Model:
                 f"{counted(words, 'word')}, {encoder.coding.brief()}" if encoder.coding else "",
                 f"pooled by {encoder.pooling.brief()}",
             ]
+            method |= extractor.descriptor.provenance()
             method[f"channel {name}".strip()] = "; ".join(filter(None, steps))
         return {
             "classes": list(fitted.classes),

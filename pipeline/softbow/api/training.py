@@ -46,23 +46,15 @@ def train(
     """Score a sweep of one arm, fit it, and write the model with its report.
 
     If anything fails, an earlier model and its report stay as they were.
-    The data's own split wins over the config's, unless `include_test` or `keep_splits` is set.
     """
     check_out(out, sweep.file)
     check_model_out(out)
     if holds_a_run(out) and not (out / GROUP).exists():
         raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
-    arm, keep_test_out = sweep.arm(None), False
-    if arm.classifier.needs != "nothing" and not include_test:
-        listing = arm.dataset.listing()
-        keep_test_out = arm.dataset.split_scheme(listing).has_test_part
-        if listing.given and not (keep_test_out or keep_splits):
-            sweep, keep_test_out = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
     with executor:
-        bound = check_fit(Session(executor), sweep.arm(None), include_test=include_test)
-        if keep_test_out:
-            sweep = _fitted_on_train(sweep, bound)
-            executor.progress.say(TEST_IS_KEPT_OUT)
+        sweep, keep_test_out = sweep_to_score(
+            sweep, executor, include_test=include_test, keep_splits=keep_splits
+        )
         fits: list[FittedPipeline] = []
 
         def fit_model(sweep: Sweep, outcome: Outcome) -> None:
@@ -89,6 +81,26 @@ def train(
         fitted = replace(fitted, record=replace(fitted.record, score=found))
     write_outputs(outcome, out, staged_model(out, fitted))
     return outcome
+
+
+def sweep_to_score(
+    sweep: Sweep, executor: Executor, *, include_test: bool, keep_splits: bool
+) -> tuple[Sweep, bool]:
+    """Return the sweep as `train` scores it, and whether a test part is kept out of the model.
+
+    The data's own split wins over the config's, unless `include_test` or `keep_splits` is set.
+    """
+    arm, keep_test_out = sweep.arm(None), False
+    if arm.classifier.needs != "nothing" and not include_test:
+        listing = arm.dataset.listing()
+        keep_test_out = arm.dataset.split_scheme(listing).has_test_part
+        if listing.given and not (keep_test_out or keep_splits):
+            sweep, keep_test_out = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
+    bound = check_fit(Session(executor), sweep.arm(None), include_test=include_test)
+    if keep_test_out:
+        sweep = _fitted_on_train(sweep, bound)
+        executor.progress.say(TEST_IS_KEPT_OUT)
+    return sweep, keep_test_out
 
 
 def _scored(sweep: Sweep, executor: Executor, then: Callable[[Sweep, Outcome], None]) -> Outcome:

@@ -25,8 +25,8 @@ class Kda(KernelMachine):
     )
     kernel_items: PositiveInt | None = Field(
         None,
-        description="With more training items, `ridge` fits the same model with no kernel matrix, "
-        "if all kernels are linear.",
+        description="The most training items that get a kernel matrix. With more, and only linear "
+        "kernels, `classifier: ridge` fits the same model.",
     )
 
     version: ClassVar[int] = 2
@@ -43,6 +43,7 @@ class Kda(KernelMachine):
         if labels.grouped or len(labels.truth) > len(labels.folds) or len(labels.folds) < 3:
             return super().tuning_scores(kernel, labels, regularizations)
         found = (self.left_out(kernel, labels.truth, ridge) for ridge in regularizations)
+        # The scores are on the scale of the other tunings, which add one up for each fold.
         rows, folds = np.arange(len(kernel)), len(labels.inner_folds())
         return np.array([max(folds, 1) * labels.score(rows, decisions) for decisions in found])
 
@@ -59,9 +60,9 @@ class Kda(KernelMachine):
         factor, _ = lapack.spotrf(system, lower=True, overwrite_a=True)
         root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)
         solved = root.T @ (root @ targets)
-        ones, total = solved[:, -1:], solved[:, -1].sum()
-        dual = solved[:, :-1] - ones * solved[:, :-1].sum(axis=0) / total
-        diagonal = np.einsum("ij,ij->j", root, root)[:, None] - ones**2 / total
+        of_bias, total = solved[:, -1:], solved[:, -1].sum()
+        dual = solved[:, :-1] - of_bias * solved[:, :-1].sum(axis=0) / total
+        diagonal = np.einsum("ij,ij->j", root, root)[:, None] - of_bias**2 / total
         return targets[:, :-1] - dual / diagonal
 
     def _system(

@@ -35,6 +35,7 @@ class Ridge(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         sample = min(size.training_items, Kda.tuning_items) * size.dimensions
+        # The solver holds about 24 float32 arrays of a plane for each class, for about 13 steps.
         memory = 4 * max(sample, 24 * size.dimensions * size.classes)
         return Cost(memory, MOST_STEPS // 3, "Lower codebook.size, or use a smaller pyramid.")
 
@@ -74,7 +75,7 @@ class Ridge(Hyperplanes):
 
         def product(directions: FloatArray) -> FloatArray:
             planes = (scales * directions).astype(np.float32)
-            _, found = data.sum_blocks(scatter_times, train, [weights], mean, planes)
+            _, found = data.sum_blocks(scatter_product, train, [weights], mean, planes)
             return scales * found + ridge * directions
 
         planes = scales * conjugate_gradients(product, scales * sums[:, :-1])
@@ -83,9 +84,13 @@ class Ridge(Hyperplanes):
 
 def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) -> Classifier:
     """Return `ridge` in place of a `kda` with more items than its `kernel_items`, if it can."""
-    if not isinstance(classifier, Kda) or items <= (classifier.kernel_items or items):
+    if not isinstance(classifier, Kda) or classifier.kernel_items is None:
         return classifier
-    if classifier.combine == "mkl" or set(kernels) != {"linear"}:
+    if (
+        items <= classifier.kernel_items
+        or classifier.combine == "mkl"
+        or set(kernels) != {"linear"}
+    ):
         return classifier
     return Ridge(**classifier.model_dump(include={"ridge", "combine", "class_weight"}))
 
@@ -98,29 +103,29 @@ def conjugate_gradients(
     All columns search in each other's directions too, which takes fewer steps (O'Leary, 1980).
     Directions are kept orthonormal, so that dependent columns do no harm (Ji and Li, 2017).
     """
-    solution, residual, directions, reached = np.zeros_like(right), right, right, 0.0
+    solution, residual, directions, total_decrease = np.zeros_like(right), right, right, 0.0
     for _ in range(MOST_STEPS):
         energies, axes = np.linalg.eigh(directions.T @ directions)
         if not (kept := energies > max(1e-9 * energies[-1], 1e-30)).any():
             break
         directions = directions @ (axes[:, kept] / np.sqrt(energies[kept]))
-        images = product(directions)
-        curvature, slopes = directions.T @ images, directions.T @ residual
+        products = product(directions)
+        curvature, slopes = directions.T @ products, directions.T @ residual
         step = np.linalg.solve(curvature, slopes)
-        solution, residual = solution + directions @ step, residual - images @ step
-        reached += (gain := float(np.vdot(step, slopes)))
-        if gain <= TOLERANCE**2 * reached:
+        solution, residual = solution + directions @ step, residual - products @ step
+        total_decrease += (decrease := float(np.vdot(step, slopes)))
+        if decrease <= TOLERANCE**2 * total_decrease:
             break
-        directions = residual - directions @ np.linalg.solve(curvature, images.T @ residual)
+        directions = residual - directions @ np.linalg.solve(curvature, products.T @ residual)
     return solution
 
 
 def weighted_sums(signatures: FloatArray, factors: FloatArray) -> Sums:
-    """Sum (items, dimensions) signatures once for each column of (items, k) factors."""
+    """Sum (items, dimensions) signatures once for each column of (items, k) factors. No loss."""
     return 0.0, (factors.T @ signatures).T
 
 
-def scatter_times(
+def scatter_product(
     signatures: FloatArray, weights: FloatArray, mean: FloatArray, planes: FloatArray
 ) -> Sums:
     """Multiply (dimensions, k) planes by the sum of weight (x - mean)(x - mean)' over items."""

@@ -42,6 +42,9 @@ Cluster = Annotated[
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Use the Dask cluster at this address.")
 ]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Say what is stored, and the time, disk and memory needed.")
+]
 Dashboard = Annotated[
     bool, Option("--dashboard", help="Serve Dask's dashboard on this machine while workers run.")
 ]

@@ -1,4 +1,4 @@
-"""What `softbow run --dry-run` prints."""
+"""What `--dry-run` prints."""
 
 from pathlib import Path
 

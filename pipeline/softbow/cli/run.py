@@ -17,9 +17,7 @@ def run(
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for the tables and the report.")
     ] = Path("softbow-results"),
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="List the arms, what is stored and what is needed.")
-    ] = False,
+    dry_run: common.DryRun = False,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,

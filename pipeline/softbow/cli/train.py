@@ -29,6 +29,7 @@ def train(
     include_test: Annotated[
         bool, Option("--include-test", help="After scoring, fit on the data's test part as well.")
     ] = False,
+    dry_run: common.DryRun = False,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -45,14 +46,18 @@ def train(
       softbow train photos --out model --config presets/fast
     """
     from softbow.api import training
+    from softbow.cli.dry_run import print_plan
     from softbow.descriptors.weights import INSTALL, is_installed
 
     executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     sweep = training.chosen_arm(config, arm, data, overrides or [])
     keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
-    outcome = training.train(
-        sweep, executor, out, include_test=include_test, keep_splits=keep_splits
-    )
+    choices = {"include_test": include_test, "keep_splits": keep_splits}
+    if dry_run:
+        print_plan(training.sweep_to_score(sweep, executor, **choices)[0], executor, out)
+        print("That is for the score. The model's own fit adds about as much as one more split.")
+        return
+    outcome = training.train(sweep, executor, out, **choices)
     if config == DEFAULT_CONFIG and not is_installed():
         advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
         print(advice, file=sys.stderr)

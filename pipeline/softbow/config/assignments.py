@@ -148,7 +148,7 @@ class _Walk:
         if (kind := flow(given)) not in family.kinds:
             reason = f'unknown kind "{kind}". {suggestion(kind, family.kinds)}'
             if section[-1] in PLUGGABLE and not reason.endswith("?"):
-                reason += " A plug-in's file goes after --plugin."
+                reason += " A plug-in's file goes after --plugin, or in Python is imported first."
             if section == ("dataset",) and "/" in kind:
                 reason = f'unknown kind "{kind}". A path goes under dataset.path.'
             raise self.refuse((*section, "kind"), reason)

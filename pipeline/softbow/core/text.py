@@ -47,7 +47,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = get_close_matches(word.lower(), choices, n=1)
     close = close or [choice for choice in choices if choice.lower() == word.lower()]
-    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {', '.join(choices)}."
+    listed = ("; " if any("," in choice for choice in choices) else ", ").join(choices)
+    return f'Did you mean "{close[0]}"?' if close else f"Choose from: {listed}."
 
 
 def last_line(log: str) -> str:

@@ -27,6 +27,18 @@ class TileGrid(NamedTuple):
     def indices(self) -> slice:
         return slice(self.first, self.first + len(self.tops) * len(self.lefts))
 
+    def raster_shape(self) -> tuple[int, int]:
+        """Count the rows and columns of a raster whose pixels are `stride` apart.
+
+        The last tile of each is moved back to the image's edge. It is left out if the center of its
+        pixel would then lie outside the image.
+        """
+        columns, rows = (
+            len(starts) - (starts[0] + (len(starts) - 1) * self.stride - starts[-1] >= side / 2)
+            for starts, side in zip((self.lefts, self.tops), self.size, strict=True)
+        )
+        return rows, columns
+
 
 def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileGrid]]:
     """List the tiles of each image. One that cannot be read stays as it is, to be skipped."""

@@ -102,7 +102,11 @@ class Descriptor(Section):
 
     def operations(self, count: float, dimensions: int) -> float:
         """Estimate the time of `count` descriptors, as operations of a matrix product."""
-        return count * (400 * dimensions + self.resource_bytes() / 4)
+        return count * (400 * dimensions + self.resource_bytes() / 20)
+
+    def provenance(self) -> dict[str, str]:
+        """Name whatever was learned elsewhere and is used here, each with its exact version."""
+        return {}
 
     def expected_dimensions(self) -> int | None:
         """Say how long a descriptor is, or None if that has to be measured."""

@@ -72,6 +72,9 @@ class Network(Descriptor):
     def brief(self, *without: str) -> str:
         return super().brief("revision", "digest", "device", *without)
 
+    def provenance(self) -> dict[str, str]:
+        return {self.model: f"revision {self.revision or 'unknown'}, digest {self.digest}"}
+
     def shared_pass(self) -> Self:
         return self.model_copy(update={"layer": -1, "tokens": "patch"})
 

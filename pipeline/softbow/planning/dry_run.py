@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cache
 
 from softbow.config.arm import Sweep
 from softbow.config.schema import SweepKeys
@@ -35,6 +36,7 @@ class DryRun(Session):
         """For each stage, roughly the time that one core would take."""
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
+        self._find_inputs(wanted := [*wanted])
         tasks = [task for task in self.missing(wanted) if task.entry not in self.planned]
         for task in graph_of(merge_passes(tasks)):
             self.stages[task.stage]["tasks"] += 1 + task.estimate.subtasks
@@ -42,12 +44,22 @@ class DryRun(Session):
             counts, memory = self.stages[merged.stage], sum(t.estimate.memory for t in parts)
             memory += PROCESS_BYTES + merged.estimate.resident
             counts["memory"] = max(counts["memory"], int(memory))
+            # Descriptors that share a pass, such as a network's layers, pay for it once.
+            total = max if merged.stage == "extract" else sum
+            operations = total([part.estimate.operations for part in parts])
+            self.seconds[merged.stage] += TASK_SECONDS * len(parts) + operations / OPERATIONS
         for task in tasks:
-            self.seconds[task.stage] += TASK_SECONDS + task.estimate.operations / OPERATIONS
             self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
             self.stages[task.stage].update(
                 entries=1, files=1 + 2 * arrays, disk=int(disk) + HEADER_BYTES * (1 + arrays)
             )
+
+    def _find_inputs(self, tasks: Iterable[Task | None]) -> None:
+        """Count as found the stored entries that these tasks read, even if they need not run."""
+        stored, seen = cache(self.stored_keys), set[Task]()
+        while tasks := {other for task in filter(None, tasks) for other in task.after} - seen:
+            seen |= tasks
+        self.found |= {task.entry for task in seen if task.entry.key in stored(task.entry.stage)}
 
     def read(self, task: Task) -> Stored:
         if task.entry in self.planned:

@@ -1,6 +1,7 @@
 """Running the explain stage, which adds near copies and pictures to an outcome."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from softbow.core.errors import reason
 from softbow.planning.binding import BoundArm
@@ -9,30 +10,34 @@ from softbow.planning.session import ResultsByKey, Session
 from softbow.report.outcome import Outcome
 from softbow.report.scores import rank
 from softbow.stages import copies
+from softbow.stages.classify import StoredPipeline
 from softbow.stages.explain import plan_explain
 
 
 def run_explain(
-    session: Session, outcome: Outcome, firsts: Mapping[str, tuple[BoundArm, JobPlan]]
+    session: Session,
+    outcome: Outcome,
+    planned_arms: Mapping[str, tuple[BoundArm, list[JobPlan | Exception]]],
 ) -> None:
-    """Do so for each dataset of images. `firsts` has each arm's first job, unless that failed."""
+    """Add them for each dataset of images. `planned_arms` has each arm's job on each split."""
     searches, pictures = [], []
     for ranking in rank(outcome):
         arm = ranking.best or ranking.arms[0]
-        if arm.name not in firsts or firsts[arm.name][0].listing.reader.arrays:
+        bound, plans = planned_arms[arm.name]
+        if isinstance(plans[0], Exception) or bound.listing.reader.arrays:
             continue
-        bound, plan = firsts[arm.name]
-        encoding = plan.channels[0].encoding
+        encoding = plans[0].channels[0].encoding
         if len(bound.listing.items) > copies.MOST_ITEMS:
             session.note(f"Above {copies.MOST_ITEMS:,} items, only identical duplicates are found.")
         else:
             searches.append((ranking, copies.plan_copies(session.store, encoding.descriptors)))
         if ranking.best:
-            # Signatures that were dropped to save disk are not computed again for a few pictures.
-            pipeline = None if session.missing(plan.signatures) else stored_pipeline(bound, plan)
-            planned = plan_explain(session.store, arm, encoding, pipeline, bound.arm.seed)
+            pipeline_of = partial(_pipeline, session, bound, plans)
+            planned = plan_explain(session.store, arm, encoding, pipeline_of, bound.arm.seed)
             pictures.append((arm, planned))
     wanted = [task for _, planned in pictures for task in planned.tasks]
+    # To count the thumbnails that are reused.
+    session.missing(drawn for _, tasks in searches for drawn in tasks[0].after)
     session.compute([*wanted, *(task for _, tasks in searches for task in tasks)])
     for ranking, tasks in searches:
         found = ResultsByKey(tasks, session.read)
@@ -44,3 +49,12 @@ def run_explain(
             session.note(f"The report has no pictures for {arm.name}: {reason(errors[0])}")
         else:
             outcome.evidence.append(planned.evidence(arm))
+
+
+def _pipeline(
+    session: Session, bound: BoundArm, plans: list[JobPlan | Exception], split: int
+) -> StoredPipeline | None:
+    # Signatures that were dropped to save disk are not computed again for a few pictures.
+    if isinstance(plan := plans[split], Exception) or session.missing(plan.signatures):
+        return None
+    return stored_pipeline(bound, plan)

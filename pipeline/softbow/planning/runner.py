@@ -1,4 +1,4 @@
-"""Taking arms through the stages. Each is planned from what the one before stored, and then run."""
+"""Taking arms through the stages. A stage is planned from what the one before it stored."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -80,7 +80,10 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
 
 
 def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction, Extraction]:
-    """Keep each extraction's descriptors while they fit, the dearest to compute first."""
+    """Map each extraction to itself if its descriptors fit, and else to one that keeps none.
+
+    Those that take longest to compute get the room first.
+    """
     free, budget, kept = session.store.free_bytes() / 2, float(session.limits.descriptor_disk), {}
     for plan in sorted(plans, key=lambda plan: -plan.operations(1)):
         missing = {task.entry for task in session.missing(plan.tasks)}
@@ -93,14 +96,17 @@ def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction
             kept[plan] = plan.without_values(numbers)
             limit = "descriptor_disk" if whole > budget else "half of the free disk"
             session.note(
-                f"Descriptors of {plan.listing.name} ({decimal(int(whole))}) would pass {limit}. "
+                f"Descriptors of {plan.about} ({decimal(int(whole))}) would exceed {limit}. "
                 "They are not kept, but computed again where they are needed."
             )
     return kept
 
 
 def _review_stored_blocks(session: Session, plan: Extraction) -> None:
-    """Drop the blocks that release 0.1.0 may have misread, and adopt those with no tiny image."""
+    """Decide which of the blocks that were stored with no `min_side` can be used.
+
+    Those that release 0.1.0 may have misread are dropped. Those with no image to enlarge are used.
+    """
     items, reader, stored = plan.listing.items, plan.listing.reader, session.stored_keys("extract")
     plain = unenlarged_entries(session.store, plan)
     for block, task, entry in zip(plan.blocks, plan.tasks, plain, strict=True):
@@ -140,12 +146,15 @@ def plan_channels(
 
 
 def _check_disk(session: Session, plans: list[JobPlan]) -> None:
-    """Refuse jobs whose kernels and dense signatures, whose sizes are sure, cannot be stored."""
+    """Refuse jobs whose kernels and signatures cannot be stored.
+
+    Pooled codes are not counted, since they may compress to a small part of their estimate.
+    """
     encodings = {c.encoding.key: c.encoding for plan in plans for c in plan.channels}.values()
-    sparse = (e for e in encodings if e.encoder.coding and not e.encoder.coding.aggregates)
-    unsure = {task.entry for encoding in sparse for task in encoding.tasks}
+    pooled = (e for e in encodings if e.encoder.coding and not e.encoder.coding.aggregates)
+    uncounted = {task.entry for encoding in pooled for task in encoding.tasks}
     tasks = session.missing(task for plan in plans for task in plan.results)
-    needed = int(sum(task.estimate.disk for task in tasks if task.entry not in unsure))
+    needed = int(sum(task.estimate.disk for task in tasks if task.entry not in uncounted))
     if needed > max(free := session.store.free_bytes(), FEW_BYTES):
         raise InputError(
             f"--store: signatures and kernels need {decimal(needed)}, and the disk of "

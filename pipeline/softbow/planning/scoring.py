@@ -105,8 +105,7 @@ def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun], finish: Finish 
     outcome.baseline, outcome.store = report.baseline, str(session.store.root)
     if finish:
         finish(outcome)
-    firsts = ((run.bound, run.plans[0]) for run in runs)
-    run_explain(session, outcome, {b.arm.name: (b, p) for b, p in firsts if isinstance(p, JobPlan)})
+    run_explain(session, outcome, {run.bound.arm.name: (run.bound, run.plans) for run in runs})
     return outcome
 
 

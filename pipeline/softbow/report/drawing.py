@@ -156,3 +156,8 @@ def _paint(canvas: Any, shape: Text | Line | Circle) -> None:
         canvas.setFillAlpha(shape.opacity)
     canvas.setLineWidth(shape.width)
     canvas.drawPath(path, stroke=bool(shape.width), fill=not shape.width)
+
+
+def font_file() -> str:
+    """Return the path of the TrueType font that PDFs embed."""
+    return str(_font().face.filename)

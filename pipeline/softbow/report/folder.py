@@ -141,7 +141,10 @@ def _refuse_foreign_files(
     for name in names:
         path = out / name
         if os.path.lexists(path) and (name not in ours or path.is_symlink() or path.is_dir()):
+            writer = (
+                "another command wrote" if name in _ours(out) - ours else "softbow did not write"
+            )
             raise InputError(
-                f"{flag}: softbow did not write {path}, and this run would replace it. "
+                f"{flag}: {writer} {path}, and this run would replace it. "
                 f"Move it, or choose another {flag}."
             )

@@ -50,7 +50,7 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     sizes, weights = truth.sum(axis=0), np.ones(len(tested))
     chance = sizes.max() / len(tested)
     if metric == "balanced_accuracy":
-        weights, chance = truth @ ratio(np.ones(len(sizes)), sizes), 1 / len(sizes)
+        weights, chance = truth @ ratio(np.ones(len(sizes)), sizes), 1 / np.count_nonzero(sizes)
     weights /= weights.sum()
     if metric == "map":
         chance = np.mean(sizes[sizes > 0]) / len(tested)

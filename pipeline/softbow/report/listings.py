@@ -36,7 +36,8 @@ def listings(
             _duplicates(rankings),
         ),
         "label_issues.csv": csv_lines(
-            ["path", "truth", "label", "probability", "dataset"], _label_issues(rankings, reviews)
+            ["path", "truth", "label", "probability", "dataset", "doubtful"],
+            _label_issues(rankings, reviews),
         ),
     }
 
@@ -158,6 +159,13 @@ def _duplicates(rankings: list[Ranking]) -> CsvRows:
 def _label_issues(rankings: list[Ranking], reviews: dict[str, Review]) -> CsvRows:
     for ranking in (ranking for ranking in rankings if ranking.best):
         items, classes = ranking.dataset.items, ranking.dataset.classes
-        for index, label, probability, _ in reviews[ranking.name].label_issues():
+        for index, label, probability, doubtful in reviews[ranking.name].label_issues():
             item = items[index]
-            yield item.name, truth(item), classes[label], round(probability, 6), ranking.name
+            yield (
+                item.name,
+                truth(item),
+                classes[label],
+                round(probability, 6),
+                ranking.name,
+                doubtful,
+            )

@@ -12,6 +12,7 @@ from softbow.core.atomic import atomic_write
 from softbow.core.text import one_line
 from softbow.datasets.readers.boxes import is_tiff
 from softbow.datasets.tiles import TileGrid
+from softbow.report.drawing import font_file
 
 ENDINGS = (".png", "-classes.tif", "-probabilities.tif")
 PICTURE_SIDE, LINE, LEGEND_CLASSES = 1200, 26, 40
@@ -47,10 +48,11 @@ def write_map(stem: Path, found: TileMap, classes: list[str]) -> None:
     import tifffile
 
     shape = len(found.grid.tops), len(found.grid.lefts)
+    rows, columns = found.grid.raster_shape()
     picture, by_class, by_probability = (Path(f"{stem}{ending}") for ending in ENDINGS)
     tags, palette = _georeferencing(found.grid), colors(len(classes))
     options: dict[str, Any] = {"compression": "zlib", "metadata": None, "software": "softbow"}
-    numbers: Array = found.numbers.reshape(shape).astype(
+    numbers: Array = found.numbers.reshape(shape)[:rows, :columns].astype(
         np.uint8 if len(classes) < 256 else np.uint16
     )
     table = np.zeros((3, 256**numbers.itemsize), np.uint16)
@@ -62,7 +64,9 @@ def write_map(stem: Path, found: TileMap, classes: list[str]) -> None:
     names = "".join(item.format(n, escape(escape(one_line(c)))) for n, c in enumerate(classes))
     tags += [(GDAL_METADATA, "s", 0, f"<GDALMetadata>{names}</GDALMetadata>".encode())]
     tags += [(GDAL_NODATA, "s", 0, "nan")]
-    bands = np.where(numbers > 0, found.probabilities.T.reshape(-1, *shape), np.nan)
+    bands = np.where(
+        numbers > 0, found.probabilities.T.reshape(-1, *shape)[:, :rows, :columns], np.nan
+    )
     with atomic_write(by_probability) as path:
         options |= {"photometric": "minisblack", "planarconfig": "separate"}
         tifffile.imwrite(path, bands.astype(np.float32), extratags=tags, **options)
@@ -106,15 +110,18 @@ def _mosaic(found: TileMap, palette: Array) -> Array:
     grid, side = found.grid, found.thumbnails.shape[1]
     starts = [np.subtract(edges, edges[0]) for edges in (grid.lefts, grid.tops)]
     scale = PICTURE_SIDE / max(starts[0][-1] + grid.size[0], starts[1][-1] + grid.size[1])
-    nearest, inside = [], []
+    nearest, inside, seen = [], [], []
     for edges, length in zip(starts, grid.size, strict=True):
         places = (np.arange(max(round((edges[-1] + length) * scale), 1)) + 0.5) / scale
         nearest.append(np.searchsorted((edges[1:] + edges[:-1] + length) / 2, places))
-        inside.append(((places - edges[nearest[-1]]) * side / length).astype(int).clip(0, side - 1))
+        shares = (places - edges[nearest[-1]]) / length
+        inside.append((shares * side).astype(int).clip(0, side - 1))
+        seen.append((shares >= 0) & (shares < 1))
     tiles = nearest[1][:, None] * len(grid.lefts) + nearest[0]
     grey, numbers = found.thumbnails[tiles, inside[1][:, None], inside[0]], found.numbers[tiles]
     tinted = 0.55 * palette[numbers] + 0.45 * grey[..., None]
-    return np.where(numbers[..., None] > 0, tinted, 255).astype(np.uint8)
+    shown = (numbers > 0) & np.outer(seen[1], seen[0])
+    return np.where(shown[..., None], tinted, 255).astype(np.uint8)
 
 
 def _with_legend(mosaic: Array, numbers: IntArray, classes: list[str]) -> Any:
@@ -125,7 +132,7 @@ def _with_legend(mosaic: Array, numbers: IntArray, classes: list[str]) -> Any:
     shown = [n for n in np.argsort(-shares, kind="stable")[:LEGEND_CLASSES] if shares[n]]
     names = ["blank or unreadable", *classes]
     lines = [f"{one_line(names[n])[:40]} ({shares[n]:.1%})" for n in shown]
-    font, left = ImageFont.load_default(17), mosaic.shape[1] + LINE
+    font, left = ImageFont.truetype(font_file(), 16), mosaic.shape[1] + LINE
     width = left + 2 * LINE + round(max(map(font.getlength, lines)))
     picture = Image.new("RGB", (width, max(len(mosaic), LINE * (len(lines) + 1))), "white")
     picture.paste(Image.fromarray(mosaic))

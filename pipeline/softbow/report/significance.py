@@ -47,7 +47,7 @@ class Comparison(NamedTuple):
                 Cell(f"{100 * one.difference:+.2f}", best=one.p < LEVEL),
                 Cell(f"{100 * one.low:+.2f} to {100 * one.high:+.2f}"),
                 Cell("<0.001" if one.p < 0.001 else f"{one.p:.3f}"),
-                Cell("yes" if one.p < LEVEL else "not shown"),
+                Cell("yes" if one.p < LEVEL else "no evidence"),
             ]
             for one in self.differences
         ]
@@ -59,7 +59,7 @@ class Comparison(NamedTuple):
             for row, one in enumerate(self.differences)
         ]
         ends = [100 * end for one in self.differences for end in (0, one.low, one.high)]
-        scale = linear_scale(f"{SCORES[self.metric]}, points", ends)
+        scale = linear_scale(f"{SCORES[self.metric]}, points over the baseline", ends)
         rows = [one.arm for one in self.differences]
         plot = DotPlot(rows, scale, [Series("", 0, marks=points)], level=0)
         return Figure(self.title, [plot], "Bars are 95% intervals.")

@@ -30,7 +30,9 @@ def trust_plots(review: Review, suffix: str = "") -> list[Figure]:
     y = linear_scale("Right among the rest, %", [100, *(point.y for point in left)])
     caption = f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right."
     triage = Figure(
-        f"What checking the least sure buys{suffix}", [Chart(x, y, [Series("", 0, left)])], caption
+        f"When a person checks the least sure{suffix}",
+        [Chart(x, y, [Series("", 0, left)])],
+        caption,
     )
 
     bins = np.array_split(np.arange(len(sure)), np.clip(len(sure) // ANSWERS_PER_BIN, 2, MOST_BINS))
@@ -42,7 +44,7 @@ def trust_plots(review: Review, suffix: str = "") -> list[Figure]:
         Series("ideal", 7, [Point(least, least), Point(100, 100)]),
         Series("found", 0, points),
     ]
-    caption = f"Probabilities miss the share that is right by {error:.1f} points on average."
+    caption = f"Probability and share of right answers differ by {error:.1f} points on average."
     return [
         triage,
         Figure(f"Reliability of the probabilities{suffix}", [Chart(x, y, series)], caption),

@@ -57,7 +57,7 @@ class Executor:
         self._stack.__exit__(*exception)
 
     def reserve(self, memory: int, most_workers: int | None) -> None:
-        """Plan for workers that each keep this many bytes loaded. Refuse those that cannot."""
+        """Plan for workers that each keep this many bytes loaded. Refuse if that is too much."""
         if self.target and self.target == Target():
             workers = min(resources.default_workers(memory), most_workers or 10**6)
             self.target = (
@@ -87,14 +87,18 @@ class Executor:
         return max(self._connection.count_workers(), 1) if self._connection else 1
 
     def run(self, wanted: Iterable[Task]) -> Results:
-        """Run these tasks, with no retry. Only a store that cannot be written raises."""
+        """Run these tasks, with no retry, and return the result or the exception of each.
+
+        `Unwritable` alone is raised, since no other task could succeed.
+        """
         if not (wanted := list(dict.fromkeys(wanted))):
             return {}
-        if not self.seconds:
+        if is_first := not self.seconds:
             self.store.prepare()
-            self.progress.say(*[COMPILING] * is_cache_empty())
+            if is_cache_empty():
+                self.progress.say(COMPILING)
         graph, started = graph_of(wanted), time.perf_counter()
-        if self.target and self._is_light and not self.seconds and can_fork():
+        if self.target and self._is_light and is_first and can_fork():
             self._forks = Forks(int(self.target.workers or resources.default_workers()))
             self._stack.callback(self._forks.close)
         with self._lock:

@@ -1,7 +1,8 @@
 """The explain stage: pictures of the best arm's mistakes, doubted labels and typical words."""
 
+from collections.abc import Callable
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from softbow.model.pipeline import FittedPipeline
 from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
 from softbow.report.pictures import overlaid, shrunk
 from softbow.report.review import review
+from softbow.report.scores import decided
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
@@ -34,7 +36,7 @@ MOST_BYTES = 3 * (
     + HEAT_MAPS * HEAT_SIDE**2
     + CLASSES * WORDS_PER_CLASS * PATCHES * PATCH_SIDE**2
 )
-"""The most that one dataset's pictures take, in four entries."""
+"""The most that one dataset's pictures take."""
 
 Verdict = tuple[int, str, float]
 """The index of an item, the class that it was given, and a score."""
@@ -43,10 +45,11 @@ Verdict = tuple[int, str, float]
 class Pictures(NamedTuple):
     """The tasks that draw an arm's pictures, with the items that they are of."""
 
-    mistakes: list[Verdict]
+    mistakes: list[list[Verdict]]
+    """Split by split."""
     doubts: list[Verdict]
     thumbnails: list[Task]
-    """Of the mistakes, and then of the doubts."""
+    """Of each split's mistakes, and then of the doubts."""
     heats: list[Task]
     words: list[Task]
 
@@ -56,10 +59,11 @@ class Pictures(NamedTuple):
 
     def evidence(self, arm: ArmOutcome) -> Evidence:
         """Read the pictures once they are stored."""
-        mistakes, doubts = (
+        *by_split, doubts = (
             [Mistake(*one, p) for one, p in zip(some, task.entry.arrays()["pictures"], strict=True)]
-            for some, task in zip(self[:2], self.thumbnails, strict=True)
+            for some, task in zip([*self.mistakes, self.doubts], self.thumbnails, strict=True)
         )
+        mistakes = [*chain(*by_split)]
         heats = (picture for task in self.heats for picture in task.entry.arrays().values())
         for mistake, heat in zip(mistakes, heats, strict=False):
             mistake.heat = heat
@@ -73,19 +77,32 @@ class Pictures(NamedTuple):
 
 
 def plan_explain(
-    store: Store, arm: ArmOutcome, encoding: Encoding, pipeline: StoredPipeline | None, seed: int
+    store: Store,
+    arm: ArmOutcome,
+    encoding: Encoding,
+    pipeline_of: Callable[[int], StoredPipeline | None],
+    seed: int,
 ) -> Pictures:
-    """Plan the pictures of an arm. `encoding` and `pipeline` are those of its first split."""
+    """Plan the pictures of an arm.
+
+    `encoding` is that of its first split, and `pipeline_of` gives a split's stored pipeline.
+    """
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
     mistakes, doubts, thumbnails, heats = worst_mistakes(arm), doubted_labels(arm), [], []
     about = listing.about("pictures")
-    for some in mistakes, doubts:
+    for some in *mistakes, doubts:
         items = [(listing.items[index], descriptors.digests[index]) for index, _, _ in some]
         digests = [digest for _, digest in items]
         entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
         thumbnails.append(Task.writing(entry, draw_thumbnails, listing.reader, items, about))
-    if pipeline and pipeline.result and mistakes:
-        shown = [(listing.items[i], descriptors.digests[i]) for i, _, _ in mistakes[:HEAT_MAPS]]
+    room = HEAT_MAPS
+    for split, some in enumerate(mistakes):
+        shown = [(listing.items[i], descriptors.digests[i]) for i, _, _ in some[:room]]
+        if not shown:
+            continue
+        if not ((pipeline := pipeline_of(split)) and pipeline.result):
+            break
+        room -= len(shown)
         entry = store.entry(
             "explain", "heat", pipeline.result.key, [d for _, d in shown], HEAT_SIDE
         )
@@ -101,18 +118,24 @@ def doubted_labels(arm: ArmOutcome) -> list[Verdict]:
     return [(i, arm.dataset.classes[c], p) for i, c, p, _ in islice(doubted, MISTAKES)]
 
 
-def worst_mistakes(arm: ArmOutcome) -> list[Verdict]:
-    """List item, label and score where a wrong class is furthest ahead, in the first split."""
-    dataset, test, read = arm.dataset, arm.dataset.splits[0].test, arm.splits[0].decisions
-    assert read is not None
-    truth, decisions = dataset.truth[test], read()
-    best_true = np.where(truth, decisions, -np.inf).max(axis=1)
-    leads = decisions.max(axis=1) - np.where(truth.any(axis=1), best_true, 0)
-    worst = [row for row in np.argsort(-leads, kind="stable")[:MISTAKES] if leads[row] > 0]
-    return [
-        (int(test[row]), dataset.classes[decisions[row].argmax()], float(decisions[row].max()))
-        for row in worst
-    ]
+def worst_mistakes(arm: ArmOutcome) -> list[list[Verdict]]:
+    """List item, label and score where a wrong class is furthest ahead, split by split.
+
+    Later splits fill what room the first leaves, unless they test some of the same items.
+    """
+    dataset, found = arm.dataset, list[list[Verdict]]()
+    seen = np.zeros(len(dataset.items), bool)
+    for _, test, decisions in decided(arm):
+        if seen[test].any() or not (room := MISTAKES - sum(map(len, found))):
+            break
+        seen[test], truth = True, dataset.truth[test]
+        best_true = np.where(truth, decisions, -np.inf).max(axis=1)
+        leads = decisions.max(axis=1) - np.where(truth.any(axis=1), best_true, 0)
+        worst = [row for row in np.argsort(-leads, kind="stable")[:room] if leads[row] > 0]
+        labels = (dataset.classes[column] for column in decisions[worst].argmax(axis=1))
+        scores = decisions[worst].max(axis=1).tolist()
+        found.append([*zip(test[worst].tolist(), labels, scores, strict=True)])
+    return found
 
 
 def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) -> Task:

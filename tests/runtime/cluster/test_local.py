@@ -78,6 +78,8 @@ def test_a_crashing_task_fails_and_workers_come_back_however_often(
 ):
     with connected(workers=1) as connection:
         until(lambda: connection.status() == "1 worker", connection)
+        # A worker that dies while its nanny is still starting ends the nanny too.
+        connection.client.submit(time.sleep, 1).result()
         for _ in range(12):
             crash = connection.client.submit(lambda: os.kill(os.getpid(), 9), pure=False)
             until(crash.done, connection)
