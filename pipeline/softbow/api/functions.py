@@ -1,9 +1,11 @@
 """The three steps that are useful on their own, as plain functions on arrays."""
 
 from numbers import Integral
+from threading import Lock
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 
 from softbow.codebooks.codebook import Codebook
@@ -46,11 +48,9 @@ def dense_sift(
     """
     from softbow.datasets.readers.pixels import to_float
 
-    method = validated(DenseSift, {"patch": patch, "step": step}, str)
+    method = _sift(patch, step)
     try:
         pixels = to_float(np.asarray(image))
-        if not np.isfinite(image).all():
-            raise InputError("has pixels that are NaN or infinite")
     except ValueError as error:
         raise InputError(f"image: {error}.") from None
     values, frames = method.unrounded(pixels)
@@ -143,6 +143,12 @@ def optimal_sigma(values: ArrayLike, words: ArrayLike, neighbors: int | None = N
         name = "neighbors" if coding.neighbors == 1 else "words"
         raise InputError(f"{name}: one word gets all the weight at any sigma. Give at least 2.")
     return float(sigma_curve(rows, codebook, coding.neighbors).best)
+
+
+@cached(LRUCache(16), key=lambda *sizes: repr(sizes), lock=Lock())
+def _sift(patch: object, step: object) -> DenseSift:
+    # Checking the sizes would take a twentieth of the time of a small image.
+    return validated(DenseSift, {"patch": patch, "step": step}, str)
 
 
 def _soft(neighbors: int | None, **arguments: Any) -> Soft:

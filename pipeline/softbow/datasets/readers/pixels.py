@@ -7,7 +7,7 @@ import numpy as np
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import Pixels
-from softbow.datasets.readers.raster import Raster, flattened, type_white
+from softbow.datasets.readers.raster import FILLED, Raster, flattened, type_white
 
 Range = Literal["auto"] | float | tuple[float, float]
 STRIP = 1 << 24
@@ -28,7 +28,9 @@ def to_float(array: Array, range: Range = "auto") -> FloatArray:
     """
     if np.ndim(array) == 3 and np.shape(array)[2] > 4:
         raise InputError(f"shaped {np.shape(array)}: more than four bands. Keep one or three, last")
-    pixels = flattened(Raster(array), None, None, None, [])
+    pixels = flattened(Raster(array), None, None, None, remarks := list[str]())
+    if FILLED in remarks:
+        raise InputError("has pixels that are NaN or infinite")
     return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0]), []))
 
 
@@ -100,11 +102,12 @@ def _own_range(pixels: Array, low: float, high: float, remarks: list[str]) -> tu
 
 def _is_spread(pixels: Array, low: float, high: float) -> bool:
     """Tell from a few pixels that they span too much of the range for outliers or an offset."""
-    values = np.sort(pixels[::7, ::7], axis=None)
-    values = values[(values > values[0]) & (values < values[-1])]
-    tenth = len(values) // 10
-    span = float(values[-tenth]) - float(values[tenth]) if tenth > 9 else 0
-    return OUTLIER_GAP * span > high - min(low, 0)
+    values = np.sort(pixels[::13, ::13], axis=None)
+    first, stop = values.searchsorted(values[0], "right"), values.searchsorted(values[-1])
+    if (few := (stop - first) // 16) < 10:
+        return False
+    span = float(values[stop - few]) - float(values[first + few])
+    return (1 + OUTLIER_GAP) * span > high - min(low, 0)
 
 
 def _without_outliers(values: Array) -> tuple[float, float]:
@@ -135,10 +138,13 @@ def _resize(image: FloatArray, size: tuple[int, int]) -> FloatArray:
 
 def _is_flat(pixels: Array) -> bool:
     """Tell whether no band spans more than one level, which scaling would blow up into edges."""
-    for part in (pixels[::32, ::32], pixels):  # A few pixels settle it for most images.
-        span = np.max(part.max(axis=(0, 1)).astype(float) - part.min(axis=(0, 1)))
-        # An 8-bit image keeps its levels when it is saved in 16 bits or as floats.
-        level = 1 / 255 if pixels.dtype.kind == "f" else 257 if pixels.dtype == np.uint16 else 1
+    # An 8-bit image keeps its levels when it is saved in 16 bits or as floats.
+    level = 1 / 255 if pixels.dtype.kind == "f" else 257 if pixels.dtype == np.uint16 else 1
+    first, middle = pixels[0, 0].item(0), pixels[len(pixels) // 2, pixels.shape[1] // 2].item(0)
+    if abs(first - middle) > 2 * level:  # Two pixels settle it for most images.
+        return False
+    for part in (pixels[::32, ::32], pixels):
+        span = (part.max(axis=(0, 1)).astype(float) - part.min(axis=(0, 1))).max()
         finest = span <= (pixels.dtype.kind != "f")
         if not (finest or (span < 1.001 * level and _are_whole(part / level))):
             return False

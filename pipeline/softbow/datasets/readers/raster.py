@@ -11,6 +11,7 @@ GROUND = 0.8
 """The grey behind transparent pixels, as a share of white. Black ink and white ink both show."""
 HUGE = np.float32(1e38)
 """Larger floats are nodata. Programs mark it with float32's limit, which each rounds its way."""
+FILLED = "nodata or NaN is filled with the mean of the other pixels"
 MOSTLY_MISSING = "most pixels are nodata or NaN"
 
 Bands = tuple[int, ...] | Literal["all"] | None
@@ -104,7 +105,8 @@ def _opacity(band: Array, *, sure: bool) -> Array | None:
 
 def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
     """Put each band's mean in place of NaN, infinity and `nodata`."""
-    if nodata is None and pixels.dtype.kind != "f":
+    # One product is the quickest way to see that no value is NaN or huge.
+    if nodata is None and (pixels.dtype.kind != "f" or np.vdot(pixels, pixels) < HUGE):
         return pixels
     missing = ~(np.abs(pixels) < HUGE) if pixels.dtype.kind == "f" else np.zeros(pixels.shape, bool)
     if nodata is not None:
@@ -114,7 +116,7 @@ def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
         missing |= declared.all(axis=2, keepdims=True) if pixels.dtype == np.uint8 else declared
     if not missing.any():
         return pixels
-    remarks.append("nodata or NaN is filled with the mean of the other pixels")
+    remarks.append(FILLED)
     remarks += [MOSTLY_MISSING] * bool(missing.all(axis=2).mean() > 0.5)
     sums = np.where(missing, 0, pixels).sum(axis=(0, 1), dtype=float)
     means = sums / np.maximum((~missing).sum(axis=(0, 1)), 1)
