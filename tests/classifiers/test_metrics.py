@@ -34,3 +34,10 @@ def test_class_without_items_is_left_out_of_the_means():
     truth = np.eye(3, dtype=bool)[[0, 1, 1]]
     assert scores(truth, truth * 1.0, multilabel=True) == {"map": 1}
     assert scores(truth, truth * 1.0, multilabel=False)["balanced_accuracy"] == 1
+
+
+def test_ranking_one_class_at_a_time_changes_no_precision(rng, monkeypatch):
+    truth, decisions = rng.random((50, 4)) < 0.3, rng.normal(size=(50, 4)).round(1)
+    together = average_precisions(truth, decisions)
+    monkeypatch.setattr("softbow.classifiers.metrics.MOST_VALUES", 10)
+    assert average_precisions(truth, decisions).tolist() == together.tolist()

@@ -140,3 +140,11 @@ def test_the_first_run_on_a_machine_says_that_it_compiles(images, store, tmp_pat
     assert "Compiling" not in run(images, store).said
     monkeypatch.setattr("softbow.core.jit.cache_folder", lambda: tmp_path / "kernels")
     assert "Compiling" in run(images, tmp_path / "other").said
+
+
+def test_a_dry_run_of_train_gives_a_time_and_writes_nothing(tmp_path):
+    before = set(tmp_path.iterdir())
+    ended = softbow("train", "photos", "--config", "tiny.yaml", "--dry-run")
+    assert ended.status == 0, ended
+    assert "Time is a rough guess" in ended.out
+    assert set(tmp_path.iterdir()) == before

@@ -11,6 +11,7 @@ from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError, RunError
 from softbow.core.text import counted
+from softbow.datasets.listing import Listing
 from softbow.datasets.splits import TooManyFolds
 from softbow.model.files import GROUP, check_model_out, staged_model
 from softbow.model.pipeline import FittedPipeline
@@ -52,7 +53,7 @@ def train(
     if holds_a_run(out) and not (out / GROUP).exists():
         raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
     with executor:
-        sweep, keep_test_out = sweep_to_score(
+        sweep, listing, keep_test_out = sweep_to_score(
             sweep, executor, include_test=include_test, keep_splits=keep_splits
         )
         fits: list[FittedPipeline] = []
@@ -65,6 +66,7 @@ def train(
                 sweep.arm(None),
                 executor,
                 include_test=include_test,
+                listing=listing,
                 scored_splits=scored.dataset.splits,
                 limits=sweep.limits,
             )
@@ -72,7 +74,7 @@ def train(
             if keep_test_out:
                 scored.calibration, scored.training = fitted.calibration, held_out
 
-        outcome = _scored(sweep, executor, fit_model)
+        outcome = _scored(sweep, listing, executor, fit_model)
     outcome.notes[:0] = [TEST_IS_KEPT_OUT] * keep_test_out
     fitted, [ranking] = fits[-1], rank(outcome)
     outcome.title, outcome.method = ranking.name, _method(ranking.dataset)
@@ -85,37 +87,41 @@ def train(
 
 def sweep_to_score(
     sweep: Sweep, executor: Executor, *, include_test: bool, keep_splits: bool
-) -> tuple[Sweep, bool]:
-    """Return the sweep as `train` scores it, and whether a test part is kept out of the model.
+) -> tuple[Sweep, Listing, bool]:
+    """Return the sweep as `train` scores it, its items, and whether a test part is kept out.
 
     The data's own split wins over the config's, unless `include_test` or `keep_splits` is set.
     """
     arm, keep_test_out = sweep.arm(None), False
+    executor.progress.say(*(listing := arm.dataset.listing()).overview())
     if arm.classifier.needs != "nothing" and not include_test:
-        listing = arm.dataset.listing()
         keep_test_out = arm.dataset.split_scheme(listing).has_test_part
         if listing.given and not (keep_test_out or keep_splits):
             sweep, keep_test_out = _changed(sweep, {"dataset.splits": {"kind": "given"}}), True
-    bound = check_fit(Session(executor), sweep.arm(None), include_test=include_test)
+    bound = check_fit(
+        Session(executor), sweep.arm(None), include_test=include_test, listing=listing
+    )
     if keep_test_out:
         sweep = _fitted_on_train(sweep, bound)
         executor.progress.say(TEST_IS_KEPT_OUT)
-    return sweep, keep_test_out
+    return sweep, listing, keep_test_out
 
 
-def _scored(sweep: Sweep, executor: Executor, then: Callable[[Sweep, Outcome], None]) -> Outcome:
+def _scored(
+    sweep: Sweep, listing: Listing, executor: Executor, then: Callable[[Sweep, Outcome], None]
+) -> Outcome:
     """Score the sweep, with fewer folds if a class or its groups cannot fill them all.
 
     That is known only once the unreadable items are.
     """
     try:
-        return score(sweep, executor, partial(then, sweep))
+        return score(sweep, executor, partial(then, sweep), listing)
     except TooManyFolds as error:
         if (folds := error.folds) < 2:
             raise
         executor.progress.say(note := f"Scoring with only {folds} folds, since {error.cause}.")
     fewer = _changed(sweep, {"dataset.splits": {"kind": "kfold", "folds": folds}})
-    outcome = _scored(fewer, executor, then)
+    outcome = _scored(fewer, listing, executor, then)
     outcome.notes.insert(0, note)
     return outcome
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from softbow.core.arrays import BoolArray, FloatArray, ratio
 
+MOST_VALUES = 1 << 20
+"""With more decision values, classes are ranked one at a time, to save memory."""
+
 
 def average_precisions(truth: BoolArray, decisions: FloatArray) -> FloatArray:
     """Give each class the area under its precision-recall curve, made monotone as in VOC2010.
@@ -11,6 +14,9 @@ def average_precisions(truth: BoolArray, decisions: FloatArray) -> FloatArray:
     Items with equal decisions enter the ranking together, so their order in the data has no say.
     A class with no item gets NaN.
     """
+    if truth.size > MOST_VALUES and truth.shape[1] > 1:
+        pairs = zip(truth.T[..., None], decisions.T[..., None], strict=True)
+        return np.concatenate([average_precisions(*pair) for pair in pairs])
     order = np.argsort(-decisions.T, axis=1, kind="stable")
     ranked, hits = (np.take_along_axis(array.T, order, axis=1) for array in (decisions, truth))
     ends = np.diff(ranked, axis=1, append=-np.inf) != 0

@@ -61,7 +61,8 @@ def fit(
     def attempt(_: object) -> Fit:
         read = run_extract(session, [bound])[bound]
         split, scored = final_split(read, include_test)
-        executor.progress.say(*item_warnings(read.outcome([split])))
+        if not scored_splits:  # Otherwise scoring has given these warnings.
+            executor.progress.say(*item_warnings(read.outcome([split])))
         job = make_job(read, split, [split], scored)
         plan = run_jobs(session, [job])[job]
         session.compute(plan.signatures)  # A stored result does not mean that they are still there.

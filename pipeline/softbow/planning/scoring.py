@@ -13,6 +13,7 @@ from softbow.config.document import document_of
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, reason
+from softbow.datasets.listing import Listing
 from softbow.planning.binding import BoundArm, ExtractedArm, split_items
 from softbow.planning.explaining import run_explain
 from softbow.planning.jobs import JobPlan, check_memory, make_job
@@ -38,14 +39,19 @@ class ArmRun(NamedTuple):
     plans: list[JobPlan | Exception]
 
 
-def score(sweep: Sweep, executor: Executor, finish: Finish | None = None) -> Outcome:
-    """Run every arm on every split, and score it. `finish` is called before pictures are drawn."""
+def score(
+    sweep: Sweep, executor: Executor, finish: Finish | None = None, listing: Listing | None = None
+) -> Outcome:
+    """Run every arm on every split, and score it.
+
+    `finish` is called before pictures are drawn. A `listing` stands in for the arms' own.
+    """
     started, before, session = (
         time.perf_counter(),
         executor.seconds.copy(),
         Session(executor, sweep.limits),
     )
-    arms = checked_arms(session, sweep)
+    arms = checked_arms(session, sweep, listing)
     outcome = session.until_done(
         lambda: _outcome(session, sweep, run_arms(session, sweep, arms), finish)
     )
@@ -58,9 +64,9 @@ def score(sweep: Sweep, executor: Executor, finish: Finish | None = None) -> Out
     return outcome
 
 
-def checked_arms(session: Session, sweep: Sweep) -> list[BoundArm]:
+def checked_arms(session: Session, sweep: Sweep, listing: Listing | None = None) -> list[BoundArm]:
     """Bind the arms, and refuse whatever can be seen to be wrong before any work."""
-    arms, memory = bind_arms(session, sweep.arms), session.executor.memory_per_worker()
+    arms, memory = bind_arms(session, sweep.arms, listing), session.executor.memory_per_worker()
     for arm, dataset in zip(arms, split_items([ExtractedArm(arm) for arm in arms]), strict=True):
         check_memory(arm, dataset.splits, memory)
     return arms

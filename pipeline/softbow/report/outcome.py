@@ -1,6 +1,6 @@
 """Everything that a run found out, as plain data for the output files and the report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,10 +46,11 @@ class DatasetOutcome:
         digests: dict[int, str],
     ) -> "DatasetOutcome":
         """Describe a listing that has been read. Items with equal digests are duplicates."""
-        alike = defaultdict(list)
+        counts, alike = Counter(digests.values()), defaultdict(list)
         for index, found in digests.items():
-            alike[found].append(index)
-        duplicates = [indices for indices in alike.values() if len(indices) > 1]
+            if counts[found] > 1:
+                alike[found].append(index)
+        duplicates = list(alike.values())
         content = digest(listing.names, listing.truth, [*digests.values()])
         data = listing.name, listing.items, listing.classes, listing.truth, listing.multilabel
         return cls(*data, splits, skipped, blank, duplicates, listing.result_files, {}, content)

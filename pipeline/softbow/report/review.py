@@ -56,7 +56,10 @@ def review(arm: ArmOutcome) -> Review:
     """Pool the splits. With no model's calibration, each split takes one from the others' items."""
     dataset, parts = arm.dataset, [(test, found) for _, test, found in decided(arm)]
     indices, decisions = (np.concatenate(column) for column in zip(*parts, strict=True))
-    sums, counts = np.zeros(dataset.truth.shape), np.zeros(len(dataset.items))
+    sums, counts = (
+        np.zeros(dataset.truth.shape, np.float32),
+        np.zeros(len(dataset.items), np.float32),
+    )
     independent = np.zeros(len(dataset.items), bool)
     for test, found in parts:
         others = ~np.isin(indices, test)

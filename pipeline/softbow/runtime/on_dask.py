@@ -1,10 +1,12 @@
 """Handing a graph of tasks to a Dask cluster, and waiting for it without ever hanging."""
 
 import os
+import zlib
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 from dask.task_spec import DataNode, List, TaskRef
 from dask.task_spec import Task as DaskTask
 from distributed import KilledWorker
@@ -15,6 +17,8 @@ from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call, is_task_list
 
 CHECK_SECONDS = 0.2
+LONG_LIST = 64
+"""Longer lists travel as bytes, so that the scheduler never holds a second copy of every item."""
 
 
 def run_on_dask(
@@ -61,10 +65,17 @@ def _node(task: Task, earlier: list[Task], keys: dict[Task, Any]) -> DaskTask:
     def spec(arg: Any) -> Any:
         if is_task_list(arg):
             return List(*map(spec, arg))
+        if isinstance(arg, list) and len(arg) > LONG_LIST:
+            packed = DataNode(None, zlib.compress(cloudpickle.dumps(arg), 1))
+            return DaskTask(None, unpacked, packed)
         return TaskRef(keys[arg]) if isinstance(arg, Task) else DataNode(None, arg)
 
     arguments, writes = List(*map(spec, task.args)), spec(task.writes)
     return DaskTask(keys[task], call, task.function, arguments, writes, *map(spec, earlier))
+
+
+def unpacked(packed: bytes) -> Any:
+    return cloudpickle.loads(zlib.decompress(packed))
 
 
 def _outcome(connection: Connection, future: Any, *, fetch: bool) -> Any:

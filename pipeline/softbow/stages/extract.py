@@ -1,5 +1,6 @@
 """The extract stage: one task reads a block of items and stores their descriptors."""
 
+import sys
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -173,6 +174,7 @@ def unenlarged_entries(store: Store, plan: Extraction) -> list[Entry]:
 def stored_descriptors(plan: Extraction, blocks: Sequence[Stored]) -> StoredDescriptors:
     """Put together what the stored blocks of an extraction say about their items."""
     digests, counts = ([*chain(*(b.attrs[key] for b in blocks))] for key in ("digests", "lively"))
+    digests = [text and sys.intern(text) for text in digests]  # Channels and fits share them.
     pairs = list(zip(plan.blocks, blocks, strict=True))
     skipped, remarks = (
         sorted((rows[row], text) for rows, b in pairs for row, text in b.attrs.get(key, ()))
