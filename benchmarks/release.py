@@ -15,12 +15,13 @@ import numpy as np
 from benchmarks.timing import timed
 from benchmarks.whole_run import miniature
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 SCENE15 = "run liu2011/scene15 --set dataset.splits.repeats=1 --workers 2"
 ROWS = {
     "start-up": SCENE15 + " --data {few} --set dataset.splits.train=4 --set codebook.size=8",
     "scene15": SCENE15,
     "linear": f"{SCENE15} --set classifier=linear",
+    "accurate": "run presets/accurate --data {data}/scene15 --set dataset.splits.train=100",
     "preset": "run presets/fast --data {data}/flowers17 --workers 2",
 }
 

@@ -1,6 +1,7 @@
 """Measure how softbow scales, on $SOFTBOW_DATA/scene15. Use an idle machine.
 
 python -m benchmarks.scale WORK [train] [solvers] [million] [stages] [scheduler]
+                               [mosaic] [search]
 
 WORK is a folder for the crops, which are kept for the next time.
 """
@@ -13,7 +14,7 @@ import time
 from pathlib import Path
 
 import softbow
-from benchmarks.scale.data import write_crops
+from benchmarks.scale.data import repeat_rows, write_crops, write_mosaic
 from benchmarks.scale.stream import project
 from benchmarks.scale.watch import watched
 from softbow.config.loading import load_config
@@ -50,11 +51,17 @@ def train(work, scratch):
 
 
 def solvers(work, scratch):
-    """presets/fast on five folds of Scene-15, with a kernel matrix and without."""
-    sweep = {"sweep": {"classifier.kernel_items": [4000, 1]}}
-    tables = softbow.run("presets/fast", data=SCENE15, overrides=sweep, store=scratch)
-    for row in tables.summary.itertuples():
-        yield f"{row.arm} | {100 * row.balanced_accuracy_mean:.2f}"
+    """Five folds, with a kernel matrix and without: preset, dataset, and the two scores."""
+    sweep = {"dataset.splits": {"folds": 5}, "sweep": {"classifier.kernel_items": [4000, 1]}}
+    for preset, name in [
+        ("fast", "scene15"),
+        ("fast", "caltech101-part"),
+        ("accurate", "flowers17"),
+    ]:
+        data = SCENE15.with_name(name)
+        tables = softbow.run(f"presets/{preset}", data=data, overrides=sweep, store=scratch)
+        scores = (f"{100 * score:.2f}" for score in tables.summary.balanced_accuracy_mean)
+        yield " | ".join([preset, name, *scores])
 
 
 def million(work, scratch):
@@ -63,6 +70,29 @@ def million(work, scratch):
     (config := scratch / "small.yaml").write_text(json.dumps(SMALL))
     yield f"train | {trained(images, scratch, '--config', config)}"
     yield f"predict | {watched('predict', scratch / 'model', images, '--out', scratch / 'p.csv')}"
+
+
+def small_model(work, scratch):
+    images = write_crops(SCENES, work / "crops-500", 500, 192)
+    trained(images, scratch, "--config", "presets/fast")
+    return images, scratch / "model"
+
+
+def mosaic(work, scratch):
+    """A tiled TIFF of 30,000 x 30,000 pixels, in tiles of 256: time, driver, worker."""
+    _, model = small_model(work, scratch)
+    write_mosaic(SCENES, file := scratch / "mosaic.tif", 30_000)
+    yield watched(
+        "predict", model, file, "--tile=256", "--map", scratch, "--out", scratch / "p.csv"
+    )
+
+
+def search(work, scratch):
+    """500 queries among a million copies of their compact signatures: time, driver, worker."""
+    images, model = small_model(work, scratch)
+    watched("encode", model, images, "--dimensions=512", "--out", export := scratch / "all.zarr")
+    repeat_rows(export, MILLION)
+    yield watched("search", model, export, images, "--out", scratch / "matches.csv")
 
 
 def stages(work, scratch):
@@ -86,7 +116,9 @@ def scheduler(work, scratch):
             yield f"{1e3 * pause:g} ms | {rate:.0f} | {rate * pause / 16:.0%}"
 
 
-PARTS = {part.__name__: part for part in (train, solvers, million, stages, scheduler)}
+PARTS = {
+    part.__name__: part for part in (train, solvers, million, stages, scheduler, mosaic, search)
+}
 
 
 def main(work=None, *names):

@@ -15,8 +15,11 @@ from softbow.classifiers.machines import chosen_values
 from softbow.core.arrays import FloatArray, IntArray
 
 MOST_STEPS = 40
-TOLERANCE = 0.01
-"""The solver stops when a step moves the training decisions by this share of their spread."""
+TOLERANCE = 0.1
+"""The solver stops when a step moves the training decisions by this share of their spread.
+
+Later steps fit the smallest components, which takes as long again and gains no accuracy.
+"""
 
 
 class Ridge(Hyperplanes):
@@ -35,9 +38,9 @@ class Ridge(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         sample = min(size.training_items, Kda.tuning_items) * size.dimensions
-        # The solver holds about 24 float32 arrays of a plane for each class, for about 13 steps.
+        # The solver holds about 24 float32 arrays of a plane for each class, for about 10 steps.
         memory = 4 * max(sample, 24 * size.dimensions * size.classes)
-        return Cost(memory, MOST_STEPS // 3, "Lower codebook.size, or use a smaller pyramid.")
+        return Cost(memory, MOST_STEPS // 4, "Lower codebook.size, or use a smaller pyramid.")
 
     def also_reads(self, labels: Labels) -> list[object]:
         return self._as_kda().also_reads(labels)
@@ -75,8 +78,9 @@ class Ridge(Hyperplanes):
 
         def product(directions: FloatArray) -> FloatArray:
             planes = (scales * directions).astype(np.float32)
-            _, found = data.sum_blocks(scatter_product, train, [weights], mean, planes)
-            return scales * found + ridge * directions
+            planes = np.pad(planes, [(0, 0), (0, -len(planes.T) % 8)])  # Products are faster so.
+            _, found = data.sum_blocks(scatter_product, train, [weights], planes, mean @ planes)
+            return scales * found[:, : len(directions.T)] + ridge * directions
 
         planes = scales * conjugate_gradients(product, scales * sums[:, :-1])
         return np.vstack([planes, average - mean @ planes])
@@ -126,11 +130,14 @@ def weighted_sums(signatures: FloatArray, factors: FloatArray) -> Sums:
 
 
 def scatter_product(
-    signatures: FloatArray, weights: FloatArray, mean: FloatArray, planes: FloatArray
+    signatures: FloatArray, weights: FloatArray, planes: FloatArray, offsets: FloatArray
 ) -> Sums:
-    """Multiply (dimensions, k) planes by the sum of weight (x - mean)(x - mean)' over items."""
-    centered = signatures - mean
-    return weighted_sums(centered, weights[:, None] * (centered @ planes))
+    """Sum weight * x (x' planes - offsets) over items: (dimensions, k).
+
+    With the mean's products for `offsets`, the sum over all items is their scatter matrix times
+    the planes.
+    """
+    return weighted_sums(signatures, weights[:, None] * (signatures @ planes - offsets))
 
 
 def _kernel(data: TrainingData, base: BaseKernel, train: IntArray, val: IntArray) -> FloatArray:

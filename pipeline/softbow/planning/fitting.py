@@ -123,11 +123,11 @@ def _fold_jobs(read: ExtractedArm, final: Job, tuned: Classifier, scored: list[S
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
     relearn = stored or (residuals and len(train) < FEW_ITEMS)
     jobs = [make_job(read, f, folds) if relearn else replace(final, split=f) for f in folds]
+    many = len(train) > ITEMS_FOR_ALL_FOLDS
+    if many and stored:
+        return jobs  # These were fitted for the score.
     bound = replace(bound, arm=replace(bound.arm, classifier=tuned))
-    return [
-        replace(job, bound=bound)
-        for job in jobs[: None if len(train) <= ITEMS_FOR_ALL_FOLDS else 1]
-    ]
+    return [replace(job, bound=bound) for job in jobs[: 1 if many else None]]
 
 
 def _run_folds(session: Session, jobs: list[Job]) -> HeldOut | None:

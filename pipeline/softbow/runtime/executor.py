@@ -24,7 +24,7 @@ from softbow.runtime.tasks import Graph, Results, Task, call, graph_of
 from softbow.storage.store import Store
 
 COMPILING = "Compiling for this kind of CPU, which takes some seconds the first time."
-MOST_STEERED, STEERED_BYTES = 16, 2**30
+MOST_STEERED, STEERED_BYTES = 16, 1.5 * 2**30
 """How many fits the driver steers at once, and how much memory they may take together."""
 
 

@@ -49,7 +49,7 @@ class StoredTrainingData:
     """Set on the driver, if the classifier needs blocks."""
 
     def signatures(self, indices: IntArray) -> FloatArray:
-        return _read([channel.select(indices) for channel in self.channels])
+        return next(_each([[channel.select(indices) for channel in self.channels]]))
 
     def chunks(self, base: BaseKernel, indices: IntArray) -> Iterator[FloatArray]:
         channel = self.channels[base.channel]
@@ -169,12 +169,12 @@ def train(
 
 def map_chunks(function: Any, chunks: list[Chunk], rows: list[list[Array]], args: Any) -> list[Any]:
     """Call `function` on the signatures of each chunk, with its rows of other arrays."""
-    return [function(_read(chunk), *own, *args) for chunk, own in zip(chunks, rows, strict=True)]
+    return [function(read, *own, *args) for read, own in zip(_each(chunks), rows, strict=True)]
 
 
 def sum_chunks(function: Any, chunks: list[Chunk], rows: list[list[Array]], args: Any) -> Sums:
     """Add up what `map_chunks` gives, holding one term at a time."""
-    return added(function(_read(c), *own, *args) for c, own in zip(chunks, rows, strict=True))
+    return added(function(read, *own, *args) for read, own in zip(_each(chunks), rows, strict=True))
 
 
 def added(terms: Any) -> Sums:
@@ -182,6 +182,15 @@ def added(terms: Any) -> Sums:
     return reduce(lambda total, term: (total[0] + term[0], total[1] + term[1]), terms)
 
 
-def _read(chunk: Chunk) -> FloatArray:
-    parts = [rows.read() for rows in chunk]
-    return parts[0] if len(parts) == 1 else np.hstack(parts)
+def _each(chunks: list[Chunk]) -> Iterator[FloatArray]:
+    """Read each chunk, with its channels side by side, over the one before it.
+
+    New memory for each would cost as much as the reading.
+    """
+    edges = np.cumsum([0, *(rows.shape()[1] for rows in chunks[0])])
+    room = np.empty((max(chunk[0].shape()[0] for chunk in chunks), edges[-1]), np.float32)
+    for chunk in chunks:
+        out = room[: chunk[0].shape()[0]]
+        for rows, (first, stop) in zip(chunk, pairwise(edges), strict=True):
+            rows.read(out=out[:, first:stop])
+        yield out

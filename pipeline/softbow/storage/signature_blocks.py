@@ -61,18 +61,23 @@ class SignatureRows(NamedTuple):
     parts: int
     width: int
 
+    def shape(self) -> tuple[int, int]:
+        """Return the shape of what `read` gives for all parts."""
+        return sum(len(rows) for _, rows in self.rows), self.parts * self.width
+
     def key(self) -> str:
         return digest([(entry.key, rows) for entry, rows in self.rows])
 
-    def read(self, parts: range | None = None) -> FloatArray:
+    def read(self, parts: range | None = None, out: FloatArray | None = None) -> FloatArray:
         """Read these parts, or else all, side by side: (items, parts * width)."""
         parts = parts or range(self.parts)
         ends = np.cumsum([0, *(len(rows) for _, rows in self.rows)])
-        out = np.empty((ends[-1], len(parts), self.width), np.float32)
+        out = np.empty((ends[-1], len(parts) * self.width), np.float32) if out is None else out
         for (entry, rows), first, stop in zip(self.rows, ends, ends[1:], strict=False):
             for place, part in enumerate(parts):
-                read_rows(entry, part, rows, out[first:stop, place])
-        return out.reshape(len(out), len(parts) * self.width)
+                columns = slice(place * self.width, (place + 1) * self.width)
+                read_rows(entry, part, rows, out[first:stop, columns])
+        return out
 
 
 def read_rows(entry: Entry, part: int, rows: IntArray, out: FloatArray) -> None:
