@@ -143,6 +143,9 @@ def scatter_product(
 def _kernel(data: TrainingData, base: BaseKernel, train: IntArray, val: IntArray) -> FloatArray:
     """Compute one linear kernel, (training and validation items, training items)."""
     chunks = list(data.chunks(base, train))
-    square = np.block([[left @ right.T for right in chunks] for left in chunks])
+    lower = [[left @ right.T for right in chunks[: n + 1]] for n, left in enumerate(chunks)]
+    square = np.block(
+        [row + [below[n].T for below in lower[n + 1 :]] for n, row in enumerate(lower)]
+    )
     others = data.chunks(base, val) if len(val) else ()
     return np.vstack([square, *(np.hstack([o @ right.T for right in chunks]) for o in others)])
