@@ -1,6 +1,6 @@
-"""Draw the README's heat maps: two of the demo's classes, on pictures side by side.
+"""Draw the README's heat maps: three of the demo's classes, on a collage of their pictures.
 
-    python scripts/draw_heat_map.py docs/heat.png
+    python scripts/draw_heat_map.py docs/heat.jpg
 
 The pictures ship with scikit-image, and are CC0 or in the public domain.
 """
@@ -35,4 +35,4 @@ def draw(scratch):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        Image.fromarray(draw(Path(folder))).save(sys.argv[1], optimize=True)
+        Image.fromarray(draw(Path(folder))).save(sys.argv[1], quality=90)

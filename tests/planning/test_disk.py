@@ -12,7 +12,7 @@ LATER = "learn", "smooth", "encode", "kernel", "classify"
 
 def test_descriptors_beyond_the_budget_are_not_kept_and_nothing_else_changes(images, store, clean):
     outcome = run(images, store, {"descriptor_disk": "1 kB"})
-    assert "would pass descriptor_disk" in outcome.said
+    assert "would exceed descriptor_disk" in outcome.said
     assert not any(entry.arrays() for entry in entries(store, "extract"))
     assert numbers(outcome) == clean.numbers
     assert stored(store, *LATER) == stored(clean.store, *LATER)
