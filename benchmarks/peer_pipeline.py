@@ -94,7 +94,7 @@ def main(folder, splits, size):
     paths = [str(Path(folder, row["path"])) for row in rows]
     blocks = [paths[first : first + BLOCK] for first in range(0, len(paths), BLOCK)]
     sample = -(-SAMPLE_PER_WORD * size // len(paths))
-    pool = get_context("spawn").Executor(PROCESSES, one_thread)
+    pool = get_context("spawn").Pool(PROCESSES, one_thread)
     with pool, tempfile.TemporaryDirectory() as scratch, threadpool_limits(PROCESSES):
         files = [Path(scratch, f"{number}.npz") for number in range(len(blocks))]
         drawn = pool.starmap(partial(extract, sample=sample), zip(blocks, files, strict=True), 1)

@@ -147,3 +147,17 @@ def test_a_recorded_export_is_known_as_ours_and_has_the_same_layout(recording):
     after = zarr.open_group("signatures.zarr")
     assert_allclose(after["signatures"][...], before["signatures"], atol=2e-3)
     assert all((after[name][...] == before[name]).all() for name in ("paths", "labels"))
+
+
+def test_a_kda_model_of_the_first_release_decides_as_it_did(tmp_path, monkeypatch):
+    """The presets use `kda`, whose version has been raised. Release 0.1.0 wrote this fixture."""
+    shutil.unpack_archive(RECORDINGS[0], tmp_path)
+    shutil.unpack_archive(RECORDINGS[0].parents[1] / "released_kda.tar.xz", tmp_path / "kda")
+    monkeypatch.chdir(tmp_path)
+    expected = np.load("kda/decisions.npz")
+    models = {
+        "model": load("kda"),
+        "estimator": pickle.loads(Path("kda/estimator.pickle").read_bytes()),
+    }
+    for name, model in models.items():
+        assert_allclose(model.decision_function(images()), expected[name], atol=2e-3)

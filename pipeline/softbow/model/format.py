@@ -151,8 +151,11 @@ def _unpacked(stored: Attrs, registry: Registry, name: str, notes: list[str]) ->
             f"The code of {plugin['title']} has changed since {name} was trained. "
             "If it now computes other values, the results are wrong: train again."
         )
+    # A built-in classifier's version covers how it is fitted. What an earlier one fitted holds.
+    only_fitting = registry is CLASSIFIERS and not plugin
     with suppress(ValueError):
-        if method and method.version == stored["version"]:
+        oldest = 1 if only_fitting or not method else method.version
+        if method and oldest <= stored["version"] <= method.version:
             return method.model_validate(stored["settings"])
     if plugin:
         raise InputError(f"The keys or the version of {plugin['title']} have changed. Train again.")
