@@ -10,6 +10,7 @@ import softbow
 from softbow.api.model import Model
 from softbow.coding import CODINGS
 from softbow.core.errors import InputError
+from softbow.core.section import Plugin
 from softbow.descriptors.sift import DenseSift
 from softbow.model.files import read_model, read_vocabulary, staged_model
 from softbow.model.format import MODEL_FORMAT
@@ -86,6 +87,24 @@ def test_a_model_whose_descriptor_has_since_changed_is_refused(fitted, tmp_path,
     monkeypatch.setattr(DenseSift, "version", DenseSift.version + 1)
     with pytest.raises(InputError, match="Use that version, or train again"):
         read_model(tmp_path)
+
+
+def test_only_a_later_version_of_a_classifier_is_refused(fitted, tmp_path, monkeypatch):
+    method = type(fitted.classifier)
+    saved(fitted, tmp_path / "earlier")
+    with monkeypatch.context() as patch:
+        patch.setattr(method, "version", method.version + 1)
+        assert read_model(tmp_path / "earlier").classifier == fitted.classifier
+        saved(fitted, tmp_path / "later")
+    with pytest.raises(InputError, match="Use that version, or train again"):
+        read_model(tmp_path / "later")
+
+
+def test_a_plugin_classifier_accepts_only_its_own_version():
+    class Mine(softbow.Classifier):
+        version, plugin = 2, Plugin("mine.py", "")
+
+    assert [Mine.accepts_version(version) for version in (1, 2, 3)] == [False, True, False]
 
 
 def test_an_interrupted_save_leaves_the_earlier_model(fitted, images, tmp_path):

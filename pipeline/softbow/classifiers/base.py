@@ -66,6 +66,11 @@ class Classifier(Section):
 
     needs: ClassVar[Literal["signatures", "kernel", "blocks", "nothing"]] = "signatures"
 
+    @classmethod
+    def accepts_version(cls, version: int) -> bool:
+        """Also accept earlier versions of a built-in kind, which differ only in how they fit."""
+        return super().accepts_version(version) if cls.plugin else 1 <= version <= cls.version
+
     def fit(self, signatures: FloatArray, truth: BoolArray) -> dict[str, Array]:
         """Learn from the training items.
 

@@ -50,6 +50,11 @@ class Section(BaseModel):
     """Set on a class from outside softbow, by `softbow.register`."""
 
     @classmethod
+    def accepts_version(cls, version: int) -> bool:
+        """Tell whether a model that was saved with `version` of this class can still be used."""
+        return version == cls.version
+
+    @classmethod
     @cache
     def key_types(cls) -> dict[str, Any]:
         """Map each key, as a config spells it, to its type."""

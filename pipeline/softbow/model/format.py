@@ -151,11 +151,8 @@ def _unpacked(stored: Attrs, registry: Registry, name: str, notes: list[str]) ->
             f"The code of {plugin['title']} has changed since {name} was trained. "
             "If it now computes other values, the results are wrong: train again."
         )
-    # A built-in classifier's version covers how it is fitted. What an earlier one fitted holds.
-    only_fitting = registry is CLASSIFIERS and not plugin
     with suppress(ValueError):
-        oldest = 1 if only_fitting or not method else method.version
-        if method and oldest <= stored["version"] <= method.version:
+        if method and method.accepts_version(stored["version"]):
             return method.model_validate(stored["settings"])
     if plugin:
         raise InputError(f"The keys or the version of {plugin['title']} have changed. Train again.")
