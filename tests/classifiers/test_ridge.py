@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -17,6 +19,14 @@ def test_conjugate_gradients_solve_a_system_whose_columns_are_dependent(rng, mon
     found = ridge.conjugate_gradients(matrix.dot, right)
     assert_allclose(found, np.linalg.solve(matrix, right), atol=1e-6)
     assert not ridge.conjugate_gradients(matrix.dot, 0 * right).any()
+
+
+@pytest.mark.parametrize("validation_items", [0, 5])
+def test_the_kernel_for_tuning_is_the_plain_product_whatever_the_chunks(rng, validation_items):
+    signatures = rng.normal(size=(11 + validation_items, 6))
+    data = SimpleNamespace(chunks=lambda _, indices: np.array_split(signatures[indices], 3))
+    train, val = np.split(np.arange(len(signatures)), [11])
+    assert_allclose(ridge._kernel(data, None, train, val), signatures @ signatures[train].T)
 
 
 @pytest.mark.parametrize("combine", ["average", "scaled", "tuned"])

@@ -143,9 +143,9 @@ def scatter_product(
 def _kernel(data: TrainingData, base: BaseKernel, train: IntArray, val: IntArray) -> FloatArray:
     """Compute one linear kernel, (training and validation items, training items)."""
     chunks = list(data.chunks(base, train))
-    lower = [[left @ right.T for right in chunks[: n + 1]] for n, left in enumerate(chunks)]
-    square = np.block(
-        [row + [below[n].T for below in lower[n + 1 :]] for n, row in enumerate(lower)]
-    )
+    # The training items' part is symmetric, so the blocks above its diagonal are not computed.
+    rows = range(len(chunks))
+    lower = {(i, j): chunks[i] @ chunks[j].T for i in rows for j in range(i + 1)}
+    square = np.block([[lower[i, j] if j <= i else lower[j, i].T for j in rows] for i in rows])
     others = data.chunks(base, val) if len(val) else ()
     return np.vstack([square, *(np.hstack([o @ right.T for right in chunks]) for o in others)])
