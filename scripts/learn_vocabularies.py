@@ -15,7 +15,7 @@ import numpy as np
 
 from softbow.codebooks.shipped import FILE
 from softbow.config.loading import load_config
-from softbow.planning.fitting import fit
+from softbow.planning.execution import fit_model
 from softbow.runtime.executor import Executor
 from softbow.stages.learn import PCA
 from softbow.storage.store import Store
@@ -28,11 +28,9 @@ def learn(photos, store):
     for preset in PRESETS:
         channels = {c.name: c for c in load_config(preset, data=photos).arm(None).channels}
         overrides = {f"channels.{name}.codebook.fit_on": "all" for name in channels}
-        arm = load_config(preset, data=photos, overrides=overrides | {"classifier": "none"}).arm(
-            None
-        )
+        sweep = load_config(preset, data=photos, overrides=overrides | {"classifier": "none"})
         with Executor(store, None) as executor:
-            pipeline = fit(arm, executor).pipeline
+            pipeline = fit_model(sweep, executor)
         for name, _, vocabulary, _ in pipeline.channels:
             if channels[name].only == "learned":
                 continue

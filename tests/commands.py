@@ -12,7 +12,7 @@ from unittest import mock
 from softbow import cli
 from softbow.config.loading import load_config
 from softbow.model.files import staged_model
-from softbow.planning.fitting import fit
+from softbow.planning.execution import fit_model
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
@@ -73,7 +73,7 @@ def refusal(*args, **options):
 
 def fitted_on(data, scratch, config=TINY):
     with Executor(Store(scratch / "store"), None) as executor:
-        return fit(load_config(config, data=data).arm(None), executor).pipeline
+        return fit_model(load_config(config, data=data), executor)
 
 
 def saved(fitted, folder):

@@ -5,7 +5,8 @@ import io
 from rich.console import Console
 
 from softbow.config.loading import load_config
-from softbow.planning.scoring import score
+from softbow.planning.execution import execute
+from softbow.planning.plan import Goal
 from softbow.runtime.executor import Executor
 from softbow.storage.keys import digest
 from softbow.storage.store import STAGES, Entry, Store
@@ -23,7 +24,7 @@ def run(data, store, overrides=None, *, config=BASE, target=None):
     """The outcome also gets `said`, all that the terminal was told."""
     sweep, terminal = load_config(config, data=data, overrides=overrides), io.StringIO()
     with Executor(Store(store), target, Console(file=terminal, markup=False)) as executor:
-        outcome = score(sweep, executor)
+        outcome = execute(sweep, executor, Goal()).outcome
     outcome.said = terminal.getvalue()
     return outcome
 
@@ -33,7 +34,7 @@ def numbers(outcome):
     splits = {(arm.name, n): one for arm in outcome.arms for n, one in enumerate(arm.splits)}
     assert {key: split.error for key, split in splits.items() if split.error} == {}
     return {
-        key: (split.values, split.decisions and digest(split.decisions()))
+        key: (split.values, split.decisions and digest(split.decisions.read()))
         for key, split in splits.items()
     }
 

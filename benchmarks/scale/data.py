@@ -8,18 +8,24 @@ import tifffile
 import zarr
 
 
-def write_crops(scenes, folder, count, side):
-    """Write `count` distinct square crops, from all scenes in turn, unless they are there."""
+def write_crops(scenes, folder, count, side, classes=None):
+    """Write `count` distinct square crops, from all scenes in turn, unless they are there.
+
+    A crop has its scene's class. With `classes`, so many scenes are used, and each is a class.
+    """
     if folder.exists():
         return folder
+    if classes:
+        scenes = [scenes[number * len(scenes) // classes] for number in range(classes)]
     for number, scene in enumerate(scenes):
         image, rng = cv2.imread(str(scene), cv2.IMREAD_GRAYSCALE), np.random.default_rng(number)
         room = np.array(image.shape) - side + 1
         share = (number + 1) * count // len(scenes) - number * count // len(scenes)
         corners = np.unravel_index(rng.choice(room.prod(), share, replace=False), room)
-        (folder / scene.parent.name).mkdir(parents=True, exist_ok=True)
+        label = f"{scene.parent.name}-{scene.stem}" if classes else scene.parent.name
+        (folder / label).mkdir(parents=True, exist_ok=True)
         for copy, (top, left) in enumerate(zip(*corners, strict=True)):
-            name = folder / scene.parent.name / f"{scene.stem}-{copy}.jpg"
+            name = folder / label / f"{scene.stem}-{copy}.jpg"
             cv2.imwrite(str(name), image[top : top + side, left : left + side])
     return folder
 

@@ -143,7 +143,7 @@ def test_nested_keys_follow_the_rules_of_the_config_and_change_no_callers_dict()
     )
     assert (coding, channels) == ({"beta": 10}, [{"name": "a"}, {"name": "b"}])
     assert estimator.get_params()["transform__pca"] == 4
-    a, b = clone(estimator)._arm("images", supervised=True).channels
+    a, b = clone(estimator)._sweep("images", supervised=True).arm(None).channels
     assert (a.coding.sigma, a.coding.beta, a.transform.pca) == (0.5, None, 4)
     assert (a.codebook.kind, a.codebook.size, b.codebook.size) == ("random", 5, 3)
 

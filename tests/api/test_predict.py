@@ -32,7 +32,7 @@ def paths(new):
 
 
 def test_predictions_follow_the_order_given_and_equal_those_in_python(model, paths, monkeypatch):
-    monkeypatch.setattr("softbow.api.model_runner.WAVE_BLOCKS", 2)
+    monkeypatch.setattr("softbow.api.model_runner.WAVE_BYTES", 4000)
     Path("list.txt").write_text(f"{paths[9]}\n{paths[2]}\n")
     ended = softbow("predict", model, paths[-1], "list.txt", "new", "--all-scores")
     assert ended.out == "Predictions: predictions.csv (24 items)\n"

@@ -199,7 +199,14 @@ def test_a_final_fit_that_is_too_large_is_refused_before_any_fold(monkeypatch):
     assert not Path("softbow-store").exists()
 
 
-def test_the_linear_classifier_is_held_to_the_drivers_memory(monkeypatch):
+def test_the_linear_classifier_is_held_to_a_workers_memory(monkeypatch):
     write_dataset("photos", per_class=5, side=48)
     monkeypatch.setattr("softbow.runtime.cluster.resources.memory", lambda: 1000)
-    assert "the driver has" in refusal(*TRAIN, "--set", "classifier=linear")
+    assert "a worker has" in refusal(*TRAIN, "--set", "classifier=linear")
+
+
+def test_a_run_that_is_too_large_for_the_driver_is_refused_before_any_work(monkeypatch):
+    write_dataset("photos", per_class=5, side=48)
+    monkeypatch.setattr("softbow.planning.memory.ITEM_BYTES", 10**12)
+    assert re.search("15 items in 6 fits needs 15,000.* dataset.classes", refusal(*TRAIN))
+    assert not Path("softbow-store").exists()

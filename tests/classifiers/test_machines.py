@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,7 +7,8 @@ from sklearn.svm import SVC, LinearSVC
 
 from softbow.classifiers import Kda, Linear, Svm
 from softbow.classifiers.data import Labels
-from softbow.classifiers.linear import Spread, decisions, squared_hinge
+from softbow.classifiers.hyperplanes import decisions
+from softbow.classifiers.linear import Lbfgs, spread_sums
 
 
 @pytest.fixture
@@ -132,9 +131,11 @@ def test_tuned_weights_turn_down_a_kernel_that_hurts(rng, rows, truth):
 
 @pytest.mark.parametrize("cost", [0.1, 10])
 def test_linear_svm_equals_liblinear(rows, truth, cost):
-    loss = partial(squared_hinge, rows, truth, np.ones(len(rows)))
-    spread = Spread(len(rows), rows.mean(axis=0), float(rows.var(axis=0).sum()))
-    coefficients = Linear().minimize(loss, spread, cost, np.zeros((11, 3)), Linear().steps)
+    solver, items = Lbfgs(range(3), Linear().steps), (rows, truth, np.ones(len(rows)))
+    state = solver.start(spread_sums(*items), cost, None)
+    while "solution" not in state:
+        state = solver.step(state, solver.sums(*items, state["query"]))
+    coefficients = state["solution"]
     # A large intercept scaling takes away liblinear's penalty on the bias.
     peer = LinearSVC(C=cost, intercept_scaling=100, tol=1e-9).fit(rows, truth.argmax(axis=1))
     assert_allclose(decisions(rows, coefficients), peer.decision_function(rows), atol=0.02)
@@ -164,5 +165,13 @@ def test_leaving_one_out_in_closed_form_equals_fitting_without_each_item(rows, t
 
 
 def test_a_sample_for_tuning_keeps_the_shares_of_the_classes(truth):
-    rows, labels = labels_of(truth).sample(30)
-    assert labels.truth.sum(axis=0).tolist() == truth[rows].sum(axis=0).tolist() == [15, 10, 5]
+    rows, labels = labels_of(truth).sample(60)
+    assert labels.truth.sum(axis=0).tolist() == truth[rows].sum(axis=0).tolist() == [30, 20, 10]
+
+
+@pytest.mark.parametrize(("per_class", "kept"), [(50, 10), (4, 30)])
+def test_a_sample_of_many_classes_leaves_some_out_rather_than_thin_them_all(per_class, kept):
+    truth = np.eye(200, dtype=bool).repeat(per_class, axis=0)
+    rows, labels = labels_of(truth).sample(120)
+    assert labels.truth.sum(axis=0).tolist() == [120 // kept] * kept
+    assert (labels.truth == truth[rows][:, truth[rows].any(axis=0)]).all()

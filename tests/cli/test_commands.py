@@ -104,7 +104,7 @@ def test_sigterm_unwinds_as_ctrl_c_does(monkeypatch):
         finally:
             print("cleaned up")
 
-    monkeypatch.setattr("softbow.api.running.score", terminated)
+    monkeypatch.setattr("softbow.api.running.execute", terminated)
     ended = softbow("run", "tiny.yaml")
     assert (ended.status, ended.out) == (130, "cleaned up\n")
 

@@ -67,7 +67,9 @@ def test_plugins_that_restate_built_in_methods_give_their_results(images, warm):
             return codes.mean(axis=0)
 
     sweep = {"coding": ["hard", "nearest"], "pooling.kind": ["average", "mean"]}
-    first, *others = (arm.splits[0].decisions() for arm in run(images, warm, {"sweep": sweep}).arms)
+    first, *others = (
+        arm.splits[0].decisions.read() for arm in run(images, warm, {"sweep": sweep}).arms
+    )
     for decisions in others:
         np.testing.assert_allclose(decisions, first, atol=1e-3)
 

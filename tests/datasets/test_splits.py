@@ -3,8 +3,9 @@ import pytest
 
 from softbow.core.errors import InputError
 from softbow.core.items import Item
+from softbow.core.seeds import hashes
 from softbow.datasets.files import File
-from softbow.datasets.folds import fold_numbers
+from softbow.datasets.folds import fold_numbers, unit_names
 from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
@@ -89,8 +90,8 @@ def test_groups_never_straddle_and_every_class_is_on_both_sides(splits, group):
     listing = listing_of({"a": 60, "b": 40}, group)
     for split in draw(listing, splits):
         assert not groups(listing, split.train) & groups(listing, split.test)
-        assert listing.truth[split.train].any(axis=0).all()
-        assert listing.truth[split.test].any(axis=0).all()
+        assert listing.truth[split.train].toarray().any(axis=0).all()
+        assert listing.truth[split.test].toarray().any(axis=0).all()
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -98,7 +99,7 @@ def test_fold_numbers_fill_every_fold_they_can_for_any_labels(seed):
     rng = np.random.default_rng(seed)
     count, folds = seed, rng.integers(2, 6)
     items = [Item(str(n), "", group=str(rng.integers(8))) for n in range(count)]
-    fold = fold_numbers(items, rng.random((count, 4)) < 0.3, folds, seed)
+    fold = fold_numbers(hashes(unit_names(items), seed), rng.random((count, 4)) < 0.3, folds)
     units = {item.group for item in items}
     assert len({(item.group, k) for item, k in zip(items, fold, strict=True)}) == len(units)
     assert set(fold) == set(range(min(folds, len(units))))

@@ -1,4 +1,4 @@
-"""Today's softbow against the recordings of earlier ones. The first is of release 0.1.0."""
+"""Today's softbow against the recordings of earlier ones: 01 of release 0.1.0, 04 of 0.2.0."""
 
 import json
 import pickle
@@ -29,6 +29,7 @@ KINDS = [
     ("smooth", "error"),
     ("encode", "counts"),
     ("kernel", "part0"),
+    ("classify", "plane"),
     ("classify", "decisions"),
 ]
 # These kinds are computed only while a later one is missing.

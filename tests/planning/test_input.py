@@ -1,5 +1,6 @@
 """Whole runs on data and configs that are wrong or odd."""
 
+import re
 import shutil
 
 import numpy as np
@@ -68,10 +69,11 @@ def test_a_codebook_may_shrink_instead(images, warm):
 
 
 def test_a_kernel_that_would_not_fit_is_refused_with_a_way_out(command, images, store, monkeypatch):
-    monkeypatch.setattr(Executor, "memory_per_worker", lambda executor: 1000)
-    assert "classifier.kind=linear" in refusal(*command, images)
+    monkeypatch.setattr(Executor, "memory_per_worker", lambda executor: 2000)
+    small = *command, images, "--set", "codebook.size=2", "--set", "pooling.pyramid=[1]"
+    assert "classifier.kind=linear" in refusal(*small)
     assert not store.exists()
-    assert softbow(*command, images, "--set", "classifier={kind: linear, steps: 2}").status == 0
+    assert softbow(*small, "--set", "classifier={kind: linear, steps: 2}").status == 0
 
 
 def test_an_arm_that_is_refused_does_not_stop_the_rest(command, images, warm):
@@ -125,7 +127,7 @@ def test_flat_and_tiny_images_are_named_and_give_finite_results(own_images, stor
     assert "class1/tiny.png is flat or smaller than a patch" in outcome.said
     for entry in entries(store, "encode", "classify"):
         assert all(np.isfinite(array).all() for array in entry.arrays().values())
-    assert [len(split.decisions()) for split in outcome.arms[0].splits] == [11, 9]
+    assert [len(split.decisions.read()) for split in outcome.arms[0].splits] == [11, 9]
 
 
 def test_images_that_are_all_smaller_than_a_patch_are_refused(images, store):
@@ -204,6 +206,9 @@ def test_given_words_of_another_dimension_are_refused(command, images, rng):
 
 def test_without_a_terminal_each_stage_gets_a_line_in_order(images, store):
     lines = run(images, store, {"transform.pca": 8, "coding.sigma": "auto"}).said.splitlines()
-    stages = list(dict.fromkeys(line.partition(":")[0] for line in lines))
+    line = r"\d\d:\d\d:\d\d (\w+): (\d+) of \2 tasks, ([\d,.]+ items a second, )?0 s left"
+    matches = [re.fullmatch(line, text) for text in lines[1:]]
+    stages = [None, *(match[1] for match in matches)]
+    assert [match[1] for match in matches if match[3]] == ["extract", "encode", "explain"]
     assert lines[0] == "images: 18 images in 3 classes: class0 (6), class1 (6), class2 (6)"
     assert stages[1:] == ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"]

@@ -15,7 +15,7 @@ import zarr
 from PIL import Image
 
 from softbow.core.errors import InputError
-from softbow.planning import runner
+from softbow.planning import plan
 from softbow.report.sigma_plots import error_curves
 from softbow.runtime.cluster.target import Target
 from softbow.storage import groups
@@ -70,13 +70,13 @@ def once_listed(monkeypatch):
     """Have the next run call a function between listing its data and reading it."""
 
     def install(function):
-        def bind(*args, bind=runner.bind, **keys):
-            monkeypatch.setattr(runner, "bind", bind)
+        def bind(*args, bind=plan.bind, **keys):
+            monkeypatch.setattr(plan, "bind", bind)
             bound = bind(*args, **keys)
             function()
             return bound
 
-        monkeypatch.setattr(runner, "bind", bind)
+        monkeypatch.setattr(plan, "bind", bind)
 
     return install
 

@@ -1,18 +1,26 @@
 """Outcomes made from random decisions, with scores that agree with those decisions."""
 
+from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
 from softbow.core.items import Item, Split
+from softbow.planning.scoring import bootstrap_maps, reduced, review_arms
 from softbow.report.outcome import (
     ArmOutcome,
     DatasetOutcome,
     Outcome,
     SigmaCurve,
-    SplitOutcome,
     StageTally,
 )
+from softbow.runtime.executor import Executor
+from softbow.stages.score import plan_scores
+from softbow.storage.decision_blocks import DecisionBlock, Decisions
+from softbow.storage.store import Store
+
+NO_WORKERS = Executor(Store(Path("unused")), None)
 
 
 def make_dataset(classes=("cat", "dog", "eel"), *, name="pets", size=8, splits=3):
@@ -24,9 +32,22 @@ def make_dataset(classes=("cat", "dog", "eel"), *, name="pets", size=8, splits=3
         train = np.concatenate([rng.permutation(size) < size // 2 for _ in classes])
         parts.append(Split(np.flatnonzero(train), np.arange(0), np.flatnonzero(~train)))
     truth = np.eye(len(classes), dtype=bool).repeat(size, axis=0)
-    return DatasetOutcome(
-        name, items, list(classes), truth, False, parts, {}, [], [], lambda *_: {}
-    )
+    groups = np.zeros(len(items), int)
+    return DatasetOutcome(name, items, list(classes), truth, groups, False, parts, {}, [], [])
+
+
+def scored(dataset, test, decisions, **values):
+    """The outcome of a split with these decisions on its test items."""
+    held = Decisions(test, [DecisionBlock(test, decisions.copy)])
+    [split] = reduced(NO_WORKERS, [plan_scores(held, dataset)])
+    return replace(split, values=split.values | values, decisions=held)
+
+
+def reviewed(outcome):
+    """Add what a run computes from the decisions of its arms once they are ranked."""
+    review_arms(NO_WORKERS, outcome)
+    bootstrap_maps(NO_WORKERS, outcome)
+    return outcome
 
 
 def make_arm(dataset, axes=None, *, skill=1.5, settings=None, published=None, **values):
@@ -36,15 +57,7 @@ def make_arm(dataset, axes=None, *, skill=1.5, settings=None, published=None, **
     for split in dataset.splits:
         truth = dataset.truth[split.test]
         decisions = rng.normal(size=truth.shape) + skill * truth
-        right = truth[np.arange(len(truth)), decisions.argmax(axis=1)]
-        hits = np.take_along_axis(truth, np.argsort(-decisions, axis=0), axis=0)
-        precision = hits.cumsum(axis=0) / np.arange(1, len(hits) + 1)[:, None]
-        precisions = (precision * hits).sum(axis=0) / hits.sum(axis=0)
-        scores = {"map": precisions.mean(), "dimensions": 2100.0}
-        if not dataset.multilabel:
-            recalls = [right[members].mean() for members in truth.T]
-            scores |= {"accuracy": right.mean(), "balanced_accuracy": np.mean(recalls)}
-        splits.append(SplitOutcome(None, scores | values, precisions, decisions.copy))
+        splits.append(scored(dataset, split.test, decisions, **{"dimensions": 2100.0} | values))
     name = ", ".join((axes or {}).values()) or "default"
     return ArmOutcome(name, axes or {}, settings or {}, "train", dataset, splits, [], published)
 
@@ -63,7 +76,7 @@ def make_outcome(arms, **fields):
         "notes": [],
         "seconds": 3.5,
     }
-    return Outcome(**defaults | fields)
+    return reviewed(Outcome(**defaults | fields))
 
 
 def make_sweep(axes, dataset=None, **fields):

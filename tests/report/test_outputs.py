@@ -147,7 +147,10 @@ def test_several_labels_are_joined_and_the_score_is_the_winners(tmp_path):
     arm = make_arm(dataset)
     write_outputs(make_outcome([arm]), tmp_path)
     row = read(tmp_path / "predictions.csv").iloc[0]
-    assert (row["truth"], float(row["score"])) == ("cat;eel", max(arm.splits[0].decisions()[0]))
+    assert (row["truth"], float(row["score"])) == (
+        "cat;eel",
+        max(arm.splits[0].decisions.read()[0]),
+    )
 
 
 def test_items_are_listed_with_their_part_reason_and_copies(tmp_path):

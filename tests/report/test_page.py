@@ -9,7 +9,14 @@ from softbow.report import classes
 from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TypicalWord
 from softbow.report.outputs import write_outputs
 from softbow.report.pictures import gallery
-from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outcome, make_sweep
+from tests.report.synthetic import (
+    make_arm,
+    make_curve,
+    make_dataset,
+    make_outcome,
+    make_sweep,
+    scored,
+)
 
 
 class Page(HTMLParser):
@@ -100,16 +107,17 @@ def test_multilabel_data_has_precisions_and_no_confusion_matrix(tmp_path):
 def test_class_scores_equal_a_count_by_hand():
     dataset = make_dataset(["a", "b", "c"], size=3)
     arm = make_arm(dataset)
-    dataset.truth[5] = False  # Unlabelled.
-    dataset.splits = [Split(np.arange(0), np.arange(0), np.arange(6))]
-    decisions = np.eye(3)[[0, 0, 1, 1, 1, 0]]
-    arm.splits = [SplitOutcome(None, {}, np.array([0.5, 0.9, np.nan]), decisions.copy)]
-    counts = classes.confusions(arm)
-    assert counts.tolist() == [[2, 1, 0], [0, 2, 0], [0, 0, 0]]
-    first, second, untested = classes.class_scores(arm, counts)
+    test = np.arange(5)
+    dataset.splits = [Split(np.arange(0), np.arange(0), test)]
+    arm.splits = [scored(dataset, test, np.eye(3)[[0, 0, 1, 1, 1]])]
+    arm.splits[0].average_precisions = np.array([0.5, 0.9, np.nan])
+    confused = classes.confusions(arm)
+    cells = [cell[:3] for cell in classes.matrix(dataset.classes, confused).cells]
+    assert cells == [(0, 0, 2), (0, 1, 1), (1, 1, 2)]
+    first, second, untested = classes.class_scores(arm, confused)
     assert (first, second) == (("a", 3, 2 / 3, 1, 0.5), ("b", 2, 1, 2 / 3, 0.9))
     assert untested.tested == 0
-    assert classes.matrix(dataset.classes, counts).worst == [(0, 1, 1, 1 / 3)]
+    assert confused.worst() == [(0, 1, 1, 1 / 3)]
 
 
 def test_pictures_stop_at_their_budget(rng):
@@ -126,5 +134,7 @@ def test_many_arms_and_classes_stay_under_ten_megabytes(tmp_path, rng):
     outcome.evidence = [make_evidence(outcome.arms[-1].name, "class 0", rng, count=400)]
     page = Page(outcome, tmp_path)
     assert len(page.source.encode()) < 10e6
-    assert "Only the 128 classes of lowest recall" in page.text
+    assert "Only 24 classes are shown" in page.text
+    assert "Most confused pairs" in page.text
+    assert "100 more classes" in page.text
     assert "To keep this file small" in page.text

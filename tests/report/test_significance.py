@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from softbow.classifiers.metrics import Predictions
 from softbow.report.outcome import SplitOutcome
 from softbow.report.scores import per_split, rank
 from softbow.report.significance import compare, difference, holm
@@ -20,7 +21,8 @@ def nearest_mean_arm(dataset, name, rng, signal=0.3):
         means = known.T @ features[split.train] / known.sum(axis=0)[:, None]
         decisions = features[split.test] @ means.T - np.square(means).sum(axis=1) / 2
         right = np.mean(decisions.argmax(axis=1) == truth.argmax(axis=1))
-        splits.append(SplitOutcome(None, {"balanced_accuracy": right}, None, decisions.copy))
+        predictions = Predictions.of(truth, decisions)
+        splits.append(SplitOutcome(None, {"balanced_accuracy": right}, None, predictions))
     return replace(
         make_arm(replace(dataset, splits=[]), {"method": name}), dataset=dataset, splits=splits
     )

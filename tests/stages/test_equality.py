@@ -10,9 +10,10 @@ from softbow.classifiers.kernels import KERNELS
 from softbow.config.loading import load_config
 from softbow.core import learning
 from softbow.core.threads import one_thread
-from softbow.planning.binding import split_items
+from softbow.planning.fitting import extract
 from softbow.planning.jobs import make_job, stored_pipeline
-from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.plan import Goal, make_plan
+from softbow.planning.runner import run_jobs
 from softbow.planning.session import Session
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -75,10 +76,9 @@ def finished_jobs(images, store, overrides=None, config=SWEEP):
     """Each arm's job, its plan and its fitted pipeline."""
     with Executor(Store(store), None) as executor:
         session = Session(executor)
-        bound = bind_arms(session, load_config(config, data=images, overrides=overrides).arms)
-        arms = list(run_extract(session, bound))
-        pairs = zip(arms, split_items(arms), strict=True)
-        jobs = [make_job(arm, dataset.splits[0], dataset.splits) for arm, dataset in pairs]
+        plan = make_plan(session, load_config(config, data=images, overrides=overrides), Goal())
+        arms = extract(session, plan).arms
+        jobs = [make_job(arm.extracted, arm.splits[0], arm.splits) for arm in arms]
         plans = run_jobs(session, jobs)
         return [(job, plans[job], stored_pipeline(job.bound, plans[job]).load()) for job in jobs]
 
@@ -139,7 +139,7 @@ def test_an_exported_model_gives_the_runs_signatures_and_decisions(jobs, method)
     signatures = signatures_by_model(job, fitted)
     assert_array_equal(plan.data.signatures(np.arange(len(signatures))), signatures)
     if method != "none":
-        decisions = plan.classify.entry.arrays()["decisions"]
+        decisions = plan.classify.decisions.read()
         assert_allclose(fitted.decisions(signatures[job.split.test]), decisions, atol=1e-4)
 
 

@@ -10,7 +10,6 @@ from softbow.api.model_runner import ModelRunner
 from softbow.core.atomic import atomic_write
 from softbow.core.seeds import ranking
 from softbow.datasets.listing import Listing
-from softbow.datasets.sources import find_items
 from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, channel_gains, compact_embedding
 from softbow.report.listings import truth
@@ -23,7 +22,7 @@ SAMPLE = 3072
 
 def encode(runner: ModelRunner, sources: Sequence[str], out: Path, dimensions: int | None) -> str:
     """Write a signature for each item, in order, and say how many there are."""
-    listing = find_items(sources, runner.fitted.reader)
+    listing = runner.list_items(sources)
     check_export_out(out)
     compact = _learn_embedding(runner, listing, dimensions) if dimensions else None
     with atomic_write(out) as path:
@@ -36,10 +35,9 @@ def write_export(
     listing: Listing,
     path: Path,
     compact: Embedding | None = None,
-    view: predict.View | None = None,
     *,
     quiet: bool = False,
-) -> list[predict.BlockResult]:
+) -> None:
     """Create an export at `path`, and have the workers fill it. A skipped item's row is NaN."""
     fitted, labels = runner.fitted, list(map(truth, listing.items))
     width = compact.axes.shape[1] if compact and compact.axes is not None else fitted.dimensions
@@ -47,8 +45,8 @@ def write_export(
     create_export(path, listing.names, labels, width, length, identity(fitted), compact)
     runner.executor.visible.append([path])
     use = partial(predict.export, path.absolute(), compact is not None)
-    results = runner.run("encode", listing, use, view, quiet=quiet)
-    return [result for _, result in results if view]
+    for _ in runner.run("encode", listing, use, quiet=quiet):
+        pass
 
 
 def _learn_embedding(runner: ModelRunner, listing: Listing, dimensions: int) -> Embedding:

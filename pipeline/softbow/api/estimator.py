@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from softbow.api.inputs import Input, as_inputs, holds_descriptors, in_callers_terms, input_listing
 from softbow.api.model import Model
-from softbow.config.arm import Arm
+from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.config.schema import ARM_KEYS, FAMILIES, RIVALS
 from softbow.core import plugins
@@ -25,7 +25,7 @@ from softbow.core.errors import InputError
 from softbow.model.files import staged_model
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import TrainingRecord
-from softbow.planning.fitting import fit
+from softbow.planning.execution import fit_model
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -122,7 +122,8 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             raise InputError("X has no items. Give paths or arrays.")
         check_consistent_length(inputs, y, groups)
         with tempfile.TemporaryDirectory(prefix="softbow-") as folder:
-            arm = self._arm(scratch := Path(folder), supervised=y is not None)
+            sweep = self._sweep(scratch := Path(folder), supervised=y is not None)
+            arm = sweep.arm(None)
             classes, labels = _numbered(None if arm.classifier.needs == "nothing" else y)
             reader = arm.dataset.reader(arrays=holds_descriptors(arm.dataset, inputs))
             nothing = [None] * len(inputs)
@@ -132,7 +133,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
             with Executor(store, self._target()) as executor:
                 executor.visible.append([scratch])
                 try:
-                    fitted = fit(arm, executor, include_test=True, listing=listing).pipeline
+                    fitted = fit_model(sweep, executor, listing)
                 except InputError as error:
                     raise InputError(in_callers_terms(str(error), inputs)) from None
         self._model = Model(
@@ -197,7 +198,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         columns = range(self._model.transform([]).shape[1])
         return np.array([f"bagofwords{column}" for column in columns], object)
 
-    def _arm(self, scratch: Path, *, supervised: bool) -> Arm:
+    def _sweep(self, scratch: Path, *, supervised: bool) -> Sweep:
         params = self.get_params(deep=False)
         overrides = {name: params[name] for name in SECTIONS if params[name] is not None}
         overrides |= {"dataset.on_error": "fail", "dataset.splits": None}
@@ -208,10 +209,10 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         elif self.random_state is not None:
             overrides["seed"] = check_random_state(self.random_state).randint(2**31)
         config = {} if self.config is None else self.config
-        arms = load_config(config, data=scratch, overrides=overrides).arms
-        if len(arms) > 1:
-            raise InputError(f"config has {len(arms)} arms. Give one with no sweep.")
-        return arms[0]
+        sweep = load_config(config, data=scratch, overrides=overrides)
+        if len(sweep.arms) > 1:
+            raise InputError(f"config has {len(sweep.arms)} arms. Give one with no sweep.")
+        return sweep
 
     def _target(self) -> Target | None:
         if self.n_jobs in (None, 1):

@@ -1,8 +1,11 @@
 """The `evaluate` command: a saved model's score on labelled data, as a run's tables and report."""
 
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import cast
 from unicodedata import normalize
@@ -11,19 +14,20 @@ import numpy as np
 
 from softbow.api.model import UNCALIBRATED
 from softbow.api.model_runner import ModelRunner
-from softbow.classifiers.metrics import average_precisions, scores
 from softbow.config.loading import load_config
 from softbow.core.arrays import FloatArray
+from softbow.core.atomic import UNFINISHED
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.text import counted
+from softbow.core.truth import class_sizes
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reading
 from softbow.datasets.splits import NOTHING
 from softbow.model.files import GROUP
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
-from softbow.neighbors.copies import SIDE, find_copies
+from softbow.planning.scoring import bootstrap_maps, reduced, review_arms
 from softbow.report.folder import check_out
 from softbow.report.outcome import (
     ArmOutcome,
@@ -31,12 +35,16 @@ from softbow.report.outcome import (
     Evidence,
     Mistake,
     Outcome,
-    SplitOutcome,
     StageTally,
 )
 from softbow.report.outputs import write_outputs
+from softbow.runtime.retries import results_of
+from softbow.runtime.tasks import Task
 from softbow.stages import copies, explain
-from softbow.stages.predict import decide, grey_thumbnail
+from softbow.stages.predict import EncodedBlock, decide, grey_thumbnail, thumbnails_of
+from softbow.stages.score import plan_scores
+from softbow.storage.decision_blocks import DecisionBlock, Decisions
+from softbow.storage.store import Store
 
 SHOWN_CLASSES = 10
 
@@ -48,21 +56,17 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     if (out / GROUP).exists():
         raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     listing, left_out = _labelled_listing(runner, data, overrides)
-    dataset, decisions, digests = _decide(runner, listing)
-    test = np.setdiff1d(np.flatnonzero(listing.labelled), [*dataset.skipped, *left_out])
-    if not len(test):
-        raise InputError(f"{data}: none of its labelled items can be read. Check the files.")
-    dataset.splits, dataset.skipped = [Split(NOTHING, NOTHING, test)], left_out | dataset.skipped
-    runner.note(*_warnings(fitted, dataset, digests))
-    truth, decisions = dataset.truth[test], decisions[test]
-    values = scores(truth, decisions, multilabel=dataset.multilabel) | {
-        "dimensions": fitted.dimensions
-    }
-    split = SplitOutcome(None, values, average_precisions(truth, decisions), decisions.view)
-    arm = ArmOutcome(
-        "default", {}, fitted.settings, "train", dataset, [split], [], None, fitted.calibration
-    )
-    outcome = Outcome(listing.name, fitted.settings, [], [arm], None, None, "balanced_accuracy")
+    runner.executor.store.prepare()
+    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=runner.executor.store.root) as scratch:
+        dataset, blocks, digests = _decide(runner, listing, Store(Path(scratch)))
+        test = np.flatnonzero(listing.labelled)
+        if not len(test := test[~np.isin(test, [*dataset.skipped, *left_out])]):
+            raise InputError(f"{data}: none of its labelled items can be read. Check the files.")
+        dataset.splits = [Split(NOTHING, NOTHING, test)]
+        dataset.skipped = left_out | dataset.skipped
+        runner.note(*_warnings(fitted, dataset, digests))
+        outcome = _score(runner, dataset, Decisions(test, blocks))
+    [arm] = outcome.arms
     if not fitted.reader.arrays:
         outcome.evidence = [_evidence(fitted, arm)]
     outcome.stages = {
@@ -70,7 +74,8 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     }
     outcome.notes, outcome.seconds = runner.notes, time.perf_counter() - started
     outcome.method = f"on {counted(len(test), 'item')}"
-    write_outputs(outcome, out)
+    with runner.executor.progress.doing("writing the report"):
+        write_outputs(outcome, out)
     return outcome
 
 
@@ -83,7 +88,8 @@ def _labelled_listing(
         section, name, *_ = *key.split("."), ""
         if section != "dataset" or name in ("", "splits", *Reading.model_fields):
             raise InputError(f"--set: {key} is fixed by the model. Only what is listed can be set.")
-    listing = load_config({}, data=data, overrides=overrides).arm(None).dataset.listing()
+    with runner.executor.progress.doing("listing the files"):
+        listing = load_config({}, data=data, overrides=overrides).arm(None).dataset.listing()
     if listing.reader.arrays != fitted.reader.arrays:
         wanted = "arrays of descriptors" if fitted.reader.arrays else "images"
         raise InputError(f"{data}: this model was trained on {wanted}. Give it {wanted}.")
@@ -117,29 +123,59 @@ def _labelled_listing(
 
 
 def _decide(
-    runner: ModelRunner, listing: Listing
-) -> tuple[DatasetOutcome, FloatArray, dict[int, str]]:
-    """Describe the data as the model saw it, with each item's decision values and digest."""
+    runner: ModelRunner, listing: Listing, store: Store
+) -> tuple[DatasetOutcome, list[DecisionBlock], list[str | None]]:
+    """Have the workers put the decision values in `store`, and describe the data as they saw it.
+
+    The last list has each item's digest.
+    """
     with_copies = not listing.reader.arrays and len(listing.items) <= copies.MOST_ITEMS
-    thumbnails = np.zeros((len(listing.items) * with_copies, SIDE, SIDE), np.uint8)
-    skipped, digests, blank, decisions = dict[int, str](), dict[int, str](), list[int](), []
-    for _, result in runner.run(
-        "predict", listing, decide, grey_thumbnail if with_copies else None
-    ):
+    use, view = (
+        partial(store_decisions, store, with_copies),
+        grey_thumbnail if with_copies else None,
+    )
+    skipped, digests, blank, blocks, entries = dict[int, str](), [], list[int](), [], []
+    for indices, result in runner.run("predict", listing, use, view):
         skipped |= result.skipped
-        digests |= result.digests
+        digests += result.output
         blank += sorted(result.blank)
-        decisions.append(result.output)
-        for index, thumbnail in result.views.items():
-            thumbnails[index] = thumbnail
+        entries.append(entry := store.entry("classify", indices.start))
+        blocks.append(DecisionBlock.stored(np.array(indices), entry, indices.start))
     dataset = DatasetOutcome.of(listing, [], skipped, blank, digests)
     if with_copies:
-        dataset.add_copies(find_copies(thumbnails, range(len(thumbnails))))
-    return dataset, np.vstack(decisions), digests
+        runs = copies.row_ranges(len(listing.items))
+        searches = [Task("explain", copies.copies_among, (entries, rows)) for rows in runs]
+        dataset.add_copies(chain(*results_of(runner.executor, searches)))
+    return dataset, blocks, digests
+
+
+def store_decisions(
+    store: Store, with_thumbnails: bool, fitted: FittedPipeline, block: EncodedBlock
+) -> list[str | None]:
+    """Store a block's decision values, and return its items' digests."""
+    arrays = {"thumbnails": thumbnails_of(block)} if with_thumbnails else {}
+    store.entry("classify", block.first).write(arrays | {"decisions": decide(fitted, block)})
+    return [block.digests.get(index) for index in block.indices]
+
+
+def _score(runner: ModelRunner, dataset: DatasetOutcome, decisions: Decisions) -> Outcome:
+    fitted, executor = runner.fitted, runner.executor
+    [split] = reduced(executor, [plan_scores(decisions, dataset)])
+    split.values["dimensions"], split.decisions = fitted.dimensions, decisions
+    arm = ArmOutcome(
+        "default", {}, fitted.settings, "train", dataset, [split], [], None, fitted.calibration
+    )
+    outcome = Outcome(dataset.name, fitted.settings, [], [arm], None, None, "balanced_accuracy")
+    review_arms(executor, outcome)
+    bootstrap_maps(executor, outcome)
+    if dataset.result_files:  # They are written after the stored values have gone.
+        block = DecisionBlock(decisions.items, decisions.read().copy)
+        split.decisions = Decisions(decisions.items, [block])
+    return outcome
 
 
 def _warnings(
-    fitted: FittedPipeline, dataset: DatasetOutcome, digests: dict[int, str]
+    fitted: FittedPipeline, dataset: DatasetOutcome, digests: list[str | None]
 ) -> list[str]:
     test, notes = dataset.splits[0].test, [UNCALIBRATED] * (fitted.calibration is None)
     seen = test[np.isin(short_digests([digests[i] for i in test.tolist()]), fitted.record.digests)]
@@ -150,7 +186,9 @@ def _warnings(
         )
     if not len(fitted.record.digests):
         notes.append("This model does not say what it was trained on. Check that these are new.")
-    if absent := [dataset.classes[c] for c in np.flatnonzero(~dataset.truth[test].any(axis=0))]:
+    if absent := [
+        dataset.classes[c] for c in np.flatnonzero(class_sizes(dataset.truth[test]) == 0)
+    ]:
         shown = ", ".join(absent[:SHOWN_CLASSES])
         notes.append(f"The score leaves out {counted(len(absent), 'class')} with no item: {shown}.")
     return notes

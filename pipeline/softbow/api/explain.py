@@ -10,17 +10,16 @@ import numpy as np
 
 from softbow.api.encode import write_export
 from softbow.api.model_runner import ModelRunner
-from softbow.api.predict import judged
 from softbow.api.search import find_matches, scratch_folder
 from softbow.core.errors import InputError
 from softbow.core.items import Item
 from softbow.datasets.files import look_up
 from softbow.datasets.listing import Listing
-from softbow.datasets.sources import find_items
+from softbow.model.pipeline import FittedPipeline
 from softbow.report.files import write_csv
 from softbow.report.folder import claim
 from softbow.report.sheets import Explanation, Match, write_explanations
-from softbow.stages.predict import decide, heat_name, write_heat
+from softbow.stages.predict import EncodedBlock, heat_name, judge, write_heat
 from softbow.storage.export import Export
 
 CLASSES, MATCHES = 3, 5
@@ -28,24 +27,23 @@ CLASSES, MATCHES = 3, 5
 
 def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
     """Write report.html, heat.csv and an array for each item. Say how many items there are."""
-    classes, fitted = runner.classes(), runner.fitted
+    runner.classes()
+    fitted = runner.fitted
     if not all(channel.extractor.positioned for channel in fitted.channels):
         raise InputError("This model's descriptors have no positions, so there is no map to draw.")
-    listing = find_items(sources, fitted.reader)
+    listing = runner.list_items(sources)
     names = [heat_name(number, item) for number, item in enumerate(listing.items)]
     claim(out, ["report.html", "heat.csv", *names], "--out")
     view = partial(write_heat, out.absolute())
     rows, shown = list[list[object]](), dict[int, Explanation]()
-    for indices, result in runner.run("explain", listing, decide, view):
-        judgements = zip(indices, result.output, *judged(fitted, indices, result), strict=True)
-        for index, scores, probabilities, flag in judgements:
-            item, best = listing.items[index], np.argsort(-scores, kind="stable")[:CLASSES]
-            likeliest = [(classes[c], scores[c], probabilities[c]) for c in best]
+    for indices, result in runner.run("explain", listing, likeliest_classes, view):
+        for index, (likeliest, flag, pictures) in zip(indices, result.output, strict=True):
+            item = listing.items[index]
             if index in result.skipped:
                 rows.append([item.name, None, None, None, flag, None])
             else:
                 rows.append([item.name, *likeliest[0], flag, names[index]])
-            if pictures := result.views.get(index):
+            if pictures:
                 shown[index] = Explanation(item, likeliest, flag, pictures[0], pictures[1], [])
     write_csv(out / "heat.csv", ["path", "label", "score", "probability", "flag", "heat"], rows)
     matches = _similar_examples(runner, listing.only(np.isin(range(len(names)), [*shown])), out)
@@ -54,6 +52,18 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
     ]
     write_explanations(out / "report.html", fitted.reader, explained, len(names), runner.notes)
     return runner.summary
+
+
+def likeliest_classes(fitted: FittedPipeline, block: EncodedBlock) -> list[tuple[Any, str, Any]]:
+    """Give each item its best classes, each with score and probability, its flag and its view."""
+    explained = []
+    for index, scores, probabilities, flag in zip(
+        block.indices, *judge(fitted, block), strict=True
+    ):
+        best = np.argsort(-scores, kind="stable")[:CLASSES]
+        likeliest = [(fitted.classes[c], scores[c], probabilities[c]) for c in best]
+        explained.append((likeliest, flag, block.views.get(index)))
+    return explained
 
 
 def _similar_examples(runner: ModelRunner, queries: Listing, out: Path) -> list[list[Match]]:

@@ -13,9 +13,10 @@ from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet
 from softbow.core.text import console, counted, suggestion
-from softbow.planning.binding import split_items
+from softbow.planning.fitting import describe_datasets, extract
 from softbow.planning.jobs import make_job
-from softbow.planning.runner import bind_arms, plan_channels, run_extract
+from softbow.planning.plan import Goal, make_plan
+from softbow.planning.runner import learn_vocabularies
 from softbow.planning.session import Session
 from softbow.report.folder import read_record
 from softbow.report.tables import Tables
@@ -74,25 +75,26 @@ class Intermediates:
         where = open_store(store or origin.get("store"))
         with Executor(where, Target(), console(stderr=True)) as executor:
             session = Session(executor, sweep.limits)
-            [bound] = bind_arms(session, [chosen], chosen.dataset.listing())
+            plan = make_plan(session, sweep.only(chosen.name), Goal(), chosen.dataset.listing())
+            bound = plan.arms[0].bound
             names = [one.name for one in bound.channels]
             number = names.index(_choice("channel", channel, names))
 
-            def plan() -> Any:
-                read = run_extract(session, [bound])[bound]
-                [dataset] = split_items([read])
+            def encode() -> Any:
+                [extracted] = extract(session, plan).arms
+                read, [dataset] = extracted.checked(), describe_datasets([extracted])
                 if origin.get("data", {}).get(chosen.name, dataset.digest) != dataset.digest:
                     raise InputError(f"{chosen.dataset.path} has changed since the run. Run again.")
                 if split not in range(len(dataset.splits)):
                     count = counted(len(dataset.splits), "split")
                     raise InputError(f"split is {split}, but the arm has {count}, from 0.")
                 job = make_job(read, dataset.splits[split], dataset.splits)
-                planned = plan_channels(session, [job.channels[number]])[job.channels[number]]
+                planned = learn_vocabularies(session, [job.channels[number]])[job.channels[number]]
                 session.compute(planned.encoding.tasks)
                 session.check(planned.encoding.tasks)
                 return np.flatnonzero(read.readable), job.split, planned
 
-            self._indices, parts, (self._encoding, curve, _) = session.until_done(plan)
+            self._indices, parts, (self._encoding, curve, _) = session.until_done(encode)
         self._kernel = KERNELS[bound.channels[number].kernel]
         self._vocabulary, coding = self._encoding.vocabulary.load(), self._encoding.encoder.coding
         self.paths: list[str] = [bound.listing.names[i] for i in self._indices.tolist()]

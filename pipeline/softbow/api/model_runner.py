@@ -1,7 +1,7 @@
 """Taking many items through a saved model, for all the commands that are given one."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
@@ -10,8 +10,9 @@ from typing import Any, Self
 from softbow.core.errors import InputError
 from softbow.core.text import counted
 from softbow.datasets.listing import Listing
+from softbow.datasets.sources import find_items
 from softbow.model.files import model_checksum, read_model
-from softbow.planning.runner import reserve_for
+from softbow.planning.memory import reserve_for
 from softbow.report.listings import NAMED, remark_lines
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -21,8 +22,8 @@ from softbow.storage.store import Store
 
 HANDFUL = 64
 """So few items are done sooner than workers would start."""
-WAVE_BLOCKS = 2048
-"""Blocks are submitted this many at a time, which bounds what the driver holds."""
+WAVE_BYTES = 192 * 2**20
+"""Blocks are run in waves whose results take about this much, which bounds the driver's memory."""
 
 
 class ModelRunner:
@@ -56,6 +57,11 @@ class ModelRunner:
             raise InputError("The model was trained with classifier: none. Use softbow encode.")
         return self.fitted.classes
 
+    def list_items(self, sources: Sequence[str]) -> Listing:
+        """List the items of some files, folders and tables."""
+        with self.executor.progress.doing("listing the files"):
+            return find_items(sources, self.fitted.reader)
+
     def note(self, *texts: str) -> None:
         """Tell the user, and keep the texts for a report."""
         self.notes = list(dict.fromkeys([*self.notes, *texts]))
@@ -69,9 +75,11 @@ class ModelRunner:
         view: View | None = None,
         *,
         quiet: bool = False,
+        item_bytes: int = 200,
     ) -> Iterator[tuple[range, BlockResult]]:
         """Yield each block's indices and its result, in order.
 
+        `item_bytes` is about how much `use` returns for an item.
         Unless it is `quiet`, it names the items that are skipped or blank, and sets `summary`.
         """
         executor, items, names = self.executor, listing.items, listing.names
@@ -80,16 +88,16 @@ class ModelRunner:
         executor.target = None if self._automatic and len(items) <= HANDFUL else self._target
         length, say = block_length(listing, self.fitted.dimensions), executor.progress.say
         tasks = plan_predict(stage, self.model, items, length, use, view)
-        waves = (tasks[first : first + WAVE_BLOCKS] for first in range(0, len(tasks), WAVE_BLOCKS))
+        count = max(WAVE_BYTES // (item_bytes * length), 1)
+        waves = (tasks[first : first + count] for first in range(0, len(tasks), count))
+        executor.progress.announce(stage, len(items))
         results = (result for wave in waves for result in results_of(executor, wave))
         self.note(*listing.notes)
         remarks, skipped, blank = list[tuple[str, str]](), 0, list[str]()
         for first, result in zip(range(0, len(items), length), results, strict=True):
             if not quiet:
                 say(*(f"Skipped {names[n]}: {why}." for n, why in sorted(result.skipped.items())))
-                remarks += [
-                    (names[n], text) for n, texts in result.remarks.items() for text in texts
-                ]
+                remarks += [(names[n], text) for n, text in result.remarks]
                 blank += [names[n] for n in sorted(result.blank) if not items[n].box]
                 skipped += len(result.skipped)
             yield range(len(items))[first : first + length], result

@@ -1,10 +1,12 @@
 """The `predict` command: a row for each image or tile, and maps of the tiles."""
 
+import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,15 +16,14 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.text import one_line
 from softbow.datasets.listing import Listing
-from softbow.datasets.sources import find_items
 from softbow.datasets.tiles import TileGrid, tiled
 from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.copies import SIDE
-from softbow.report.files import check_table_out, csv_lines, write_csv
+from softbow.report.files import check_table_out, csv_line, staged, write_csv
 from softbow.report.folder import claim, safe_name
 from softbow.report.listings import truth
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
-from softbow.stages.predict import BlockResult, decide, grey_thumbnail
+from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnails_of
 
 RELEASED_COLUMNS = ["path", "label", "score"]
 EDGES = ["left", "top", "right", "bottom"]
@@ -44,58 +45,81 @@ def predict(
         check_table_out(out, sources, "predictions", _is_predictions_header)
     if tile is None and (stride or maps):
         raise InputError(f"{'--map' if maps else '--stride'} needs --tile, the side of a tile.")
-    listing, grids = find_items(sources, fitted.reader), list[TileGrid]()
+    listing, grids = runner.list_items(sources), list[TileGrid]()
     if tile:
         listing, grids = tiled(listing, tile, stride or tile)
     drawn = _Maps(maps, listing, grids, classes) if maps else None
-    has_truth, flagged = bool(listing.classes), Counter[str]()
-    header = [*RELEASED_COLUMNS, "probability", "flag", *["truth"] * has_truth, *EDGES * bool(tile)]
-    kinds = ["score", *["probability"] * fitted.multilabel] * all_scores
-    header += [f"{kind}.{label}" for kind in kinds for label in classes]
+    table = Table(bool(listing.classes), bool(tile), all_scores, bool(drawn))
+    header, flagged = table.header(fitted), Counter[str]()
 
-    def rows() -> Iterator[list[object]]:
+    def lines() -> Iterator[str]:
         runner.note(*[UNCALIBRATED] * (fitted.calibration is None))
-        for indices, result in runner.run(
-            "predict", listing, decide, grey_thumbnail if drawn else None
-        ):
-            probabilities, flags = judged(fitted, indices, result)
-            flagged.update(filter(None, flags.tolist()))
+        yield csv_line(header)
+        view, size = grey_thumbnail if drawn else None, 100 + 16 * len(header)
+        for indices, result in runner.run("predict", listing, table.rows, view, item_bytes=size):
+            flagged.update(result.output.flags)
             if drawn:
-                drawn.add(indices, result, probabilities)
-            for index, scores, chances, flag in zip(
-                indices, result.output, probabilities, flags, strict=True
-            ):
-                item, best = listing.items[index], scores.argmax()
-                label = None if index in result.skipped else classes[best]
-                row = [item.name, label, scores[best], chances[best], flag]
-                row += [truth(item)] * has_truth + [*(item.box or [None] * 4)] * bool(tile)
-                yield [*row, *scores, *chances][: len(header)]
+                drawn.add(indices, result.output.tiles)
+            yield from result.output.lines
 
     if to_stdout:
-        for line in list(csv_lines(header, rows())):  # None is printed if the run fails.
-            print(one_line(line[:-1]) if sys.stdout.isatty() else line[:-1])
+        _print_when_whole(lines())
     else:
-        write_csv(out, header, rows())
+        with staged(out, lines()):
+            pass
     if drawn:
         drawn.write()
     counts = (f", {n:,} {flag}" for flag, n in sorted(flagged.items()) if flag != "unreadable")
     return runner.summary + "".join(counts)
 
 
-def judged(fitted: FittedPipeline, indices: range, result: BlockResult) -> tuple[FloatArray, Array]:
-    """Give a block's items their probabilities and flags. Blank and unreadable ones get NaN."""
-    decisions, calibration = result.output, fitted.calibration
-    probabilities = np.full(decisions.shape, np.nan, np.float32)
-    flags = np.full(len(decisions), "", object)
-    if calibration:
-        probabilities[:], flags[:] = (
-            calibration.probabilities(decisions),
-            calibration.flags(decisions),
-        )
-    for flag, some in ("blank", result.blank), ("unreadable", result.skipped):
-        rows = [index - indices.start for index in some]
-        probabilities[rows], flags[rows] = np.nan, flag
-    return probabilities, flags
+class Rows(NamedTuple):
+    """The part of the table that one block gives."""
+
+    lines: list[str]
+    flags: Counter[str]
+    tiles: tuple[Array, FloatArray, Array] | None
+    """The `numbers`, `probabilities` and `thumbnails` of a `TileMap`, if maps are drawn."""
+
+
+class Table(NamedTuple):
+    """Which columns the table has. The workers write its rows."""
+
+    has_truth: bool
+    has_edges: bool
+    all_scores: bool
+    with_maps: bool
+
+    def header(self, fitted: FittedPipeline) -> list[str]:
+        kinds = ["score", *["probability"] * fitted.multilabel] * self.all_scores
+        optional = [*["truth"] * self.has_truth, *EDGES * self.has_edges]
+        by_class = (f"{kind}.{label}" for kind in kinds for label in fitted.classes)
+        return [*RELEASED_COLUMNS, "probability", "flag", *optional, *by_class]
+
+    def rows(self, fitted: FittedPipeline, block: EncodedBlock) -> Rows:
+        judged, lines = judge(fitted, block), []
+        for item, scores, chances, flag in zip(block.items, *judged, strict=True):
+            best = scores.argmax()
+            label = None if flag == "unreadable" else fitted.classes[best]
+            row = [item.name, label, scores[best], chances[best], flag]
+            row += [truth(item)] * self.has_truth + [*(item.box or [None] * 4)] * self.has_edges
+            if self.all_scores:
+                row += [*scores, *(chances if fitted.multilabel else ())]
+            lines.append(csv_line(row))
+        unlabelled = np.isin(judged.flags, ["blank", "unreadable"])
+        numbers = np.where(unlabelled, 0, judged.decisions.argmax(axis=1) + 1)
+        tiles = (numbers, judged.probabilities, thumbnails_of(block)) if self.with_maps else None
+        return Rows(lines, Counter(filter(None, judged.flags.tolist())), tiles)
+
+
+def _print_when_whole(lines: Iterator[str]) -> None:
+    """Print nothing if the run fails. Until it ends, the lines wait in a file."""
+    with tempfile.TemporaryFile(
+        "w+", encoding="utf-8", errors="surrogateescape", newline=""
+    ) as file:
+        file.writelines((f"{one_line(n[:-1])}\n" for n in lines) if sys.stdout.isatty() else lines)
+        file.seek(0)
+        shutil.copyfileobj(file, sys.stdout)
 
 
 class _Maps:
@@ -114,14 +138,8 @@ class _Maps:
         self.probabilities = np.empty((len(listing.items), len(classes)), np.float32)
         self.thumbnails = np.zeros((len(listing.items), SIDE, SIDE), np.uint8)
 
-    def add(self, indices: range, result: BlockResult, probabilities: FloatArray) -> None:
-        self.numbers[indices], self.probabilities[indices] = (
-            result.output.argmax(1) + 1,
-            probabilities,
-        )
-        self.numbers[[*result.blank, *result.skipped]] = 0
-        for index, thumbnail in result.views.items():
-            self.thumbnails[index] = thumbnail
+    def add(self, indices: range, tiles: tuple[Array, FloatArray, Array]) -> None:
+        self.numbers[indices], self.probabilities[indices], self.thumbnails[indices] = tiles
 
     def write(self) -> None:
         for stem, grid in self.grids.items():

@@ -10,7 +10,8 @@ from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 from softbow.core.text import console
 from softbow.model.files import GROUP
-from softbow.planning.scoring import score
+from softbow.planning.execution import execute
+from softbow.planning.plan import Goal
 from softbow.report.folder import check_out
 from softbow.report.outcome import Outcome
 from softbow.report.outputs import write_outputs
@@ -70,5 +71,6 @@ def run_sweep(sweep: Sweep, executor: Executor, out: Path | None) -> tuple[Outco
         if (out / GROUP).exists():
             raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     with executor:
-        outcome = score(sweep, executor)
-    return outcome, tabulate(outcome) if out is None else write_outputs(outcome, out)
+        outcome = execute(sweep, executor, Goal()).outcome
+    with executor.progress.doing("writing the report"):
+        return outcome, tabulate(outcome) if out is None else write_outputs(outcome, out)

@@ -15,7 +15,6 @@ from softbow.core.arrays import FloatArray
 from softbow.core.atomic import UNFINISHED
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets.sources import find_items
 from softbow.model.format import identity
 from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.similarity import Embedding, center, channel_gains, most_similar
@@ -37,12 +36,12 @@ def search(
         raise InputError("--out: search writes a table and a page, so it cannot be -. Give a name.")
     check_table_out(out, [collection, *sources], "matches", lambda line: line == ",".join(COLUMNS))
     check_sheet_out(sheet)
-    queries, items = find_items(sources, fitted.reader), None
+    queries, items = runner.list_items(sources), None
     with scratch_folder(out.parent) as scratch:
         if is_export(path := Path(collection).expanduser()):
             export = _checked(runner, Export(path))
         else:
-            listing = find_items([collection], fitted.reader)
+            listing = runner.list_items([collection])
             write_export(runner, listing, scratch / "collection")
             export, items = Export(scratch / "collection"), listing.items
         write_export(runner, queries, scratch / "queries")

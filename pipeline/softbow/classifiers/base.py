@@ -1,17 +1,19 @@
 """The base classes of classifiers."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
-from softbow.classifiers.data import Labels, TrainingData
+from softbow.classifiers.data import BaseKernel, BlockData, Deferred, Labels, Rounds, TrainingData
 from softbow.classifiers.kernels import KernelName
 from softbow.core import plugins
 from softbow.core.arrays import Array, BoolArray, FloatArray, ratio
 from softbow.core.errors import InputError, RunError
 from softbow.core.section import Section
+from softbow.core.truth import Truth, balancing_weights
 
 MOST_RUNS = 4096
 
@@ -23,7 +25,7 @@ class Trained(NamedTuple):
     """What the store keeps of one fit."""
 
     arrays: dict[str, Array]
-    """They include `decisions`, (test items, classes)."""
+    """Those of `train` include `decisions`, (test items, classes)."""
     attrs: dict[str, Any]
     """JSON values. They include `values`, which become columns of results.csv."""
 
@@ -42,9 +44,9 @@ class Cost(NamedTuple):
     """What one fit takes."""
 
     memory: int
-    """The bytes of its largest process, which is the driver if it needs blocks."""
-    passes: int = 1
-    """About how many times it goes through its kernel or signatures, which sets its time."""
+    """The bytes that its largest task holds."""
+    operations: float = 0
+    """Its time, as that of so many multiplications and additions in a matrix product."""
     advice: str = "Use classifier.kind=linear, which holds neither signatures nor a kernel matrix."
     """What to do if there is too little memory."""
 
@@ -52,14 +54,14 @@ class Cost(NamedTuple):
 class Classifier(Section):
     """A way to learn decision values from signatures, for each class against the rest.
 
-    A plug-in defines `fit` and `decide`. The built-in kinds define `train`, `fitted_form` and
-    `decisions`, and never hold all signatures.
+    A plug-in defines `fit` and `decide`. The built-in kinds define `train` or `plan`,
+    `fitted_form` and `decisions`, and never hold all signatures.
 
     Attributes
     ----------
     needs : str
-        What `train` reads: all "signatures" or the "kernel" matrix, on one worker; "blocks" of
-        signatures, on all workers and steered by the driver; or "nothing".
+        What a fit reads: all "signatures" or the "kernel" matrix, in `train` on one worker;
+        "blocks" of signatures, in the tasks that `plan` lays out; or "nothing".
     """
 
     kind: str
@@ -124,6 +126,10 @@ class Classifier(Section):
         """Estimate the memory and the time of one fit."""
         return Cost(2 * 4 * size.items * size.dimensions)
 
+    def model_bytes(self, size: ProblemSize, kernels: Sequence[BaseKernel]) -> int:
+        """Estimate the memory that it takes to put a fit into the form that a model saves."""
+        return 8 * size.dimensions * size.classes
+
     def train(self, data: TrainingData) -> Trained:
         """Tune and fit on one split, and compute the decision values of its test items."""
         training, test = data.signatures(data.split.train), data.signatures(data.split.test)
@@ -136,10 +142,14 @@ class Classifier(Section):
         stored = {f"fitted-{name}": array for name, array in arrays.items()}
         return Trained({"decisions": decisions, **stored}, {"values": {}})
 
-    def as_tuned(self, trained: Trained) -> Self:
+    def plan(self, data: BlockData) -> Rounds[Deferred]:
+        """Plan to tune and fit on blocks of signatures. The deferred value is a `Trained`."""
+        raise NotImplementedError
+
+    def as_tuned(self, values: dict[str, float]) -> Self:
         """Return a copy with the values that tuning chose, whose decisions have the same scale."""
-        values = trained.attrs["values"].items()
-        return self.model_copy(update={k: v for k, v in values if k in type(self).model_fields})
+        keys = values.keys() & type(self).model_fields
+        return self.model_copy(update={key: values[key] for key in keys})
 
     def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
         """Turn what the store keeps into parameters that need no store and no training items."""
@@ -192,11 +202,11 @@ class Weighted(Classifier):
         "none", description="`balanced` weights items so that every class counts the same."
     )
 
-    def item_weights(self, truth: BoolArray) -> FloatArray:
+    def item_weights(self, truth: Truth) -> FloatArray:
         """Return (items,) weights that average 1. Several labels count as the rarest of them."""
         if self.class_weight == "none":
-            return np.ones(len(truth))
-        weights = (truth / np.maximum(truth.sum(axis=0), 1)).max(axis=1)
+            return np.ones(truth.shape[0])
+        weights = balancing_weights(truth)
         weights[weights == 0] = 1 / max(int(np.sum(weights == 0)), 1)
         return weights / weights.mean()
 
@@ -204,3 +214,9 @@ class Weighted(Classifier):
 def decade(value: float) -> float:
     """Round to a power of ten. This places tuning grids to suit signatures of any scale."""
     return float(10 ** np.round(np.log10(value))) if value > 1e-30 else 1.0
+
+
+def middle_best(scores: FloatArray) -> int:
+    """Return the place of the highest score on a grid, or the middle one of those that tie."""
+    best = np.flatnonzero(scores == scores.max())
+    return int(best[len(best) // 2])

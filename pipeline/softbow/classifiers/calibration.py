@@ -5,21 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+from softbow.core.arrays import Array, BoolArray, FloatArray
 
 SURE = 0.7
 """A label that is less likely than this is uncertain."""
 UNFAMILIAR_SHARE = 0.04
 """The share of ordinary items that are called unfamiliar."""
-MOST_VALUES = 200_000
-"""Enough decision values to fit two numbers to."""
-
-
-class HeldOut(NamedTuple):
-    """Some items, and (items, classes) decision values from fits that did not see their labels."""
-
-    indices: IntArray
-    decisions: FloatArray
+ENOUGH_VALUES, ENOUGH_ITEMS = 200_000, 2000
+"""A calibration is fitted to a sample with about this many of both, where there are more."""
 
 
 class Calibration(NamedTuple):
@@ -51,6 +44,11 @@ class Calibration(NamedTuple):
         return np.select(cases, ["unfamiliar", "uncertain"], "")
 
 
+def sample_step(items: int, classes: int) -> int:
+    """Return n such that every nth of these held-out items is enough to calibrate on."""
+    return min(items * classes // ENOUGH_VALUES, items // ENOUGH_ITEMS) + 1
+
+
 def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> Calibration:
     """Fit a temperature (Guo et al., 2017), or for several labels a sigmoid (Platt, 1999).
 
@@ -60,8 +58,7 @@ def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> C
     tops = np.sort(decisions.max(axis=1))
     place = int(UNFAMILIAR_SHARE * (len(tops) + 1))
     least = float(tops[place - 1]) if place else None
-    rows = slice(None, None, decisions.size // MOST_VALUES + 1)
-    values, truth = decisions[rows].astype(float), truth[rows]
+    values = decisions.astype(float)
     unit = float(values.std()) or 1.0
     if multilabel:
         targets = np.where(truth, 1 - 1 / (truth.sum() + 2), 1 / ((~truth).sum() + 2))

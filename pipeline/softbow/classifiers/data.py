@@ -1,27 +1,35 @@
 """What a classifier is given to learn from."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from softbow.classifiers.kernels import KernelName
-from softbow.classifiers.metrics import scores
-from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+from softbow.classifiers.metrics import tuning_score
+from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.items import Split
+from softbow.core.learning import State
 from softbow.core.seeds import stream
+from softbow.core.truth import Truth, first_classes
 
-Sums = tuple[float, FloatArray]
-"""A number and an array, such as a loss and its gradient, that add up over items."""
+TUNING_ITEMS_PER_CLASS = 12
+"""A sample for tuning leaves out classes rather than have fewer items for each."""
+
+Result = TypeVar("Result")
+Deferred = Any
+"""A value that a worker will compute. As an argument, or in a list, it stands for that value."""
+Rounds = Generator[Any, Any, Result]
+"""A plan that pauses whenever it must know whether a solver has finished."""
 
 
 @dataclass(frozen=True)
 class Labels:
     """The labels of the training items, followed by those of the validation items."""
 
-    truth: BoolArray
-    """(items, classes)."""
+    truth: Truth
+    """(items, classes). It is dense for a classifier that is fitted in one task."""
     folds: IntArray
     """The inner fold of each training item."""
     multilabel: bool
@@ -29,35 +37,50 @@ class Labels:
     """Whether some training items belong together, and must be held out together."""
 
     @property
-    def training(self) -> BoolArray:
+    def training(self) -> Truth:
         return self.truth[: len(self.folds)]
 
     def inner_folds(self) -> list[tuple[IntArray, IntArray]]:
         """List the rows to fit and to score in tuning: the validation items, or else each fold."""
-        rows = np.arange(len(self.truth))
+        rows = np.arange(self.truth.shape[0])
         if len(rows) > len(self.folds):
             return [(rows[: len(self.folds)], rows[len(self.folds) :])]
-        folds = np.unique(self.folds)
+        folds = np.flatnonzero(np.bincount(self.folds))
         return [(rows[self.folds != k], rows[self.folds == k]) for k in folds if len(folds) > 1]
+
+    def samples_classes(self, most: int) -> bool:
+        """Tell whether a sample of at most so many training items would leave out classes."""
+        return len(self.folds) > most and self.truth.shape[1] > most // TUNING_ITEMS_PER_CLASS
 
     def sample(self, most: int) -> tuple[IntArray, "Labels"]:
         """Keep at most so many training items, in their classes' shares, and validation items.
 
         Return the rows that are kept, and their labels.
         """
-        if len(self.folds) <= most:
-            return np.arange(len(self.truth)), self
-        rows = stream("tuning").permutation(len(self.folds))
-        rows = rows[np.argsort(self.training.argmax(axis=1)[rows], kind="stable")]
+        if (count := len(self.folds)) <= most:
+            return np.arange(self.truth.shape[0]), self
+        classes, kept = first_classes(self.truth), np.ones(self.truth.shape[1], bool)
+        if self.samples_classes(most):
+            order = stream("tuning", "classes").permutation(len(kept))
+            filled = np.bincount(classes[:count], minlength=len(kept))[order].cumsum()
+            kept[order[max(most // TUNING_ITEMS_PER_CLASS, filled.searchsorted(most) + 1) :]] = (
+                False
+            )
+        rows = stream("tuning").permutation(count)
+        rows = rows[kept[classes[rows]]]
+        rows = rows[np.argsort(classes[rows], kind="stable")]
         train = np.sort(rows[np.linspace(0, len(rows) - 1, most).astype(int)])
-        val = np.arange(len(self.folds), len(self.truth))
-        rows = np.r_[train, val[:: -(-len(val) // most) or 1]]
-        return rows, replace(self, truth=self.truth[rows], folds=self.folds[train])
+        rows = np.r_[train, thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
+        return rows, replace(self, truth=self.truth[rows][:, kept], folds=self.folds[train])
 
     def score(self, rows: IntArray, decisions: FloatArray) -> float:
-        """Return what tuning maximizes. Adding mAP to accuracy steadies it when items are few."""
-        found = scores(self.truth[rows], decisions, multilabel=self.multilabel)
-        return found.get("map", 0.0) + found.get("balanced_accuracy", 0.0)
+        """Return what tuning maximizes, given the (rows, classes) decision values."""
+        return tuning_score(self.truth[rows], decisions, multilabel=self.multilabel)
+
+
+def thinned(rows: IntArray, most: int) -> IntArray:
+    """Keep at most so many rows, at even steps."""
+    return rows[:: -(-len(rows) // most) or 1]
 
 
 class BaseKernel(NamedTuple):
@@ -87,13 +110,60 @@ class TrainingData(Protocol):
     def kernel_sums(self, base: BaseKernel, rows: IntArray) -> FloatArray:
         """Read a kernel's pairwise sums, (rows, training items). For `needs = "kernel"`."""
 
-    def sum_blocks(
-        self, function: Callable[..., Sums], indices: IntArray, by_item: Sequence[Array], *args: Any
-    ) -> Sums:
-        """Add up `function(signatures, *by_item, *args)` over blocks of items, on the workers.
 
-        Each array of `by_item` has a row for each item. For `needs = "blocks"`.
+class Solver(Protocol):
+    """An iterative solver for some classes, each of whose steps needs one sum over the items.
+
+    Its state has the float32 `query` that the sum depends on or, at the end, a `solution`.
+    """
+
+    @property
+    def classes(self) -> range: ...
+
+    @property
+    def usual_steps(self) -> int:
+        """About how many steps it takes."""
+
+    def sums(
+        self, signatures: FloatArray, truth: Truth, weights: FloatArray, query: FloatArray
+    ) -> State:
+        """Reduce a block of items to arrays that add up over blocks."""
+
+    def step(self, state: State, sums: State) -> State:
+        """Make the next state."""
+
+
+class BlockData(Protocol):
+    """The items of one split, for a classifier that plans its fit as work for the workers.
+
+    No method computes anything. Items are given by their sorted rows in `labels`.
+    """
+
+    labels: Labels
+    kernels: list[BaseKernel]
+    outer_folds: list[IntArray]
+    """If the training items are whole folds of a cross-validation, the rows of each. Else empty."""
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Deferred:
+        """Plan `function(*args)`."""
+
+    def gather(self, rows: IntArray, base: BaseKernel | None = None) -> list[Deferred]:
+        """Plan to read a few items' signatures, or one kernel's columns of them, in chunks."""
+
+    def sum(
+        self,
+        function: Callable[..., State],
+        rows: IntArray,
+        weights: FloatArray,
+        size: int,
+        *args: Any,
+    ) -> Deferred:
+        """Plan the sum of `function(signatures, truth, weights, *args)` over blocks of items.
+
+        `size` is the bytes of the result. Fits that ask for the same sum share it.
         """
 
-    def map_blocks(self, function: Callable[..., Array], indices: IntArray, *args: Any) -> Array:
-        """Stack `function(signatures, *args)` of blocks of items. For `needs = "blocks"`."""
+    def iterate(
+        self, solvers: Sequence[Solver], starts: list[Deferred], rows: IntArray, weights: FloatArray
+    ) -> Rounds[list[Deferred]]:
+        """Plan the steps of some solvers from their first states, and return their last states."""

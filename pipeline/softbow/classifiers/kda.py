@@ -34,7 +34,7 @@ class Kda(KernelMachine):
     tuning_items: ClassVar[int] = 1600
 
     def also_reads(self, labels: Labels) -> list[object]:
-        return [labels.grouped]
+        return [labels.grouped, *["some classes"] * labels.samples_classes(self.tuning_items)]
 
     def tuning_scores(
         self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]
@@ -75,7 +75,10 @@ class Kda(KernelMachine):
         return system
 
     def cost(self, size: ProblemSize) -> Cost:
-        return super().cost(size)._replace(passes=2 + size.training_items // 1500)
+        tuned = min(size.training_items, self.tuning_items)
+        tries = len(self.candidates(1)) * (size.kernels if self.combine == "tuned" else 1)
+        operations = size.training_items**2 * (size.training_items + 500 * size.kernels)
+        return super().cost(size)._replace(operations=operations + tries * tuned**3)
 
     def candidates(self, spread: float) -> list[float]:
         return [ridge * spread for ridge in (1, 0.3, 0.1, 0.03, 0.01)]

@@ -8,8 +8,16 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from softbow.classifiers import linear
-from softbow.classifiers.base import Cost, Parameters, ProblemSize, Trained, Weighted, decade
+from softbow.classifiers import hyperplanes
+from softbow.classifiers.base import (
+    Cost,
+    Parameters,
+    ProblemSize,
+    Trained,
+    Weighted,
+    decade,
+    middle_best,
+)
 from softbow.classifiers.data import BaseKernel, Labels, TrainingData
 from softbow.classifiers.kernels import KERNELS, Kernel, KernelName, versioned
 from softbow.core.arrays import BoolArray, FloatArray
@@ -89,7 +97,15 @@ class KernelMachine(Weighted):
     def cost(self, size: ProblemSize) -> Cost:
         train = size.training_items  # It holds every kernel, their sum, and copies of that.
         fits = 1 + 3 * len(self.candidates(1)) * (getattr(self, self.regularization_key) == "auto")
-        return Cost(4 * train * ((size.kernels + 1) * size.items + 3 * train), fits)
+        operations = fits * train**2 * (160 + 4 * size.classes)
+        return Cost(4 * train * ((size.kernels + 1) * size.items + 3 * train), operations)
+
+    def model_bytes(self, size: ProblemSize, kernels: Sequence[BaseKernel]) -> int:
+        """Signatures are read in chunks, and are kept as support vectors unless they are linear."""
+        column = 4 * size.training_items
+        kept = sum(b.columns.stop - b.columns.start for b in kernels if b.kernel != "linear")
+        reading = min(column * size.dimensions, 2**28)
+        return super().model_bytes(size, kernels) + reading + 2 * column * kept
 
     def train(self, data: TrainingData) -> Trained:
         split, known = data.split, len(data.labels.truth)
@@ -133,7 +149,7 @@ class KernelMachine(Weighted):
         return parameters
 
     def decisions(self, parameters: Parameters, signatures: FloatArray, classes: int) -> FloatArray:
-        total = linear.decisions(signatures, parameters["coefficients"])
+        total = hyperplanes.decisions(signatures, parameters["coefficients"])
         for kernel, width, columns, vectors, dual in _supports(parameters):
             total += kernel.finish(kernel.sums(signatures[:, columns], vectors), width) @ dual
         return total
@@ -186,9 +202,7 @@ class KernelMachine(Weighted):
 
     def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
         regularizations = self.candidates(decade(_variance(kernel[: len(labels.folds)])))
-        scores = self.tuning_scores(kernel, labels, regularizations)
-        best = np.flatnonzero(scores == scores.max())
-        return regularizations[best[len(best) // 2]]
+        return regularizations[middle_best(self.tuning_scores(kernel, labels, regularizations))]
 
     def _learn_weights(
         self, kernels: Sequence[FloatArray], truth: BoolArray, regularization: float

@@ -1,25 +1,38 @@
 """Ridge regression on the signatures themselves: `kda` with linear kernels, at a linear cost."""
 
-from collections.abc import Callable, Iterable
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from softbow.classifiers.base import Classifier, Cost, ProblemSize, Trained
-from softbow.classifiers.data import BaseKernel, Labels, Sums, TrainingData
+from softbow.classifiers import least_squares
+from softbow.classifiers.base import Classifier, Cost, ProblemSize, Trained, decade, middle_best
+from softbow.classifiers.data import BaseKernel, BlockData, Deferred, Labels, Rounds
+from softbow.classifiers.hyperplanes import (
+    BLOCK_BYTES,
+    SMALLER,
+    Hyperplanes,
+    class_groups,
+    held_out_score,
+    plan_held_out,
+)
 from softbow.classifiers.kda import Kda
 from softbow.classifiers.kernels import KernelName
-from softbow.classifiers.linear import Hyperplanes
+from softbow.classifiers.least_squares import ConjugateGradients, both_moments, first_moments
 from softbow.classifiers.machines import chosen_values
 from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.learning import State
+from softbow.core.truth import dense
 
-MOST_STEPS = 40
-TOLERANCE = 0.1
-"""The solver stops when a step moves the training decisions by this share of their spread.
-
-Later steps fit the smallest components, which takes as long again and gains no accuracy.
-"""
+DIRECT_DIMENSIONS = (1024, 12_288)
+"""The normal equations are solved directly up to the first, and to the second if that is faster."""
+RIDGES = (100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
+"""What `ridge: auto` tries on held-out items, for signatures of variance 1."""
+GROUP_BYTES = 64 * 2**20
+"""The most coefficients that conjugate gradients solve for together."""
 
 
 class Ridge(Hyperplanes):
@@ -27,63 +40,90 @@ class Ridge(Hyperplanes):
 
     kind: Literal["ridge"] = "ridge"
     ridge: PositiveFloat | Literal["auto"] = Field(
-        "auto", description="The penalty on the coefficients. `auto` tunes it on a sample."
+        "auto",
+        description="The penalty on the coefficients. `auto` tunes it without the test items.",
     )
     combine: Literal["average", "scaled", "tuned"] = Field(
         "average", description="How several channels are weighted, as for `kda`."
     )
 
+    version: ClassVar[int] = 2
+
     def unused_with_one_kernel(self) -> dict[str, str]:
         return self._as_kda().unused_with_one_kernel()
 
     def cost(self, size: ProblemSize) -> Cost:
-        sample = min(size.training_items, Kda.tuning_items) * size.dimensions
-        # The solver holds about 24 float32 arrays of a plane for each class, for about 10 steps.
-        memory = 4 * max(sample, 24 * size.dimensions * size.classes)
-        return Cost(memory, MOST_STEPS // 4, "Lower codebook.size, or use a smaller pyramid.")
+        items, dimensions, classes = size.training_items, size.dimensions, size.classes
+        block = min(BLOCK_BYTES, 4 * size.items * dimensions)
+        sample = min(items, Kda.tuning_items) * dimensions
+        tuning = sample * Kda.tuning_items
+        if _is_direct(size):
+            memory = max(2 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
+            return Cost(memory, tuning + _direct_operations(size), SMALLER)
+        solver = 20 * min(GROUP_BYTES, 4 * dimensions * classes)
+        return Cost(max(2 * block, 4 * sample, solver), tuning + _pass_operations(size), SMALLER)
 
     def also_reads(self, labels: Labels) -> list[object]:
         return self._as_kda().also_reads(labels)
 
-    def train(self, data: TrainingData) -> Trained:
-        weights, ridge = self._tuned(data)
-        widths = [base.columns.stop - base.columns.start for base in data.kernels]
-        found = self._solve(data, np.repeat(np.sqrt(weights), widths), ridge)
-        values = chosen_values("ridge", ridge, data.kernels, weights)
-        return self.trained(data, found, values=values, weights=weights.tolist())
+    def plan(self, data: BlockData) -> Rounds[Deferred]:
+        """Plan a direct solution if dimensions are few, and conjugate gradients if not."""
+        labels, dimensions = data.labels, data.kernels[-1].columns.stop
+        rows, classes = np.arange(len(labels.folds)), labels.truth.shape[1]
+        weights = self.item_weights(labels.training).astype(np.float32)
+        if _is_direct(ProblemSize(len(rows), len(rows), dimensions, classes, len(data.kernels))):
+            return data.call(_trained, self._plan_directly(data, weights), data.kernels)
+        scales, ridge = self._plan_tuning(data)
+        solvers = [*map(ConjugateGradients, class_groups(classes, dimensions, GROUP_BYTES))]
+        starts = []
+        for solver in solvers:
+            size = 4 * dimensions * len(solver.classes)
+            moments = data.sum(first_moments, rows, weights, size, solver.classes)
+            starts.append(data.call(solver.start, moments, scales, ridge))
+        solved = yield from data.iterate(solvers, starts, rows, weights)
+        return data.call(_trained, solved, data.kernels)
+
+    def _plan_directly(self, data: BlockData, weights: FloatArray) -> list[Deferred]:
+        """Sum the normal equations of each part of the training items, and add up the parts.
+
+        Where `kda` would tune on a sample, every ridge is fitted to all parts but one instead, and
+        scored on that one.
+        """
+        labels, dimensions = data.labels, data.kernels[-1].columns.stop
+        parts, held_out = _parts(data)
+        size = 2 * dimensions * (dimensions + 2 * labels.truth.shape[1])
+        sums = [data.sum(both_moments, rows, weights[rows], size) for rows in parts]
+        if self.ridge != "auto" or len(labels.folds) <= Kda.tuning_items or not len(held_out):
+            return [data.call(_solved, sums, *self._plan_tuning(data))]
+        scales, _ = self._plan_tuning(data, with_ridge=False)
+        fitted = sums[:-1] if held_out is parts[-1] else sums
+        sample = plan_held_out(data, held_out)
+        tried = [data.call(_try_ridge, fitted, scales, ridge, *sample) for ridge in RIDGES]
+        return [data.call(_solved, sums, scales, data.call(_best_ridge, tried))]
+
+    def _plan_tuning(self, data: BlockData, *, with_ridge: bool = True) -> list[Deferred]:
+        """Choose each dimension's scale, and the ridge, as `kda` does and from the same sample."""
+        equal = self.combine == "average" or (len(data.kernels) == 1 and self.combine == "tuned")
+        if equal and (self.ridge != "auto" or not with_ridge):
+            return [np.ones(data.kernels[-1].columns.stop), self.ridge]
+        rows, labels = data.labels.sample(Kda.tuning_items)
+        train, val = np.split(rows, [len(labels.folds)])
+        kernels = [
+            data.call(_kernel, data.gather(train, base), data.gather(val, base))
+            for base in data.kernels
+        ]
+        tuned = data.call(self._tuned, kernels, labels, data.kernels)
+        return [data.call(itemgetter(place), tuned) for place in (0, 1)]
+
+    def _tuned(
+        self, kernels: list[FloatArray], labels: Labels, bases: list[BaseKernel]
+    ) -> tuple[FloatArray, float]:
+        weights, ridge = self._as_kda().tuned(kernels, replace(labels, truth=dense(labels.truth)))
+        widths = [base.columns.stop - base.columns.start for base in bases]
+        return np.repeat(np.sqrt(weights), widths), ridge
 
     def _as_kda(self) -> Kda:
         return Kda(ridge=self.ridge, combine=self.combine, class_weight=self.class_weight)
-
-    def _tuned(self, data: TrainingData) -> tuple[FloatArray, float]:
-        """Choose the channels' weights and the ridge as `kda` does, from the same sample."""
-        rows, labels = data.labels.sample(Kda.tuning_items)
-        indices = np.concatenate([data.split.train, data.split.val])[rows]
-        train, val = np.split(indices, [len(labels.folds)])
-        return self._as_kda().tuned([_kernel(data, b, train, val) for b in data.kernels], labels)
-
-    def _solve(self, data: TrainingData, scales: FloatArray, ridge: float) -> FloatArray:
-        """Find (dimensions + 1, classes) coefficients, given a factor for each dimension.
-
-        With Z the centered and scaled signatures, and W the items' weights, this solves
-        (Z' W Z + ridge I) v = Z' W y. Each product with the matrix is one pass over the blocks.
-        """
-        train, truth = data.split.train, data.labels.training
-        weights = self.item_weights(truth).astype(np.float32)
-        targets = np.where(truth, np.float32(1), np.float32(-1))
-        average = np.average(targets, axis=0, weights=weights)
-        factors = weights[:, None] * np.column_stack([targets - average, np.ones_like(weights)])
-        _, sums = data.sum_blocks(weighted_sums, train, [factors])
-        mean, scales = sums[:, -1] / weights.sum(), scales[:, None]
-
-        def product(directions: FloatArray) -> FloatArray:
-            planes = (scales * directions).astype(np.float32)
-            planes = np.pad(planes, [(0, 0), (0, -len(planes.T) % 8)])  # Products are faster so.
-            _, found = data.sum_blocks(scatter_product, train, [weights], planes, mean @ planes)
-            return scales * found[:, : len(directions.T)] + ridge * directions
-
-        planes = scales * conjugate_gradients(product, scales * sums[:, :-1])
-        return np.vstack([planes, average - mean @ planes])
 
 
 def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) -> Classifier:
@@ -99,53 +139,67 @@ def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) 
     return Ridge(**classifier.model_dump(include={"ridge", "combine", "class_weight"}))
 
 
-def conjugate_gradients(
-    product: Callable[[FloatArray], FloatArray], right: FloatArray
-) -> FloatArray:
-    """Solve A x = right, of shape (n, k), given the product with a positive definite A.
+def _is_direct(size: ProblemSize) -> bool:
+    always, at_most = DIRECT_DIMENSIONS
+    faster = _direct_operations(size) < _pass_operations(size)
+    return size.dimensions <= always or (size.dimensions <= at_most and faster)
 
-    All columns search in each other's directions too, which takes fewer steps (O'Leary, 1980).
-    Directions are kept orthonormal, so that dependent columns do no harm (Ji and Li, 2017).
+
+def _direct_operations(size: ProblemSize) -> float:
+    solving = size.dimensions**3 / 3 + 2 * size.dimensions**2 * size.classes
+    return size.training_items * size.dimensions**2 + (len(RIDGES) + 1) * solving
+
+
+def _pass_operations(size: ProblemSize) -> float:
+    """Estimate the work of conjugate gradients. Reading a signature costs as much as 30 classes."""
+    each_pass = 4 * size.training_items * size.dimensions * (size.classes + 30)
+    return least_squares.USUAL_STEPS * each_pass
+
+
+def _parts(data: BlockData) -> tuple[list[IntArray], IntArray]:
+    """Divide the training rows into parts, and choose the rows to tune on.
+
+    Those are the validation items, or else the last part. The folds of a cross-validation make the
+    best parts, since all its fits then share their sums.
     """
-    solution, residual, directions, total_decrease = np.zeros_like(right), right, right, 0.0
-    for _ in range(MOST_STEPS):
-        energies, axes = np.linalg.eigh(directions.T @ directions)
-        if not (kept := energies > max(1e-9 * energies[-1], 1e-30)).any():
-            break
-        directions = directions @ (axes[:, kept] / np.sqrt(energies[kept]))
-        products = product(directions)
-        curvature, slopes = directions.T @ products, directions.T @ residual
-        step = np.linalg.solve(curvature, slopes)
-        solution, residual = solution + directions @ step, residual - products @ step
-        total_decrease += (decrease := float(np.vdot(step, slopes)))
-        if decrease <= TOLERANCE**2 * total_decrease:
-            break
-        directions = residual - directions @ np.linalg.solve(curvature, products.T @ residual)
-    return solution
+    if len(data.outer_folds) > 1:
+        return data.outer_folds, data.outer_folds[-1]
+    count = len(data.labels.folds)
+    for fitted, held_out in data.labels.inner_folds()[:1]:
+        return [fitted] if len(fitted) == count else [fitted, held_out], held_out
+    return [np.arange(count)], np.arange(0)
 
 
-def weighted_sums(signatures: FloatArray, factors: FloatArray) -> Sums:
-    """Sum (items, dimensions) signatures once for each column of (items, k) factors. No loss."""
-    return 0.0, (factors.T @ signatures).T
-
-
-def scatter_product(
-    signatures: FloatArray, weights: FloatArray, planes: FloatArray, offsets: FloatArray
-) -> Sums:
-    """Sum weight * x (x' planes - offsets) over items: (dimensions, k).
-
-    With the mean's products for `offsets`, the sum over all items is their scatter matrix times
-    the planes.
-    """
-    return weighted_sums(signatures, weights[:, None] * (signatures @ planes - offsets))
-
-
-def _kernel(data: TrainingData, base: BaseKernel, train: IntArray, val: IntArray) -> FloatArray:
-    """Compute one linear kernel, (training and validation items, training items)."""
-    chunks = list(data.chunks(base, train))
+def _kernel(train: list[FloatArray], val: list[FloatArray]) -> FloatArray:
+    """Compute a linear kernel from chunks of signatures: (training and validation, training)."""
     # The training items' part is symmetric, so the blocks above its diagonal are not computed.
-    rows = range(len(chunks))
-    lower = {(i, j): chunks[i] @ chunks[j].T for i in rows for j in range(i + 1)}
+    rows = range(len(train))
+    lower = {(i, j): train[i] @ train[j].T for i in rows for j in range(i + 1)}
     square = np.block([[lower[i, j] if j <= i else lower[j, i].T for j in rows] for i in rows])
-    others = data.chunks(base, val) if len(val) else ()
-    return np.vstack([square, *(np.hstack([o @ right.T for right in chunks]) for o in others)])
+    return np.vstack([square, *(np.hstack([left @ right.T for right in train]) for left in val)])
+
+
+def _solved(sums: list[State], scales: FloatArray, ridge: float) -> State:
+    solution = least_squares.solve_directly(sums, scales, ridge)
+    return {"solution": solution, "scales": scales, "ridge": np.array(ridge)}
+
+
+def _try_ridge(
+    sums: list[State], scales: FloatArray, factor: float, chunks: list[FloatArray], labels: Labels
+) -> tuple[float, float]:
+    """Return one of `RIDGES` at the scale of the signatures, and its score on held-out items."""
+    ridge = factor * decade(least_squares.variance(sums, scales))
+    return ridge, held_out_score(least_squares.solve_directly(sums, scales, ridge), chunks, labels)
+
+
+def _best_ridge(tried: Sequence[tuple[float, float]]) -> float:
+    ridges, scores = zip(*tried, strict=True)
+    return float(ridges[middle_best(np.array(scores))])
+
+
+def _trained(groups: list[State], bases: list[BaseKernel]) -> Trained:
+    """Put the solutions of all groups of classes side by side."""
+    weights = np.square([groups[0]["scales"][base.columns.start] for base in bases]).round(12)
+    values = chosen_values("ridge", float(groups[0]["ridge"]), bases, weights)
+    plane = np.hstack([group["solution"] for group in groups])
+    return Trained({"plane": plane}, {"values": values, "weights": weights.tolist()})

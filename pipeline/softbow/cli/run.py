@@ -34,10 +34,11 @@ def run(
     from softbow.api.running import run_sweep
     from softbow.cli.dry_run import print_plan
     from softbow.config.loading import load_config
+    from softbow.planning.plan import Goal
 
     sweep = load_config(config, data=data, overrides=overrides)
     executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     if dry_run:
-        print_plan(sweep, executor, out)
+        print_plan(sweep, executor, Goal(), out)
     else:
         common.print_results(*run_sweep(sweep, executor, out), out)

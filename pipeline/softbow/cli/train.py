@@ -48,16 +48,16 @@ def train(
     from softbow.api import training
     from softbow.cli.dry_run import print_plan
     from softbow.descriptors.weights import INSTALL, is_installed
+    from softbow.planning.plan import Goal
 
     executor = common.make_executor(store, workers, cluster, scheduler, dashboard)
     sweep = training.chosen_arm(config, arm, data, overrides or [])
     keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
-    choices = {"include_test": include_test, "keep_splits": keep_splits}
+    goal = Goal(model=True, include_test=include_test, keep_splits=keep_splits)
     if dry_run:
-        print_plan(training.sweep_to_score(sweep, executor, **choices)[0], executor, out)
-        print("That is for the score. The model's own fit adds about as much as one more split.")
+        print_plan(sweep, executor, goal, out)
         return
-    outcome = training.train(sweep, executor, out, **choices)
+    outcome = training.train(sweep, executor, goal, out)
     if config == DEFAULT_CONFIG and not is_installed():
         advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
         print(advice, file=sys.stderr)

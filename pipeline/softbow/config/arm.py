@@ -1,5 +1,7 @@
 """What a config means: a sweep of arms, each with its channels."""
 
+from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +14,7 @@ from softbow.config.axes import Axis
 from softbow.config.schema import Report, SweepKeys
 from softbow.core.errors import InputError
 from softbow.datasets.base import Dataset
+from softbow.datasets.splits import SplitScheme
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder, make_encoder
@@ -65,6 +68,24 @@ class Arm:
     """
     notes: tuple[str, ...] = field(default=(), compare=False)
     """Which of its settings were replaced or have no effect."""
+
+    def with_splits(self, scheme: SplitScheme) -> "Arm":
+        """Return the arm with another `dataset.splits`."""
+        settings = deepcopy(self.settings)
+        settings["dataset"]["splits"] = scheme.settings()
+        dataset = self.dataset.model_copy(update={"splits": scheme})
+        return replace(self, dataset=dataset, settings=settings)
+
+    def with_fit_on(self, fit_on: str, instead_of: Collection[str]) -> "Arm":
+        """Return the arm with another `codebook.fit_on` in each channel that has one of these."""
+        settings, channels = deepcopy(self.settings), []
+        for channel, own in zip(self.channels, settings.get("channels") or [settings], strict=True):
+            if channel.codebook.fit_on in instead_of:
+                own.setdefault("codebook", {})["fit_on"] = fit_on
+                codebook = channel.codebook.model_copy(update={"fit_on": fit_on})
+                channel = replace(channel, codebook=codebook)
+            channels.append(channel)
+        return replace(self, channels=tuple(channels), settings=settings)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
+def rough_time(seconds: float) -> str:
+    """Give a time in whole seconds, minutes or hours, such as "40 s" or "12 min"."""
+    unit, name = (1, "s") if seconds < 100 else (60, "min") if seconds < 6000 else (3600, "h")
+    return f"{seconds / unit:,.0f} {name}"
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """Say which of `choices` was probably meant, or else list them."""
     choices = list(choices)

@@ -14,6 +14,7 @@ from softbow.core.arrays import BoolArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.section import is_null
+from softbow.core.truth import class_sizes
 from softbow.datasets.files import TABLES, check_exists, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
@@ -116,7 +117,7 @@ class Dataset(Reading):
                     f"{self.path}: no test item is both labelled and readable. "
                     "Check them, or use dataset.splits.kind=kfold."
                 )
-            for missing in np.flatnonzero(~listing.truth[split.train].any(axis=0)):
+            for missing in np.flatnonzero(class_sizes(listing.truth[split.train]) == 0):
                 raise InputError(
                     f'{self.path}: class "{listing.classes[missing]}" has no training item in one '
                     "split. Check its spelling, give it items in more groups, or leave it out "

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softbow.core.arrays import BoolArray, IntArray
+from softbow.core.arrays import IntArray
 from softbow.core.items import Item
-from softbow.core.seeds import hashes
+from softbow.core.truth import Truth
 
 
 def unit_names(items: Sequence[Item]) -> list[str]:
@@ -23,16 +23,17 @@ def places(strata: IntArray, order: IntArray) -> IntArray:
     return result
 
 
-def fold_numbers(items: Sequence[Item], truth: BoolArray, folds: int, *salt: object) -> IntArray:
-    """Give each item a fold. A fold is empty only if there are fewer groups than folds.
+def fold_numbers(unit_hashes: IntArray, truth: Truth, folds: int) -> IntArray:
+    """Give each item a fold, from the hashes of `unit_names`. Only few groups leave one empty.
 
     A group, or an item with several labels, counts toward its rarest class. Each class is ranked
     by hash and cut into runs, so losing an item brings at most one other into any fold.
     """
-    keys, unit_of = np.unique(hashes(unit_names(items), *salt), return_inverse=True)
+    keys, unit_of = np.unique(unit_hashes, return_inverse=True)
     width = truth.shape[1] + 1  # The last stratum is for units with no class.
-    rows, columns = np.nonzero(truth)
-    units, classes = np.divmod(np.unique(unit_of[rows] * width + columns), width)
+    rows, columns = truth.nonzero()
+    pairs = np.sort(unit_of[rows] * width + columns)
+    units, classes = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
 
     rarest_first = np.lexsort((np.bincount(classes)[classes], units))
     classed, first = np.unique(units[rarest_first], return_index=True)

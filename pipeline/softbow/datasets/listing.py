@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from unicodedata import normalize
 
 import numpy as np
@@ -11,8 +11,11 @@ import numpy as np
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part, Split
+from softbow.core.seeds import hashes
 from softbow.core.text import counted, suggestion
+from softbow.core.truth import Truth, class_sizes, sparse_truth
 from softbow.datasets.files import File, item_stamp
+from softbow.datasets.folds import unit_names
 from softbow.datasets.readers.reader import Reader
 
 PARTS: dict[str, Part] = {
@@ -23,8 +26,8 @@ PARTS: dict[str, Part] = {
 SHOWN_CLASSES = 30
 
 
-def no_result_files(test: IntArray, decisions: FloatArray) -> dict[str, str]:
-    return {}
+ResultFiles = Callable[[IntArray, FloatArray], dict[str, str]]
+"""From test indices and their (test, classes) decision values to a challenge's files, by name."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,8 +47,7 @@ class Listing:
     """The data's own splits."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told."""
-    result_files: Callable[[IntArray, FloatArray], dict[str, str]] = no_result_files
-    """From test indices and their decision values (test x classes) to a challenge's files."""
+    result_files: ResultFiles | None = None
     left_out: list[Item] = field(default_factory=list)
     """The items of classes that were not asked for, which a list file may still name."""
     passed_over: Mapping[str, int] = field(default_factory=dict)
@@ -72,14 +74,16 @@ class Listing:
         return listing._divided(parts) if any(parts) else listing
 
     @cached_property
-    def truth(self) -> BoolArray:
-        """Whether each item (row) has each class (column)."""
+    def truth(self) -> Truth:
+        """Whether each item (row) has each class (column), as a sparse matrix."""
         column = {label: index for index, label in enumerate(self.classes)}
-        rows = [row for row, item in enumerate(self.items) for _ in item.labels or ()]
-        columns = [column[label] for item in self.items for label in item.labels or ()]
-        truth = np.zeros((len(self.items), len(self.classes)), bool)
-        truth[rows, columns] = True
-        return truth
+        labellings = [item.labels for item in self.items]
+        columns = {
+            labels: sorted({column[label] for label in labels or ()}) for labels in set(labellings)
+        }
+        by_item = [*map(columns.__getitem__, labellings)]
+        counts = np.fromiter(map(len, by_item), int)
+        return sparse_truth(counts, np.fromiter(chain.from_iterable(by_item), int), len(column))
 
     @cached_property
     def names(self) -> list[str]:
@@ -95,13 +99,19 @@ class Listing:
     def labelled(self) -> BoolArray:
         return np.array([item.labels is not None for item in self.items], bool)
 
+    def unit_hashes(self, *salt: object) -> IntArray:
+        """Hash the name of what each item moves with: its group, or else itself."""
+        return hashes(unit_names(self.items), *salt)
+
     def about(self, content: str) -> str:
         """Describe an entry of the store. The dataset's name is what precedes the first comma."""
         return f"{self.name.replace(', ', ' ')}, {content}"
 
     def overview(self) -> list[str]:
         """Say what was found: the classes with their counts, the split, and other files."""
-        counts = [f"{c} ({n:,})" for c, n in zip(self.classes, self.truth.sum(axis=0), strict=True)]
+        counts = [
+            f"{c} ({n:,})" for c, n in zip(self.classes, class_sizes(self.truth), strict=True)
+        ]
         shown = ", ".join(counts[:SHOWN_CLASSES] + ["..."] * (len(counts) > SHOWN_CLASSES))
         items = counted(len(self.items), "array" if self.reader.arrays else "image")
         lines = [
@@ -140,7 +150,7 @@ class Listing:
             self,
             items=[self.items[index] for index in kept],
             left_out=self.left_out + [self.items[index] for index in np.flatnonzero(~keep)],
-            classes=list(compress(self.classes, np.any(self.truth[keep], 0).tolist())),
+            classes=list(compress(self.classes, class_sizes(self.truth[kept]).tolist())),
             stamps=[self.stamps[index] for index in kept],
             sizes=self.sizes[kept],
             given=[

@@ -26,7 +26,7 @@ from softbow.datasets.layouts.precomputed import Arrays
 from softbow.datasets.layouts.rows import read_rows
 from softbow.datasets.layouts.table import files_of, find_files, read_entries
 from softbow.datasets.layouts.voc_action import VocAction
-from softbow.datasets.listing import Listing, no_result_files
+from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
 
 LISTS = TABLES | {".txt", ".lst", ".list"}
@@ -53,7 +53,7 @@ def find_items(sources: Sequence[str], reader: Reader) -> Listing:
         multilabel=any(listing.multilabel for listing in listings),
         given=[],
         notes=[f"Items given more than once keep all their rows: {repeats}."] if repeats else [],
-        result_files=listings[0].result_files if len(listings) == 1 else no_result_files,
+        result_files=listings[0].result_files if len(listings) == 1 else None,
     )
 
 

@@ -17,6 +17,7 @@ from softbow.core.registry import Registry
 from softbow.core.section import Section, refuse
 from softbow.core.seeds import hashes
 from softbow.core.text import counted
+from softbow.core.truth import class_sizes, first_classes
 from softbow.datasets.files import read_lines
 from softbow.datasets.folds import fold_numbers, places, unit_names
 from softbow.datasets.listing import Listing
@@ -96,7 +97,7 @@ class PerClass(Drawn):
     def _split(self, listing: Listing, usable: BoolArray, *salt: object) -> Split:
         indices = np.flatnonzero(usable)
         items = self.items(listing, indices)
-        classes = listing.truth.argmax(axis=1)[indices]
+        classes = first_classes(listing.truth)[indices]
         units = hashes(unit_names(items), *salt)
         grouped = any(item.group is not None for item in items)
         if grouped:
@@ -131,9 +132,9 @@ class KFold(Drawn):
             fix += ", or leave the class out with dataset.classes."
             raise TooManyFolds(self.folds, cause, fix, count)
         indices = np.flatnonzero(usable)
-        items = self.items(listing, indices)
-        fold = fold_numbers(items, listing.truth[indices], self.folds, seed)
-        if (groups := len(np.unique(fold))) < self.folds:
+        units = hashes(unit_names(self.items(listing, indices)), seed)
+        fold = fold_numbers(units, listing.truth[indices], self.folds)
+        if (groups := int(np.count_nonzero(np.bincount(fold)))) < self.folds:
             fix = f"Set dataset.splits.folds={groups}." if groups > 1 else "Add another group."
             cause = f"the groups of {listing.name} fill only {groups}"
             raise TooManyFolds(self.folds, cause, fix, groups)
@@ -236,7 +237,7 @@ def _check_apart(listing: Listing, split: Split) -> None:
 
 
 def _smallest_class(listing: Listing, usable: BoolArray) -> tuple[str, int]:
-    counts = listing.truth[usable].sum(axis=0)
+    counts = class_sizes(listing.truth[usable])
     return listing.classes[counts.argmin()], int(counts.min())
 
 

@@ -1,12 +1,17 @@
-"""Keeping a sweep's signatures within `signature_disk`, by running its jobs in batches."""
+"""Running a sweep in parts: batches that fit `signature_disk`, and waves that fit the memory."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from softbow.planning.jobs import JobPlan
 from softbow.storage.store import Entry
+
+WAVE_BYTES = 384 * 2**20
+"""The most that one worker holds of the codebooks or the fits that are learned side by side."""
+
+Work = TypeVar("Work")
 
 
 class Batch(NamedTuple):
@@ -38,6 +43,18 @@ def plan_batches(plans: Sequence[JobPlan], disk: float) -> list[Batch]:
         batch.deletable.update(used - needed)
         needed |= used
     return batches
+
+
+def waves(sizes: Mapping[Work, float], workers: int) -> Iterator[list[Work]]:
+    """Cut work into groups that so many workers can hold, given the bytes of each piece."""
+    wave, held = list[Work](), 0.0
+    for work, size in sizes.items():
+        if wave and held + size > WAVE_BYTES * workers:
+            yield wave
+            wave, held = [], 0.0
+        wave.append(work)
+        held += size
+    yield wave
 
 
 def _sizes(plans: Iterable[JobPlan]) -> dict[str, float]:

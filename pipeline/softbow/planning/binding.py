@@ -19,7 +19,6 @@ from softbow.planning.probing import ProbedDataset, probe_dataset
 from softbow.report.outcome import DatasetOutcome
 from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract, unenlarged_entries
 from softbow.stages.learn import given_codebook
-from softbow.storage.keys import digest
 from softbow.storage.store import Store
 
 MOST_UNREADABLE = 0.1
@@ -109,67 +108,54 @@ class ExtractedArm:
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
-        blank, digests = [], {}
+        blank, digests = [], list[str | None]()
         for descriptors in self.descriptors[:1]:
             blank = np.flatnonzero(self.readable & (descriptors.nonflat_counts == 0)).tolist()
-            digests = {i: d for i, d in enumerate(descriptors.digests) if d and self.readable[i]}
+            digests = descriptors.digests
         return DatasetOutcome.of(self.bound.listing, splits, self.skipped, blank, digests)
 
 
 def bind(
-    arms: Sequence[Arm], store: Store, listing: Listing | None, *, isolated: bool
+    arms: Sequence[Arm], listings: Sequence[Listing], store: Store, *, isolated: bool
 ) -> list[BoundArm]:
-    """List and probe each dataset once, and plan extraction. A `listing` replaces the arms'."""
-    datasets: dict[str, ProbedDataset] = {}
+    """Probe each distinct listing, suit each arm's channels to its own, and plan extraction."""
+    datasets = {
+        listing: probe_dataset(listing, isolated=isolated) for listing in dict.fromkeys(listings)
+    }
     extractions: dict[object, Extraction] = {}
     bound = []
-    for arm in arms:
-        key = digest(arm.dataset.model_copy(update={"splits": None, "on_error": "skip"}))
-        if key not in datasets:
-            datasets[key] = probe_dataset(listing or arm.dataset.listing(), isolated=isolated)
-        dataset, notes = datasets[key], [*arm.notes, *datasets[key].listing.notes]
+    for arm, listing in zip(arms, listings, strict=True):
+        dataset, notes = datasets[listing], [*arm.notes, *listing.notes]
         channels = dataset.adapted(arm.channels, notes)
         for descriptor in (channel.descriptor for channel in channels):
-            if (key, descriptor) not in extractions:
-                light = len(arms) == 1 and is_light(dataset.listing, channels)
-                extractions[key, descriptor] = _plan_blocks(store, dataset, descriptor, light)
-        own = [extractions[key, channel.descriptor] for channel in channels]
+            if (listing, descriptor) not in extractions:
+                few = len(arms) == 1 and takes_seconds(listing, channels)
+                extractions[listing, descriptor] = _plan_blocks(store, dataset, descriptor, few)
+        own = [extractions[listing, channel.descriptor] for channel in channels]
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
 
 
-def is_light(listing: Listing, channels: Sequence[Channel]) -> bool:
+def takes_seconds(listing: Listing, channels: Sequence[Channel]) -> bool:
     """Tell whether there are few items and no words to learn, so that a run takes seconds."""
     shipped = all(channel.codebook.fit_on == "shipped" for channel in channels)
     return shipped and len(listing.items) <= LIGHT_ITEMS
 
 
 def _plan_blocks(
-    store: Store, dataset: ProbedDataset, descriptor: Descriptor, light: bool
+    store: Store, dataset: ProbedDataset, descriptor: Descriptor, one_by_one: bool
 ) -> Extraction:
-    """Plan extraction. In a light run each item is a block, so that adding one redoes no other."""
-    plan = partial(plan_extract, store, dataset.listing, *dataset.measure(descriptor))
+    """Plan extraction. With `one_by_one` each item is a block, so adding one redoes no other."""
+    plan = partial(
+        plan_extract, store, dataset.listing, *dataset.measure(descriptor), dataset.pixels()
+    )
     usual = plan(dataset.block_shares(descriptor))
+    if not one_by_one:
+        return usual
     pairs = zip(usual.tasks, unenlarged_entries(store, usual), strict=True)
-    if not light or all(task.entry.exists() or plain.exists() for task, plain in pairs):
+    if all(task.entry.exists() or plain.exists() for task, plain in pairs):
         return usual
     return plan(np.ones(len(dataset.listing.items)))
-
-
-def split_items(arms: Sequence[ExtractedArm]) -> list[DatasetOutcome]:
-    """Split each arm's readable items. Arms with the same splits get the same outcome."""
-    outcomes: dict[str, DatasetOutcome] = {}
-    keys = [
-        digest(r.bound.arm.dataset, r.bound.arm.seed, r.bound.supervised, [*r.skipped])
-        for r in arms
-    ]
-    # An arm whose extraction failed comes last, since it knows of no blank or duplicate items.
-    for key, read in sorted(zip(keys, arms, strict=True), key=lambda pair: not pair[1].descriptors):
-        if key not in outcomes:
-            arm, listing, supervised = read.bound.arm, read.bound.listing, read.bound.supervised
-            splits = arm.dataset.make_splits(listing, read.readable, arm.seed, classify=supervised)
-            outcomes[key] = read.outcome(splits)
-    return [outcomes[key] for key in keys]
 
 
 def _configured_words(channel: Channel, dimensions: int) -> int:

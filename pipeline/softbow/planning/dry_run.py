@@ -1,4 +1,4 @@
-"""What a sweep would do: the runner's own plan, with nothing computed and nothing written."""
+"""What a plan would take: it is run by a session that computes nothing and writes nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,17 +6,18 @@ from functools import cache
 
 from softbow.config.arm import Sweep
 from softbow.config.schema import SweepKeys
+from softbow.planning.fitting import Fit, Run, run_plan
 from softbow.planning.jobs import JobPlan
-from softbow.planning.scoring import ArmRun, checked_arms, run_arms
+from softbow.planning.plan import Goal, Plan, make_plan
 from softbow.planning.session import Session
 from softbow.runtime.executor import Executor
-from softbow.runtime.retries import merge_passes
+from softbow.runtime.merging import bundle, merge_passes
 from softbow.runtime.tasks import Task, graph_of
-from softbow.stages import copies, explain
+from softbow.stages import copies, explain, score
 from softbow.storage.groups import Damaged
 from softbow.storage.store import Entry, Stored
 
-PROCESS_BYTES = 350 * 2**20
+PROCESS_BYTES = 250 * 10**6
 """The memory of a worker with its libraries loaded."""
 TASK_SECONDS, OPERATIONS = 0.005, 6e10
 """What a task costs by itself, and the operations that a core of today does in a second."""
@@ -37,22 +38,22 @@ class DryRun(Session):
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
         self._find_inputs(wanted := [*wanted])
-        tasks = [task for task in self.missing(wanted) if task.entry not in self.planned]
-        for task in graph_of(merge_passes(tasks)):
-            self.stages[task.stage]["tasks"] += 1 + task.estimate.subtasks
-        for merged, parts in merge_passes(tasks).items():
+        passes = merge_passes(
+            [task for task in self.missing(wanted) if task.entry not in self.planned]
+        )
+        for task in graph_of(bundle(list(passes), self.executor.expected_workers())):
+            self.stages[task.stage]["tasks"] += 1
+            self.seconds[task.stage] += TASK_SECONDS
+        for merged, parts in passes.items():
             counts, memory = self.stages[merged.stage], sum(t.estimate.memory for t in parts)
             memory += PROCESS_BYTES + merged.estimate.resident
             counts["memory"] = max(counts["memory"], int(memory))
             # Descriptors that share a pass, such as a network's layers, pay for it once.
             total = max if merged.stage == "extract" else sum
-            operations = total([part.estimate.operations for part in parts])
-            self.seconds[merged.stage] += TASK_SECONDS * len(parts) + operations / OPERATIONS
-        for task in tasks:
-            self.planned[task.entry], (disk, _, arrays, *_) = task, task.estimate
-            self.stages[task.stage].update(
-                entries=1, files=1 + 2 * arrays, disk=int(disk) + HEADER_BYTES * (1 + arrays)
-            )
+            self.seconds[merged.stage] += total([p.estimate.operations for p in parts]) / OPERATIONS
+            for task in parts:
+                self.planned[task.entry] = task
+                self.stages[task.stage].update(_stored_size(task))
 
     def _find_inputs(self, tasks: Iterable[Task | None]) -> None:
         """Count as found the stored entries that these tasks read, even if they need not run."""
@@ -66,9 +67,9 @@ class DryRun(Session):
             return Stored(task.entry, dict(task.estimate.attrs), task.entry.key)
         return super().read(task)
 
-    def is_stored(self, plan: JobPlan | Exception) -> bool:
+    def is_stored(self, fit: Fit) -> bool:
         """Tell whether a job has nothing left to compute."""
-        return isinstance(plan, JobPlan) and all(t.entry not in self.planned for t in plan.results)
+        return isinstance(fit, JobPlan) and all(t.entry not in self.planned for t in fit.results)
 
     def stored_keys(self, stage: str) -> set[str]:
         damaged = {entry.key for entry in self._damages}
@@ -77,25 +78,48 @@ class DryRun(Session):
         }
 
     def drop(self, entry: Entry) -> None:
+        if task := self.planned.pop(entry, None):
+            self.stages[task.stage].subtract(_stored_size(task))
         self._damages[entry] += 1
 
     def _discard(self, error: Damaged) -> None:
         self.drop(error.group)
 
 
-def dry_run(sweep: Sweep, executor: Executor) -> tuple[DryRun, list[ArmRun]]:
+def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
     """Plan a sweep. The report's pictures depend on the scores, so the most of them are counted."""
     session = DryRun(executor, sweep.limits)
-    arms = checked_arms(session, sweep)
-    runs = session.until_done(lambda: run_arms(session, sweep, arms))
-    pictured = set()
-    for bound, dataset, plans in runs:
-        if isinstance(plans[0], JobPlan) and not bound.listing.reader.arrays:
+    plan = make_plan(session, sweep, goal)
+    run, pictured = session.until_done(lambda: run_plan(session, plan)), set()
+    for arm, dataset, fits, *_ in run.arms:
+        if arm.bound.supervised:
+            values = len(dataset.classes) * sum(len(split.test) for split in arm.splits)
+            session.seconds["classify"] += values * score.OPERATIONS / OPERATIONS
+        if isinstance(fits[0], JobPlan) and not arm.bound.listing.reader.arrays:
             if len(dataset.items) <= copies.MOST_ITEMS:
-                descriptors = plans[0].channels[0].encoding.descriptors
+                descriptors = fits[0].channels[0].encoding.descriptors
                 session.compute(copies.plan_copies(session.store, descriptors))
-            if bound.supervised and not all(map(session.is_stored, plans)):
+            if arm.bound.supervised and not all(map(session.is_stored, fits)):
                 pictured.add(id(dataset))
     for _ in pictured:
         session.stages["explain"].update(entries=4, tasks=4, files=16, disk=explain.MOST_BYTES)
-    return session, runs
+    return session, run
+
+
+def check_disk(executor: Executor, plan: Plan) -> None:
+    """Refuse a plan whose signatures cannot be stored, by a dry run if they may be that large."""
+    most = sum(
+        4
+        * len(arm.bound.listing.items)
+        * arm.bound.base_kernels()[-1].columns.stop
+        * len(arm.splits)
+        for arm in plan.arms
+    )
+    if most > executor.store.free_bytes():
+        session = DryRun(executor, plan.sweep.limits)
+        session.until_done(lambda: run_plan(session, plan))
+
+
+def _stored_size(task: Task) -> dict[str, int]:
+    disk, _, arrays, *_ = task.estimate
+    return {"entries": 1, "files": 1 + 2 * arrays, "disk": int(disk) + HEADER_BYTES * (1 + arrays)}

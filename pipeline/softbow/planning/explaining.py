@@ -1,11 +1,11 @@
 """Running the explain stage, which adds near copies and pictures to an outcome."""
 
-from collections.abc import Mapping
 from functools import partial
 
 from softbow.core.errors import reason
 from softbow.planning.binding import BoundArm
-from softbow.planning.jobs import JobPlan, stored_pipeline
+from softbow.planning.fitting import Fit, Run
+from softbow.planning.jobs import stored_pipeline
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.outcome import Outcome
 from softbow.report.scores import rank
@@ -14,16 +14,13 @@ from softbow.stages.classify import StoredPipeline
 from softbow.stages.explain import plan_explain
 
 
-def run_explain(
-    session: Session,
-    outcome: Outcome,
-    planned_arms: Mapping[str, tuple[BoundArm, list[JobPlan | Exception]]],
-) -> None:
-    """Add them for each dataset of images. `planned_arms` has each arm's job on each split."""
+def run_explain(session: Session, outcome: Outcome, run: Run) -> None:
+    """Add near copies and pictures for each dataset of images."""
+    fits = {arm.plan.bound.arm.name: (arm.plan.bound, arm.scored) for arm in run.arms}
     searches, pictures = [], []
     for ranking in rank(outcome):
         arm = ranking.best or ranking.arms[0]
-        bound, plans = planned_arms[arm.name]
+        bound, plans = fits[arm.name]
         if isinstance(plans[0], Exception) or bound.listing.reader.arrays:
             continue
         encoding = plans[0].channels[0].encoding
@@ -52,7 +49,7 @@ def run_explain(
 
 
 def _pipeline(
-    session: Session, bound: BoundArm, plans: list[JobPlan | Exception], split: int
+    session: Session, bound: BoundArm, plans: list[Fit], split: int
 ) -> StoredPipeline | None:
     # Signatures that were dropped to save disk are not computed again for a few pictures.
     if isinstance(plan := plans[split], Exception) or session.missing(plan.signatures):

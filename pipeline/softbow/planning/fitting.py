@@ -1,155 +1,127 @@
-"""Fitting the final model of one arm, as a pipeline that needs no store."""
+"""Running a plan's fits: those that are scored, the model's, and those that calibrate it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from softbow.classifiers.base import Classifier, Trained
-from softbow.classifiers.calibration import HeldOut, calibrate
-from softbow.config.arm import Arm
-from softbow.config.schema import SweepKeys
-from softbow.core.errors import InputError, RunError, reason
+from softbow.config.arm import Sweep
 from softbow.core.items import Split
-from softbow.core.seeds import ranking
-from softbow.core.version import versions
-from softbow.datasets.folds import fold_numbers
-from softbow.datasets.listing import Listing
-from softbow.datasets.splits import NOTHING
-from softbow.model.pipeline import FittedPipeline
-from softbow.model.record import TrainingRecord, short_digests
-from softbow.planning.binding import BoundArm, ExtractedArm
-from softbow.planning.jobs import Job, JobPlan, check_memory, make_job, stored_pipeline
+from softbow.planning.jobs import Job, JobPlan, make_job
+from softbow.planning.plan import ArmPlan, Goal, Plan, decide_splits
 from softbow.planning.probing import FEW_ITEMS
-from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.runner import run_extract, run_jobs
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
-from softbow.runtime.executor import Executor
+from softbow.report.outcome import DatasetOutcome
 
-FOLDS = 5
 ITEMS_FOR_ALL_FOLDS = 5000
 """With more training items, one fold holds out enough to calibrate on."""
-EXAMPLES = 500
-"""How many training items a model can show as similar ones."""
+
+Fit = JobPlan | Exception
+"""The plan of a job that has been run, or what kept it from being planned."""
 
 
-class Fit(NamedTuple):
-    """A fitted pipeline, with the decisions on its training items that it was calibrated on."""
+class ArmRun(NamedTuple):
+    """An arm whose fits have been run. Their results are in the store."""
 
-    pipeline: FittedPipeline
-    held_out: HeldOut | None
-
-
-def fit(
-    arm: Arm,
-    executor: Executor,
-    *,
-    include_test: bool = False,
-    listing: Listing | None = None,
-    scored_splits: Sequence[Split] = (),
-    limits: SweepKeys | None = None,
-) -> Fit:
-    """Fit on all labelled items, except for the data's own test part unless it is included.
-
-    A `listing` stands in for that of the arm's dataset. If `scored_splits` are folds of those
-    items, calibration uses their stored vocabularies.
-    """
-    session = Session(executor, limits)
-    bound = check_fit(session, arm, include_test=include_test, listing=listing)
-
-    def attempt(_: object) -> Fit:
-        read = run_extract(session, [bound])[bound]
-        split, scored = final_split(read, include_test)
-        if not scored_splits:  # Otherwise scoring has given these warnings.
-            executor.progress.say(*item_warnings(read.outcome([split])))
-        job = make_job(read, split, [split], scored)
-        plan = run_jobs(session, [job])[job]
-        session.compute(plan.signatures)  # A stored result does not mean that they are still there.
-        session.check(plan.signatures + plan.results)
-        pipeline = replace(stored_pipeline(bound, plan).load(), record=_record(read, plan))
-        if not plan.classify:
-            return Fit(pipeline, None)
-        tuned = bound.arm.classifier.as_tuned(Trained({}, plan.classify.entry.attrs()))
-        jobs = _fold_jobs(read, job, tuned, list(scored_splits))
-        if (held_out := _run_folds(session, jobs)) is None:
-            return Fit(pipeline, None)
-        truth, multilabel = bound.listing.truth[held_out.indices], pipeline.multilabel
-        calibration = calibrate(held_out.decisions, truth, multilabel=multilabel)
-        return Fit(replace(pipeline, calibration=calibration), held_out)
-
-    fitted = session.until_done(lambda: ResultsByKey([None], attempt).results[None])
-    if isinstance(fitted, Exception):
-        raise fitted if isinstance(fitted, InputError) else RunError(reason(fitted))
-    return fitted
+    plan: ArmPlan
+    dataset: DatasetOutcome
+    scored: list[Fit]
+    """One for each split, if the goal is to score."""
+    final: Fit | None = None
+    folds: list[Fit] | None = None
+    """Those that calibrate the model, if it has a classifier."""
 
 
-def check_fit(
-    session: Session, arm: Arm, *, include_test: bool, listing: Listing | None = None
-) -> BoundArm:
-    """Bind an arm, and refuse it before any work if its final fit would not fit in memory."""
-    [bound] = bind_arms(session, [arm], listing)
-    if len(bound.listing.classes) > 1:
-        planned, _ = final_split(ExtractedArm(bound), include_test)
-        check_memory(bound, [planned], session.executor.memory_per_worker())
-    return bound
+class Run(NamedTuple):
+    sweep: Sweep
+    goal: Goal
+    arms: list[ArmRun]
 
 
-def final_split(read: ExtractedArm, include_test: bool) -> tuple[Split, Split | None]:
-    """Return the items to fit on, and any scored split whose vocabulary is to be kept."""
-    arm, listing, supervised = read.bound.arm, read.bound.listing, read.bound.supervised
-    if supervised and not include_test and arm.dataset.split_scheme(listing).has_test_part:
-        # With the vocabulary that was scored, the signatures are already stored.
-        scored = arm.dataset.make_splits(listing, read.readable, arm.seed)[0]
-        return Split(np.union1d(scored.train, scored.val), NOTHING, NOTHING), scored
-    used = read.readable & listing.labelled if supervised else read.readable
-    if supervised and np.count_nonzero(listing.truth[used].any(axis=0)) < 2:
-        raise InputError(
-            f"{listing.name}: a classifier needs readable items of two classes or more."
-        )
-    return Split(np.flatnonzero(used), NOTHING, NOTHING), None
+def run_plan(session: Session, plan: Plan) -> Run:
+    """Run the stages from extract to classify."""
+    plan = extract(session, plan)
+    datasets = describe_datasets(plan.arms)
+    for dataset in {id(dataset): dataset for dataset in datasets}.values():
+        session.executor.progress.say(*item_warnings(dataset))
+
+    def job_of(key: tuple[ArmPlan, Split]) -> Job:
+        arm, split = key
+        return _final_job(arm) if split is arm.final else make_job(arm.checked(), split, arm.splits)
+
+    scored = {arm: arm.splits if plan.goal.score else [] for arm in plan.arms}
+    keys = [(arm, split) for arm in plan.arms for split in (*scored[arm], arm.final) if split]
+    jobs = ResultsByKey(keys, job_of)
+    planned = run_jobs(session, list(jobs), session.limits.signature_disk)
+    fits = ResultsByKey(keys, lambda key: planned[jobs[key]]).results
+
+    runs = []
+    for arm, dataset in zip(plan.arms, datasets, strict=True):
+        run = ArmRun(arm, dataset, [fits[arm, split] for split in scored[arm]])
+        if arm.final:
+            run = run._replace(final=fits[arm, arm.final])
+            run = run._replace(folds=_run_calibration_folds(session, run))
+        runs.append(run)
+    return Run(plan.sweep, plan.goal, runs)
 
 
-def _fold_jobs(read: ExtractedArm, final: Job, tuned: Classifier, scored: list[Split]) -> list[Job]:
-    """Make the jobs that cross-validate the tuned classifier on the final job's training items."""
-    bound, listing, train = final.bound, final.bound.listing, final.split.train
-    tested = np.sort(np.concatenate([NOTHING, *(split.test for split in scored)]))
-    if not (stored := np.array_equal(tested, train)):
-        items = [listing.items[index] for index in train.tolist()]
-        numbers = fold_numbers(items, listing.truth[train], FOLDS, bound.arm.seed)
-        scored = [Split(train[numbers != n], NOTHING, train[numbers == n]) for n in set(numbers)]
-    folds = [split for split in scored if len(split.train)]
+def extract(session: Session, plan: Plan) -> Plan:
+    """Give each arm its descriptors. If an item proves unreadable, split the rest again."""
+    results = run_extract(session, [arm.bound for arm in plan.arms])
+    extracted = [results.values.get(arm.bound, arm.extracted) for arm in plan.arms]
+    errors = [results.errors.get(arm.bound) for arm in plan.arms]
+    if any(arm.skipped for arm in extracted):
+        plan = decide_splits(session, plan.sweep, plan.goal, extracted)
+    triples = zip(plan.arms, extracted, errors, strict=True)
+    arms = [
+        replace(arm, extracted=replace(own, bound=arm.bound), error=error)
+        for arm, own, error in triples
+    ]
+    return plan._replace(arms=arms)
+
+
+def finished(session: Session, fit: Fit) -> JobPlan:
+    """Return the plan of a job whose results are stored, or raise what made it fail."""
+    if isinstance(fit, Exception):
+        raise fit
+    session.check(fit.results)
+    return fit
+
+
+def describe_datasets(arms: list[ArmPlan]) -> list[DatasetOutcome]:
+    """Describe each arm's data for the report. Arms with the same splits get the same outcome."""
+    outcomes: dict[int, DatasetOutcome] = {}
+    # An arm whose extraction failed comes last, since it knows of no blank or duplicate items.
+    for arm in sorted(arms, key=lambda arm: not arm.extracted.descriptors):
+        if id(arm.splits) not in outcomes:
+            outcomes[id(arm.splits)] = arm.extracted.outcome(arm.splits)
+    return [outcomes[id(arm.splits)] for arm in arms]
+
+
+def _final_job(arm: ArmPlan) -> Job:
+    """Make the model's job. If a test part is kept out, it takes the words that were scored."""
+    assert arm.final is not None
+    scored = arm.splits[0] if arm.keeps_test_out else None
+    job = make_job(arm.checked(), arm.final, [arm.final], scored)
+    return replace(job, siblings=arm.splits, keeps_signatures=True)
+
+
+def _run_calibration_folds(session: Session, run: ArmRun) -> list[Fit] | None:
+    """Cross-validate the model's classifier, as it was tuned, on the model's training items."""
+    arm, final = run.plan, run.final
+    if not (isinstance(final, JobPlan) and final.classify) or session.has_failed(final.results):
+        return None
+    bound, count, were_scored = arm.bound, len(final.data.split.train), arm.folds is arm.splits
+    if were_scored and count > ITEMS_FOR_ALL_FOLDS:
+        return run.scored
     # Residuals to words that were learned from a few items say nothing of those very items.
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
-    relearn = stored or (residuals and len(train) < FEW_ITEMS)
-    jobs = [make_job(read, f, folds) if relearn else replace(final, split=f) for f in folds]
-    many = len(train) > ITEMS_FOR_ALL_FOLDS
-    if many and stored:
-        return jobs  # These were fitted for the score.
-    bound = replace(bound, arm=replace(bound.arm, classifier=tuned))
-    return [replace(job, bound=bound) for job in jobs[: 1 if many else None]]
-
-
-def _run_folds(session: Session, jobs: list[Job]) -> HeldOut | None:
-    plans = run_jobs(session, jobs)
-    results = ResultsByKey(jobs, lambda job: session.read(plans[job].results[-1]).entry)
-    if not results.values:
-        causes = [*map(reason, results.errors.values()), "the items are all of one group."]
-        session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
-        return None
-    indices = np.concatenate([job.split.test for job in results.values])
-    return HeldOut(indices, np.vstack([e.arrays("decisions")["decisions"] for e in results]))
-
-
-def _record(read: ExtractedArm, plan: JobPlan) -> TrainingRecord:
-    listing, train, kernels = read.bound.listing, plan.data.split.train, plan.data.kernels
-    attrs = plan.classify.entry.attrs() if plan.classify else {}
-    pairs = zip(kernels, attrs.get("weights", [1.0] * len(kernels)), strict=True)
-    examples = train[np.sort(ranking(listing.names[i] for i in train.tolist())[:EXAMPLES])]
-    return TrainingRecord(
-        versions=versions(),
-        weights=[(base.columns.start, base.columns.stop, weight) for base, weight in pairs],
-        longest_side=max(p.original_side for p in read.bound.dataset.probes.values()) or None,
-        examples=[listing.items[index]._asdict() for index in examples.tolist()],
-        digests=short_digests([read.descriptors[0].digests[index] for index in train.tolist()]),
-    )
+    own_words = were_scored or (residuals and count < FEW_ITEMS)
+    tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
+    bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
+    for fold in arm.folds[: 1 if count > ITEMS_FOR_ALL_FOLDS else None]:
+        job = make_job(arm.extracted, fold, arm.folds) if own_words else _final_job(arm)
+        jobs.append(
+            replace(job, bound=bound, split=fold, siblings=arm.folds, keeps_signatures=False)
+        )
+    return list(run_jobs(session, jobs).results.values())

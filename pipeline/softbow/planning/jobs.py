@@ -1,5 +1,6 @@
 """Jobs, each one arm on one split, and the plan of the last stages for each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,17 +8,16 @@ import numpy as np
 
 from softbow.classifiers.data import Labels
 from softbow.core.arrays import IntArray
-from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
+from softbow.datasets.splits import NOTHING
 from softbow.model.encoder import Encoder
 from softbow.model.pipeline import FittedPipeline
 from softbow.planning.binding import BoundArm, ExtractedArm
 from softbow.report.outcome import SigmaCurve
-from softbow.runtime.cluster import resources
 from softbow.runtime.tasks import Task
-from softbow.stages.classify import StoredPipeline, StoredTrainingData, problem_size
+from softbow.stages.classify import FitPlan, StoredPipeline, StoredTrainingData
 from softbow.stages.encode import Encoding
 from softbow.stages.learn import CodebookFit
 from softbow.storage.keys import digest
@@ -43,6 +43,10 @@ class Job:
     channels: list[ChannelJob]
     sharing: list[tuple[Split, ...]]
     """For each channel, the splits that share its signatures, and so its kernel matrix."""
+    siblings: Sequence[Split] = ()
+    """The splits of its cross-validation, whose fits may share their sums."""
+    keeps_signatures: bool = False
+    """Whether its signatures are needed afterwards, as a model's are."""
 
 
 class ChannelPlan(NamedTuple):
@@ -61,17 +65,19 @@ class JobPlan(NamedTuple):
     signatures: list[Task]
     """The tasks that encode the job's items."""
     tiles: list[Task]
-    classify: Task | None
+    classify: FitPlan | None
+    keeps_signatures: bool
 
     @property
     def results(self) -> list[Task]:
         """The tasks whose entries the job is run for."""
         errors = [channel.error for channel in self.channels if channel.error]
-        return errors + ([self.classify] if self.classify else self.signatures)
+        fitted = [self.classify.fit, *self.classify.decide] if self.classify else []
+        return errors + (self.signatures if self.keeps_signatures or not fitted else []) + fitted
 
 
 def make_job(
-    read: ExtractedArm, split: Split, splits: list[Split], other: Split | None = None
+    read: ExtractedArm, split: Split, splits: Sequence[Split], other: Split | None = None
 ) -> Job:
     """Make the job of one of an arm's splits. With `other`, it takes that split's vocabulary."""
     channels, sharing, seed = [], [], read.bound.arm.seed
@@ -83,7 +89,7 @@ def make_job(
         with_error = alone or bool(channel.coding.sigma_neighbors())
         channels.append(ChannelJob(fit, channel.encoder, with_error))
         sharing.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
-    return Job(read.bound, split, channels, sharing)
+    return Job(read.bound, split, channels, sharing, splits)
 
 
 def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
@@ -96,35 +102,27 @@ def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
     classifier = bound.classifier_for(plan.data.split)
     labelling = listing.classes if plan.classify else [], listing.multilabel, classifier
     bare = FittedPipeline(arm.settings, listing.reader, [], *labelling, {})
-    return StoredPipeline(bare, channels, plan.classify.entry if plan.classify else None, plan.data)
+    result = plan.classify.fit.entry if plan.classify else None
+    return StoredPipeline(bare, channels, result, plan.data)
 
 
 def indices_of(split: Split) -> IntArray:
     """Return all items of a split, sorted."""
-    return np.sort(np.concatenate([split.train, split.val, split.test]))
+    return np.sort(np.concatenate([split.train, split.val, split.test]), kind="stable")
 
 
-def tuning_labels(listing: Listing, split: Split, seed: int) -> Labels:
+def tuning_labels(listing: Listing, split: Split, unit_hashes: IntArray) -> Labels:
     """Return the labels that a classifier may see, with the training items dealt to inner folds."""
-    items = [listing.items[index] for index in split.train.tolist()]
-    folds = fold_numbers(items, listing.truth[split.train], TUNING_FOLDS, seed, "tuning")
-    known = np.concatenate([split.train, split.val])
-    grouped = any(item.group is not None for item in items)
-    return Labels(listing.truth[known], folds, listing.multilabel, grouped)
+    truth = listing.truth[np.concatenate([split.train, split.val])]
+    folds = fold_numbers(unit_hashes[split.train], truth[: len(split.train)], TUNING_FOLDS)
+    grouped = bool(listing.groups[split.train].any())
+    return Labels(truth, folds, listing.multilabel, grouped)
 
 
-def check_memory(bound: BoundArm, splits: list[Split], worker_memory: int) -> None:
-    """Refuse an arm whose classifier would not fit in the process that it runs in."""
-    kernels = bound.base_kernels()
-    for split in splits:
-        classifier = bound.classifier_for(split)
-        on_driver = classifier.needs == "blocks"
-        holder = "the driver" if on_driver else "a worker"
-        memory = resources.memory() if on_driver else worker_memory
-        cost = classifier.cost(problem_size(split, kernels, len(bound.listing.classes)))
-        if cost.memory > memory:
-            raise InputError(
-                f"{bound.arm.name}: fitting {classifier.kind} to {len(split.train):,} items needs "
-                f"{cost.memory / 1e9:,.1f} GB, and {holder} has {memory / 1e9:,.1f} GB. "
-                + cost.advice
-            )
+def outer_folds(job: Job) -> list[IntArray]:
+    """List the rows of a job's training items that each other split tests, if those are all."""
+    row_of = np.full(len(job.bound.listing.items), -1)
+    row_of[job.split.train] = np.arange(len(job.split.train))
+    folds = [rows for other in job.siblings if len(rows := row_of[other.test]) and rows.min() >= 0]
+    counts = np.bincount(np.concatenate([NOTHING, *folds]), minlength=len(job.split.train))
+    return folds if (counts == 1).all() else []

@@ -76,6 +76,11 @@ class ProbedDataset:
         """Return the most bands that a probed image has."""
         return max(probe.bands for probe in self.probes.values())
 
+    def pixels(self) -> float:
+        """Estimate how many pixels an image has in its file, or once it is enlarged."""
+        sizes = ((p.width * p.height, max(p.width, p.height, 1), p) for p in self.probes.values())
+        return mean(area * max(p.original_side / side, 1) ** 2 for area, side, p in sizes)
+
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
         """Give each item its share of a block: a power of two, so that new files rarely move it."""
         reader, sizes = self.listing.reader, self.listing.sizes

@@ -1,25 +1,32 @@
 """Taking arms through the stages. A stage is planned from what the one before it stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from rich.filesize import decimal
 
-from softbow.config.arm import Arm
+from softbow.classifiers.data import Labels
 from softbow.core.errors import InputError
+from softbow.core.items import Split
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.images import is_ordinary
-from softbow.descriptors.base import Descriptor
 from softbow.model.encoder import make_encoder
-from softbow.planning.batches import plan_batches
-from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_light
-from softbow.planning.jobs import ChannelJob, ChannelPlan, Job, JobPlan, indices_of, tuning_labels
+from softbow.planning.batches import plan_batches, waves
+from softbow.planning.binding import BoundArm, ExtractedArm
+from softbow.planning.jobs import (
+    ChannelJob,
+    ChannelPlan,
+    Job,
+    JobPlan,
+    indices_of,
+    outer_folds,
+    tuning_labels,
+)
 from softbow.planning.session import ResultsByKey, Session
+from softbow.planning.solving import run_solvers
 from softbow.report.listings import remark_lines
-from softbow.runtime.executor import Executor
 from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
@@ -30,33 +37,6 @@ from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan
 
 FEW_BYTES = 2**26
 """Less than this is written without a look at the free disk."""
-WAVE_BYTES = 384 * 2**20
-"""The most that one worker holds of the samples of codebooks that are learned side by side."""
-
-
-def bind_arms(
-    session: Session, arms: Sequence[Arm], listing: Listing | None = None
-) -> list[BoundArm]:
-    """Bind arms to their data, and tell the user what that changed."""
-    bound = bind(arms, session.store, listing, isolated=session.executor.target is not None)
-    images = (arm for arm in bound if not arm.listing.reader.arrays)
-    reserve_for(session.executor, (c.descriptor for arm in images for c in arm.channels))
-    if len(bound) == 1 and is_light(bound[0].listing, bound[0].channels):
-        session.executor.prefer_forks()
-    for dataset in dict.fromkeys(arm.dataset for arm in bound):
-        session.executor.progress.say(*([] if listing else dataset.listing.overview()))
-        probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
-        session.executor.visible.append(probed)
-    session.note(*(note for arm in bound for note in arm.notes))
-    return bound
-
-
-def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
-    """Have the executor allow for what workers load to compute these descriptors."""
-    passes = {descriptor.shared_pass() for descriptor in descriptors}
-    if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
-        limits = filter(None, (descriptor.most_workers() for descriptor in passes))
-        executor.reserve(memory, min(limits, default=None))
 
 
 def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:
@@ -108,6 +88,8 @@ def _review_stored_blocks(session: Session, plan: Extraction) -> None:
     Those that release 0.1.0 may have misread are dropped. Those with no image to enlarge are used.
     """
     items, reader, stored = plan.listing.items, plan.listing.reader, session.stored_keys("extract")
+    if not stored:
+        return
     plain = unenlarged_entries(session.store, plan)
     for block, task, entry in zip(plan.blocks, plan.tasks, plain, strict=True):
         if entry.key in stored and not reader.arrays:
@@ -124,21 +106,33 @@ def run_jobs(
     session: Session, jobs: Sequence[Job], signature_disk: float = np.inf
 ) -> ResultsByKey[Job, JobPlan]:
     """Run the stages from learn to classify. A job's `results` are then stored, or have failed."""
-    encodings = plan_channels(session, [channel for job in jobs for channel in job.channels])
+    encodings = learn_vocabularies(session, [channel for job in jobs for channel in job.channels])
     plans = _plan_jobs(session, jobs, encodings)
     session.missing(task for plan in plans for task in plan.signatures)  # To count those reused.
-    # Encode, kernel and classify are one graph, so that no worker waits for a stage to end.
     batches = plan_batches(list(plans), signature_disk)
     for batch in batches:
         _check_disk(session, batch.plans)
     for batch in batches:
-        session.compute(task for plan in batch.plans for task in plan.results)
+        _run_batch(session, batch.plans)
         for entry in batch.deletable & session.computed:
             entry.discard()
     return plans
 
 
-def plan_channels(
+def _run_batch(session: Session, plans: list[JobPlan]) -> None:
+    """Run encode, kernel and classify as one graph, and then the fits that need blocks."""
+    results = [task for plan in plans for task in plan.results]
+    fits = [p.classify for p in plans if p.classify and p.classify.classifier.needs == "blocks"]
+    later = {task.entry for fit in fits for task in (fit.fit, *fit.decide)}
+    session.compute(task for task in session.missing(results) if task.entry not in later)
+    if fits:
+        run_solvers(
+            session, [plan for plan in plans if plan.classify and plan.classify.fit.entry in later]
+        )
+        session.compute(results)
+
+
+def learn_vocabularies(
     session: Session, channels: list[ChannelJob]
 ) -> ResultsByKey[ChannelJob, ChannelPlan]:
     """Run the stages learn and smooth, after which each channel's signatures are planned."""
@@ -173,7 +167,8 @@ def _run_learn(
         return plan_learn(session.store, fit, session.read(projection) if projection else None)
 
     codebooks = ResultsByKey(fits, plan)
-    for wave in _waves(session, session.missing(codebooks)):
+    sizes = {task: task.estimate.memory for task in session.missing(codebooks)}
+    for wave in waves(sizes, session.executor.count_workers()):
         session.compute(wave)
     stored = ResultsByKey(
         fits, lambda f: StoredVocabulary.of(session.read(codebooks[f]), f.transform)
@@ -220,7 +215,11 @@ def _run_smooth(
 def _plan_jobs(
     session: Session, jobs: Sequence[Job], channels: ResultsByKey[ChannelJob, ChannelPlan]
 ) -> ResultsByKey[Job, JobPlan]:
-    labels, tilings = cache(tuning_labels), cache(partial(plan_kernel, session.store))
+    units, tilings = cache(Listing.unit_hashes), cache(partial(plan_kernel, session.store))
+
+    @cache
+    def labels(listing: Listing, split: Split, seed: int) -> Labels:
+        return tuning_labels(listing, split, units(listing, seed, "tuning"))
 
     def plan(job: Job) -> JobPlan:
         bound, classifier = job.bound, job.bound.classifier_for(job.split)
@@ -240,22 +239,16 @@ def _plan_jobs(
             bound.base_kernels([encoding.vocabulary.words for encoding in encodings]),
             [encoding.signatures for encoding in encodings],
             [[tile for tile, _ in tiling] for tiling in tiles],
+            outer_folds(job) if classifier.needs == "blocks" else [],
         )
-        signatures = [task for e in encodings for task in e.tasks_of(indices_of(job.split))]
+        indices = indices_of(job.split)
+        signatures = [task for encoding in encodings for task in encoding.tasks_of(indices)]
         kernel = [task for tiling in tiles for _, task in tiling]
-        classify = plan_classify(session.store, classifier, data, encodings, kernel or signatures)
-        return JobPlan(plans, data, signatures, kernel, classify if bound.supervised else None)
+        classify = None
+        if bound.supervised:
+            classify = plan_classify(
+                session.store, classifier, data, encodings, kernel or signatures
+            )
+        return JobPlan(plans, data, signatures, kernel, classify, job.keeps_signatures)
 
     return ResultsByKey(jobs, plan)
-
-
-def _waves(session: Session, tasks: list[Task]) -> Iterator[list[Task]]:
-    """Cut codebooks into groups whose samples fit the memory of the workers that are there."""
-    wave: list[Task] = []
-    for task in tasks:
-        held = sum(other.estimate.memory for other in (*wave, task))
-        if wave and held > WAVE_BYTES * session.executor.count_workers():
-            yield wave
-            wave = []
-        wave.append(task)
-    yield wave

@@ -1,122 +1,117 @@
-"""Running a sweep, and putting together its outcome."""
+"""Scoring a run's fits on the workers, and putting together its outcome."""
 
 import math
-import time
-from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
-from softbow.classifiers.metrics import average_precisions, scores
-from softbow.config.arm import Sweep
 from softbow.config.document import document_of
 from softbow.core import plugins
-from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, reason
-from softbow.datasets.listing import Listing
-from softbow.planning.binding import BoundArm, ExtractedArm, split_items
-from softbow.planning.explaining import run_explain
-from softbow.planning.jobs import JobPlan, check_memory, make_job
-from softbow.planning.runner import bind_arms, run_extract, run_jobs
+from softbow.planning.fitting import ArmRun, Run, finished
+from softbow.planning.jobs import JobPlan
 from softbow.planning.session import ResultsByKey, Session
-from softbow.report.listings import item_warnings
-from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome, SplitOutcome, StageTally
+from softbow.report.outcome import ArmOutcome, Outcome, SplitOutcome
+from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
-from softbow.runtime.tasks import WorkerLost
-from softbow.storage.store import STAGES, Entry
+from softbow.runtime.retries import checked, run_with_retries
+from softbow.runtime.tasks import Results, Task, WorkerLost, graph_of, run_here
+from softbow.stages.score import plan_map_deviations, plan_review, plan_scores
 
-HELD_BYTES = 2**20
-"""Smaller arrays of decisions are kept once read. Larger ones are read again when needed."""
-
-Finish = Callable[[Outcome], None]
-
-
-class ArmRun(NamedTuple):
-    """An arm that has been run, with the plan of its job on each split, or what made it fail."""
-
-    bound: BoundArm
-    dataset: DatasetOutcome
-    plans: list[JobPlan | Exception]
+FEW_BYTES = 4 * 2**20
+"""So few decision values are reduced in the driver, which is quicker than asking a worker."""
 
 
-def score(
-    sweep: Sweep, executor: Executor, finish: Finish | None = None, listing: Listing | None = None
-) -> Outcome:
-    """Run every arm on every split, and score it.
+def score_run(session: Session, run: Run) -> Outcome:
+    """Score each arm on each split. A split that fails does not stop the others."""
+    scored = [arm for arm in run.arms if arm.scored]
+    keys = [(a, number) for a, arm in enumerate(scored) for number in range(len(arm.scored))]
+    jobs = ResultsByKey(keys, lambda key: finished(session, scored[key[0]].scored[key[1]]))
+    tasks = {
+        key: plan_scores(job.classify.decisions, scored[key[0]].dataset)
+        for key, job in jobs.values.items()
+        if job.classify
+    }
+    results = _reduce(session.executor, tasks.values())
 
-    `finish` is called before pictures are drawn. A `listing` stands in for the arms' own.
-    """
-    started, before, session = (
-        time.perf_counter(),
-        executor.seconds.copy(),
-        Session(executor, sweep.limits),
-    )
-    arms = checked_arms(session, sweep, listing)
-    outcome = session.until_done(
-        lambda: _outcome(session, sweep, run_arms(session, sweep, arms), finish)
-    )
-    computed = Counter(entry.stage for entry in session.computed)
-    reused = Counter(entry.stage for entry in session.found - session.computed)
-    for stage in STAGES:
-        seconds = executor.seconds.get(stage, 0.0) - before[stage]
-        outcome.stages[stage] = StageTally(seconds, computed[stage], reused[stage])
-    outcome.notes, outcome.seconds = session.notes, time.perf_counter() - started
-    return outcome
+    def outcome_of(key: tuple[int, int]) -> SplitOutcome:
+        scores = checked(results[tasks[key]]) if key in tasks else SplitOutcome()
+        return _with_measures(session, scored[key[0]], jobs[key], scores)
 
-
-def checked_arms(session: Session, sweep: Sweep, listing: Listing | None = None) -> list[BoundArm]:
-    """Bind the arms, and refuse whatever can be seen to be wrong before any work."""
-    arms, memory = bind_arms(session, sweep.arms, listing), session.executor.memory_per_worker()
-    for arm, dataset in zip(arms, split_items([ExtractedArm(arm) for arm in arms]), strict=True):
-        check_memory(arm, dataset.splits, memory)
-    return arms
-
-
-def run_arms(session: Session, sweep: Sweep, arms: list[BoundArm]) -> list[ArmRun]:
-    """Run the stages from extract to classify."""
-    read = run_extract(session, arms)
-    datasets = split_items([read.values.get(arm) or ExtractedArm(arm) for arm in arms])
-    for dataset in {id(dataset): dataset for dataset in datasets}.values():
-        session.executor.progress.say(*item_warnings(dataset))
-    splits = {arm: dataset.splits for arm, dataset in zip(arms, datasets, strict=True)}
-    keys = [(arm, split) for arm in arms for split in splits[arm]]
-    jobs = ResultsByKey(keys, lambda key: make_job(read[key[0]], key[1], splits[key[0]]))
-    planned = run_jobs(session, list(jobs), session.limits.signature_disk)
-    plans = ResultsByKey(keys, lambda key: planned[jobs[key]]).results
-    return [
-        ArmRun(arm, dataset, [plans[arm, split] for split in dataset.splits])
-        for arm, dataset in zip(arms, datasets, strict=True)
+    splits = ResultsByKey(keys, outcome_of)
+    if keys and all(isinstance(splits.errors.get(key), InputError) for key in keys):
+        raise InputError(str(splits.errors[keys[0]]))
+    arms = [
+        _arm_outcome(arm, [splits.results[a, number] for number in range(len(arm.scored))])
+        for a, arm in enumerate(scored)
     ]
-
-
-def _outcome(session: Session, sweep: Sweep, runs: list[ArmRun], finish: Finish | None) -> Outcome:
-    arms, errors = [], list[Exception | None]()
-    for run in runs:
-        numbers = range(len(run.plans))
-        scored = ResultsByKey(numbers, partial(_split_outcome, session, run))
-        errors += map(scored.errors.get, numbers)
-        splits = [scored.values.get(n) or _failure(run, scored.errors[n]) for n in numbers]
-        first, arm = run.plans[0], run.bound.arm
-        curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
-        sources = {c.codebook.fit_on for c in run.bound.channels}
-        fit_on = next(key for key in ("all", "train", "shipped") if key in sources)
-        results = run.dataset, splits, curves, arm.published
-        arms.append(ArmOutcome(arm.name, arm.axes, arm.settings, fit_on, *results))
-    if all(isinstance(error, InputError) for error in errors):
-        raise InputError(str(errors[0]))
-    session.note(*_identical_arms(runs))
-    report, metric = sweep.report, sweep.report.metric or "balanced_accuracy"
-    title, config = str(report.title), document_of(sweep)
-    outcome = Outcome(title, config, list(sweep.axes), arms, report.rows, report.columns, metric)
+    session.note(*_identical_arms(scored))
+    sweep, report = run.sweep, run.sweep.report
+    config, metric = document_of(sweep) if arms else {}, report.metric or "balanced_accuracy"
+    layout = report.rows, report.columns, metric
+    outcome = Outcome(str(report.title), config, list(sweep.axes), arms, *layout)
     outcome.baseline, outcome.store = report.baseline, str(session.store.root)
-    if finish:
-        finish(outcome)
-    run_explain(session, outcome, {run.bound.arm.name: (run.bound, run.plans) for run in runs})
     return outcome
+
+
+def review_arms(executor: Executor, outcome: Outcome) -> None:
+    """Give the best arm of each dataset its `review`."""
+    best = [ranking.best for ranking in rank(outcome) if ranking.best]
+    for arm, review in zip(best, reduced(executor, [*map(plan_review, best)]), strict=True):
+        arm.review = review
+
+
+def bootstrap_maps(executor: Executor, outcome: Outcome) -> None:
+    """Give each arm that is ranked by mAP its `map_deviations`. Copies must be known by now."""
+    arms = [arm for ranking in rank(outcome) if ranking.metric == "map" for arm in ranking.ranked]
+    tasks = [plan_map_deviations(arm) for arm in arms]
+    for arm, deviations in zip(arms, reduced(executor, tasks), strict=True):
+        arm.map_deviations = deviations
+
+
+def reduced(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
+    """Run plans of `stages/score.py` and list their results, or raise the first failure."""
+    results = _reduce(executor, tasks)
+    return [checked(results[task]) for task in tasks]
+
+
+def _reduce(executor: Executor, tasks: Collection[Task]) -> Results:
+    small = [task for task in tasks if task.estimate.memory <= FEW_BYTES]
+    large = [task for task in tasks if task.estimate.memory > FEW_BYTES]
+    return run_here(graph_of(small), small) | run_with_retries(executor, large)
+
+
+def _with_measures(
+    session: Session, run: ArmRun, plan: JobPlan, scores: SplitOutcome
+) -> SplitOutcome:
+    """Add to a split's scores what was measured of its channels, and what tuning chose."""
+    values: dict[str, float] = {"dimensions": plan.data.kernels[-1].columns.stop}
+    for channel, (encoding, _, error) in zip(run.plan.bound.channels, plan.channels, strict=True):
+        suffix, coding = f".{channel.name}" * (len(plan.channels) > 1), encoding.encoder.coding
+        if coding and (sigma := coding.sigma_in_use()) is not None:
+            values[f"sigma{suffix}"] = sigma
+        if coding:
+            measured = session.read(error).attrs["error"] if error else math.nan
+            values[f"reconstruction_error{suffix}"] = measured
+    if plan.classify is None:
+        return SplitOutcome(values=values)
+    values = scores.values | values | session.read(plan.classify.fit).attrs["values"]
+    return replace(scores, values=values, decisions=plan.classify.decisions)
+
+
+def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOutcome:
+    first, arm = run.scored[0], run.plan.bound.arm
+    splits = [_failure(run, one) if isinstance(one, Exception) else one for one in results]
+    curves = [c.curve for c in first.channels if c.curve] if isinstance(first, JobPlan) else []
+    sources = {channel.codebook.fit_on for channel in run.plan.bound.channels}
+    fit_on = next(key for key in ("all", "train", "shipped") if key in sources)
+    described = arm.name, arm.axes, arm.settings, fit_on
+    return ArmOutcome(*described, run.dataset, splits, curves, arm.published)
 
 
 def _failure(run: ArmRun, error: Exception) -> SplitOutcome:
-    arm = run.bound.arm
+    arm = run.plan.bound.arm
     methods = [
         arm.classifier,
         *(m for c in arm.channels for m in (c.descriptor, c.coding, c.pooling)),
@@ -131,35 +126,9 @@ def _identical_arms(runs: list[ArmRun]) -> list[str]:
     """Name the arms whose settings differ only in ways that have no effect."""
     names = defaultdict(list)
     for run in runs:
-        tasks = [p.classify for p in run.plans if isinstance(p, JobPlan) and p.classify]
+        tasks = [p.classify.fit for p in run.scored if isinstance(p, JobPlan) and p.classify]
         if len(runs) > 1 and tasks and all(task.entry.exists() for task in tasks):
             contents = tuple(task.entry.summary().content for task in tasks)
-            names[contents].append(run.bound.arm.name)
+            names[contents].append(run.plan.bound.arm.name)
     same = ('", "'.join(group) for group in names.values() if len(group) > 1)
     return [f'These arms give exactly the same decision values: "{group}".' for group in same]
-
-
-def _split_outcome(session: Session, run: ArmRun, number: int) -> SplitOutcome:
-    if isinstance(plan := run.plans[number], Exception):
-        raise plan
-    session.check(plan.results)
-    values: dict[str, float] = {"dimensions": plan.data.kernels[-1].columns.stop}
-    for channel, (encoding, _, error) in zip(run.bound.channels, plan.channels, strict=True):
-        suffix, coding = f".{channel.name}" * (len(plan.channels) > 1), encoding.encoder.coding
-        if coding and (sigma := coding.sigma_in_use()) is not None:
-            values[f"sigma{suffix}"] = sigma
-        if coding:
-            found = session.read(error).attrs["error"] if error else math.nan
-            values[f"reconstruction_error{suffix}"] = found
-    if plan.classify is None:
-        return SplitOutcome(values=values)
-    result, truth = session.read(plan.classify), run.dataset.truth[plan.data.split.test]
-    decisions = _decisions(result.entry)
-    values = scores(truth, decisions, multilabel=run.dataset.multilabel) | values
-    read = decisions.view if decisions.nbytes < HELD_BYTES else partial(_decisions, result.entry)
-    precisions = average_precisions(truth, decisions)
-    return SplitOutcome(None, values | result.attrs["values"], precisions, read)
-
-
-def _decisions(result: Entry) -> FloatArray:
-    return result.arrays("decisions")["decisions"]

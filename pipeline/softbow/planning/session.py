@@ -55,6 +55,7 @@ class Session:
         self.notes: list[str] = []
         self.found: set[Entry] = set()
         self.computed: set[Entry] = set()
+        self._uncounted: set[Entry] = set()
         self._failures: dict[Entry, Exception] = {}
         self._written_as: dict[Entry, Entry] = {}
         """For each planned entry, the one that was written. A skipped item can change the key."""
@@ -74,6 +75,8 @@ class Session:
 
         def visit(task: Task) -> Exception | None:
             entry = self._written_as.get(task.entry, task.entry)
+            if not task.counted:
+                self._uncounted.add(entry)
             if entry.key in stored(entry.stage):
                 self.found.add(task.entry)
             elif task.entry not in todo and task.entry not in self._failures:
@@ -89,10 +92,7 @@ class Session:
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
         """Run what is missing. A failure is kept for `read`, but a damaged input is raised."""
-        tasks = self.missing(wanted)
-        self._record(run_with_retries(self.executor, [t for t in tasks if not t.on_driver]))
-        steered = [t for t in self.missing(t for t in tasks if t.on_driver) if t.on_driver]
-        self._record(self.executor.steer(steered))
+        self._record(run_with_retries(self.executor, self.missing(wanted)))
 
     def read(self, task: Task) -> Stored:
         """Read the attributes of a computed task's entry, or raise what made it fail."""
@@ -104,6 +104,20 @@ class Session:
         for task in tasks:
             if task.entry in self._failures:
                 raise self._failures[task.entry]
+
+    def has_failed(self, tasks: Iterable[Task]) -> bool:
+        return any(task.entry in self._failures for task in tasks)
+
+    def fail(self, task: Task, error: Exception) -> None:
+        """Record that a task cannot be computed, and why."""
+        self._failures[task.entry] = error
+
+    def tally(self, stage: str) -> tuple[int, int]:
+        """Count the entries of a stage that were computed, and those that were found."""
+        computed, found = self.computed - self._uncounted, self.found - self._uncounted
+        return sum(e.stage == stage for e in computed), sum(
+            e.stage == stage for e in found - computed
+        )
 
     def until_done(self, attempt: Callable[[], Value]) -> Value:
         """Call `attempt`, and again after discarding each entry that proves damaged or missing."""
@@ -121,7 +135,7 @@ class Session:
         self._written_as.setdefault(task.entry, entry)
 
     def drop(self, entry: Entry) -> None:
-        """Remove an entry, so that it is computed again."""
+        """Remove an entry that is wrong, or of no more use."""
         entry.discard()
 
     def _record(self, results: Results) -> None:

@@ -2,10 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 
 from softbow.core.atomic import atomic_write, check_writable
@@ -15,6 +14,7 @@ NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # Spreadsheets in many locales split at a semicolon or a tab, and a formula could start there.
 SEPARATOR = re.compile(r'[,;"\t\r\n]')
+NOT_PLAIN = re.compile(rf"{SEPARATOR.pattern}|\0[=+@-]")
 
 
 Content = Iterable[str] | bytes
@@ -67,16 +67,30 @@ def check_table_out(
 
 
 def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    for row in chain([header], rows):
-        fields = [
-            _text_field(v) if isinstance(v, str) else "" if v is None or v != v else str(v)
-            for v in row
-        ]
-        yield ",".join(fields) + "\n"
+    return map(csv_line, chain([header], rows))
 
 
-@lru_cache(maxsize=1 << 16)  # A sweep repeats each path and class in every arm and split.
-def _text_field(text: str) -> str:
+def csv_line(row: Iterable[object]) -> str:
+    fields = (
+        text_field(v) if isinstance(v, str) else "" if v is None or v != v else str(v) for v in row
+    )
+    return ",".join(fields) + "\n"
+
+
+def csv_block(*columns: str | Sequence[str]) -> str:
+    """Join columns of finished fields into lines. A lone text is the field of every line."""
+    rows = zip(*(repeat(c) if isinstance(c, str) else c for c in columns), strict=False)
+    return "\n".join([*map(",".join, rows), ""])
+
+
+def text_fields(texts: list[str]) -> list[str]:
+    """Apply `text_field` to many texts. Most lists need no change, which one search shows."""
+    is_plain = not NOT_PLAIN.search("\0" + "\0".join(texts))
+    return texts if is_plain else [*map(text_field, texts)]
+
+
+def text_field(text: str) -> str:
+    """Quote a text if it must be, and keep a spreadsheet from running it as a formula."""
     if text.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if SEPARATOR.search(text) else text

@@ -4,14 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.metrics import average_precisions
-from softbow.core.arrays import BoolArray, FloatArray, IntArray, ratio
-from softbow.core.seeds import stream
+from softbow.core.arrays import FloatArray
+from softbow.core.truth import Truth, balancing_weights, class_sizes
 from softbow.report.outcome import ArmOutcome
-from softbow.report.scores import SCORES, decided, mean
+from softbow.report.scores import SCORES, mean
 
 Z = 1.96
-RESAMPLES, MOST_RESAMPLED = 100, 2000
 
 
 class Headline(NamedTuple):
@@ -39,22 +37,19 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     """
     dataset, value = arm.dataset, mean(arm, metric) or 0.0
     counts, right = np.zeros((2, len(dataset.items)))
-    sums = np.zeros(dataset.truth.shape, np.float32)
-    for _, test, decisions in decided(arm):
+    for _, test, predictions in arm.predicted():
         counts[test] += 1
-        right[test] += dataset.truth[test, decisions.argmax(axis=1)]
-        if metric == "map":
-            sums[test] += decisions
+        right[test] += predictions.right
     tested = np.flatnonzero(counts)
-    truth, units = dataset.truth[tested], units_of(arm, tested)
-    sizes, weights = truth.sum(axis=0), np.ones(len(tested))
-    chance = sizes.max() / len(tested)
-    if metric == "balanced_accuracy":
-        weights, chance = truth @ ratio(np.ones(len(sizes)), sizes), 1 / np.count_nonzero(sizes)
-    weights /= weights.sum()
+    truth, units = dataset.truth[tested], dataset.units(tested)
+    sizes, weights = class_sizes(truth), item_weights(truth, metric)
+    chance = (
+        1 / np.count_nonzero(sizes) if metric == "balanced_accuracy" else sizes.max() / len(tested)
+    )
     if metric == "map":
+        assert arm.map_deviations is not None
         chance = np.mean(sizes[sizes > 0]) / len(tested)
-        variance = map_variance(truth, units, sums[tested] / counts[tested, None])
+        variance = float(np.nanvar(arm.map_deviations, ddof=1))
     else:
         residuals = np.bincount(units, weights * (right[tested] / counts[tested] - value))
         variance = float(residuals @ residuals) * len(residuals) / max(len(residuals) - 1, 1)
@@ -74,26 +69,7 @@ def _t_quantile(freedom: int) -> float:
     return Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
 
 
-def units_of(arm: ArmOutcome, tested: IntArray) -> IntArray:
-    """Number the tested items' groups from 0. An item with none makes one with its copies."""
-    first = {index: copies[0] for copies in arm.dataset.duplicates for index in copies}
-    keys = (arm.dataset.items[i].group or first.get(i, i) for i in tested.tolist())
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
-
-
-def map_variance(truth: BoolArray, units: IntArray, *decisions: FloatArray) -> float:
-    """Estimate the variance of one arm's mAP, or of the difference between two arms'.
-
-    Whole groups are resampled. Of very many, fewer are drawn and the variance is scaled.
-    """
-    members = np.split(np.argsort(units, kind="stable"), np.cumsum(np.bincount(units))[:-1])
-    rng, drawn, found = stream("interval"), min(len(members), MOST_RESAMPLED), []
-    for _ in range(RESAMPLES):
-        rows = np.concatenate([members[n] for n in rng.integers(len(members), size=drawn)])
-        if truth[rows].any():
-            first, *other = (
-                np.nanmean(average_precisions(truth[rows], d[rows])) for d in decisions
-            )
-            found.append(first - sum(other))
-    return float(np.var(found, ddof=1)) * drawn / len(members)
+def item_weights(truth: Truth, metric: str) -> FloatArray:
+    """Give each item its share in an accuracy."""
+    weights = balancing_weights(truth) if metric == "balanced_accuracy" else np.ones(truth.shape[0])
+    return weights / weights.sum()

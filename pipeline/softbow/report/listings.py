@@ -2,43 +2,54 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
+from softbow.core.arrays import Array
 from softbow.core.items import Item
 from softbow.core.text import counted
-from softbow.report.files import csv_lines
+from softbow.report.files import csv_block, csv_lines, text_field, text_fields
 from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, DatasetOutcome
-from softbow.report.review import Review
-from softbow.report.scores import Ranking, decided
+from softbow.report.scores import Ranking
 
 NAMED = 10
 """How many items of a kind the terminal names. The output files name them all."""
+BLOCK_ROWS = 50_000
 
 CsvRows = Iterator[tuple[object, ...]]
 
 
-def listings(
-    arms: list[ArmOutcome], rankings: list[Ranking], reviews: dict[str, Review]
-) -> dict[str, Iterator[str]]:
-    """Each file's name and its lines, which are made as they are read."""
+class Fields(NamedTuple):
+    """A dataset's texts as CSV fields, made once for all the rows that repeat them."""
+
+    paths: Array
+    truths: Array
+    classes: Array
+
+    @classmethod
+    def of(cls, dataset: DatasetOutcome) -> "Fields":
+        labellings = [item.labels for item in dataset.items]
+        truths = {labels: text_field(";".join(labels or ())) for labels in set(labellings)}
+        paths = text_fields([item.name for item in dataset.items])
+        columns = paths, [*map(truths.get, labellings)], text_fields(dataset.classes)
+        return cls(*(np.array(column, object) for column in columns))
+
+
+def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Iterator[str]]:
+    """Give each file's name and its text, which is made piece by piece as it is read."""
+    fields = {id(ranking.dataset): Fields.of(ranking.dataset) for ranking in rankings}
     return {
-        "predictions.csv": csv_lines(
-            ["arm", "split", "path", "truth", "label", "score"], _predictions(arms)
-        ),
-        "splits.csv": csv_lines(["split", "path", "part", "truth", "dataset"], _splits(rankings)),
+        "predictions.csv": _predictions(arms, fields),
+        "splits.csv": _splits(rankings, fields),
         "skipped.csv": csv_lines(["path", "reason", "dataset"], _skipped(rankings)),
         "duplicates.csv": csv_lines(
             ["set", "path", "truth", "leaking_splits", "dataset", "similarity", "labels_differ"],
             _duplicates(rankings),
         ),
-        "label_issues.csv": csv_lines(
-            ["path", "truth", "label", "probability", "dataset", "doubtful"],
-            _label_issues(rankings, reviews),
-        ),
+        "label_issues.csv": _label_issues(rankings, fields),
     }
 
 
@@ -51,9 +62,11 @@ def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
         while folder.casefold() in folders:
             folder += f"-{len(folders)}"
         folders.add(folder.casefold())
-        for number, test, decisions in decided(arm):
+        for number, decisions in enumerate(split.decisions for split in arm.splits):
+            if decisions is None or arm.dataset.result_files is None:
+                continue
             place = [folder, f"split-{number}"] if len(arm.splits) > 1 else [folder]
-            for name, text in arm.dataset.result_files(test, decisions).items():
+            for name, text in arm.dataset.result_files(decisions.items, decisions.read()).items():
                 parts = map(safe_name, PurePosixPath(name).parts)
                 files["/".join(["result_files", *place, *parts])] = [text]
     return files
@@ -61,12 +74,16 @@ def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
 
 def leaking_splits(dataset: DatasetOutcome) -> list[int]:
     """For each set of duplicates, the splits that test on one copy and learn from another."""
-    counts = [0] * len(dataset.duplicates)
-    for split in dataset.splits if counts else []:
-        seen, tested = {*split.train.tolist(), *split.val.tolist()}, set(split.test.tolist())
-        for number, copies in enumerate(dataset.duplicates):
-            counts[number] += not seen.isdisjoint(copies) and not tested.isdisjoint(copies)
-    return counts
+    count, members = len(dataset.duplicates), [i for same in dataset.duplicates for i in same]
+    sets = np.repeat(np.arange(count), [len(copies) for copies in dataset.duplicates])
+    leaks = np.zeros(count, int)
+    for split in dataset.splits if count else []:
+        seen, tested = (
+            np.bincount(sets, np.isin(members, part, kind="table"), count) > 0
+            for part in (np.r_[split.train, split.val], split.test)
+        )
+        leaks += seen & tested
+    return [*leaks.tolist()]
 
 
 def labels_differ(dataset: DatasetOutcome, copies: list[int]) -> bool:
@@ -115,28 +132,26 @@ def truth(item: Item) -> str:
     return ";".join(item.labels or ())
 
 
-def _predictions(arms: list[ArmOutcome]) -> CsvRows:
+def _predictions(arms: list[ArmOutcome], fields: dict[int, Fields]) -> Iterator[str]:
+    yield "arm,split,path,truth,label,score\n"
     for arm in arms:
-        items, classes = arm.dataset.items, arm.dataset.classes
-        for number, test, decisions in decided(arm):
-            tested = [items[index] for index in test.tolist()]
-            yield from zip(
-                repeat(arm.name),
-                repeat(str(number)),
-                [item.name for item in tested],
-                map(truth, tested),
-                [classes[winner] for winner in np.argmax(decisions, axis=1).tolist()],
-                decisions.max(axis=1).tolist(),
-            )
+        paths, truths, classes = fields[id(arm.dataset)]
+        for number, test, predictions in arm.predicted():
+            for rows in _blocks(len(test)):
+                texts = paths[test[rows]], truths[test[rows]], classes[predictions.labels[rows]]
+                scores = [*map(str, predictions.scores[rows].tolist())]
+                yield csv_block(text_field(arm.name), str(number), *_lists(texts), scores)
 
 
-def _splits(rankings: list[Ranking]) -> CsvRows:
+def _splits(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterator[str]:
+    yield "split,path,part,truth,dataset\n"
     for ranking in rankings:
+        paths, truths, _ = fields[id(ranking.dataset)]
         for number, split in enumerate(ranking.dataset.splits):
-            for part, indices in ("train", split.train), ("val", split.val), ("test", split.test):
-                for index in indices.tolist():
-                    item = ranking.dataset.items[index]
-                    yield number, item.name, part, truth(item), ranking.name
+            for part, indices in vars(split).items():
+                for rows in _blocks(len(indices)):
+                    names, labels = _lists([paths[indices[rows]], truths[indices[rows]]])
+                    yield csv_block(str(number), names, part, labels, text_field(ranking.name))
 
 
 def _skipped(rankings: list[Ranking]) -> CsvRows:
@@ -156,16 +171,23 @@ def _duplicates(rankings: list[Ranking]) -> CsvRows:
                 yield number, item.name, truth(item), leaks, ranking.name, similarity, differ
 
 
-def _label_issues(rankings: list[Ranking], reviews: dict[str, Review]) -> CsvRows:
-    for ranking in (ranking for ranking in rankings if ranking.best):
-        items, classes = ranking.dataset.items, ranking.dataset.classes
-        for index, label, probability, doubtful in reviews[ranking.name].label_issues():
-            item = items[index]
-            yield (
-                item.name,
-                truth(item),
-                classes[label],
-                round(probability, 6),
-                ranking.name,
-                doubtful,
-            )
+def _label_issues(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterator[str]:
+    yield "path,truth,label,probability,dataset,doubtful\n"
+    for ranking in rankings:
+        if not (review := ranking.best and ranking.best.review):
+            continue
+        (paths, truths, classes), order = fields[id(ranking.dataset)], review.worst_first()
+        for rows in (order[block] for block in _blocks(len(order))):
+            items = review.items[rows]
+            texts = _lists([paths[items], truths[items], classes[review.labels[rows]]])
+            probabilities = [*map(str, review.probabilities[rows].astype(float).round(6).tolist())]
+            doubtful = [*map(str, review.doubtful[rows].tolist())]
+            yield csv_block(*texts, probabilities, text_field(ranking.name), doubtful)
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    return (slice(first, first + BLOCK_ROWS) for first in range(0, rows, BLOCK_ROWS))
+
+
+def _lists(arrays: Iterable[Array]) -> list[list[str]]:
+    return [array.tolist() for array in arrays]

@@ -1,14 +1,20 @@
 """Everything that a run found out, as plain data for the output files and the report."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from softbow.classifiers.calibration import Calibration, HeldOut
-from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+import numpy as np
+
+from softbow.classifiers.calibration import Calibration
+from softbow.classifiers.metrics import Predictions
+from softbow.classifiers.review import Review
+from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import Item, Split
-from softbow.datasets.listing import Listing
+from softbow.core.truth import Truth
+from softbow.datasets.listing import Listing, ResultFiles
+from softbow.storage.decision_blocks import Decisions
 from softbow.storage.keys import digest
 
 
@@ -19,8 +25,9 @@ class DatasetOutcome:
     name: str
     items: list[Item]
     classes: list[str]
-    truth: BoolArray
-    """(items, classes)."""
+    truth: Truth
+    groups: IntArray
+    """A number for each item's group, or 0 if it has none."""
     multilabel: bool
     splits: list[Split]
     skipped: dict[int, str]
@@ -29,8 +36,7 @@ class DatasetOutcome:
     """Items that are flat or gave no descriptor. They are kept."""
     duplicates: list[list[int]]
     """Sets of items that are copies of each other."""
-    result_files: Callable[[IntArray, FloatArray], dict[str, str]]
-    """Test items and their decisions to the name and text of a challenge's own result files."""
+    result_files: ResultFiles | None = None
     similarities: dict[int, float] = field(default_factory=dict)
     """For each near copy, its highest correlation with another. Identical items have none."""
     digest: str = ""
@@ -43,17 +49,25 @@ class DatasetOutcome:
         splits: list[Split],
         skipped: dict[int, str],
         blank: list[int],
-        digests: dict[int, str],
+        digests: Sequence[str | None],
     ) -> "DatasetOutcome":
         """Describe a listing that has been read. Items with equal digests are duplicates."""
-        counts, alike = Counter(digests.values()), defaultdict(list)
-        for index, found in digests.items():
-            if counts[found] > 1:
-                alike[found].append(index)
-        duplicates = list(alike.values())
-        content = digest(listing.names, listing.truth, [*digests.values()])
-        data = listing.name, listing.items, listing.classes, listing.truth, listing.multilabel
-        return cls(*data, splits, skipped, blank, duplicates, listing.result_files, {}, content)
+        known = [None if i in skipped else d for i, d in enumerate(digests)] if skipped else digests
+        counts, alike = Counter(filter(None, known)), defaultdict(list)
+        if repeated := {text for text, count in counts.items() if count > 1}:
+            for index in (index for index, text in enumerate(known) if text in repeated):
+                alike[known[index]].append(index)
+        content = digest(listing.names, listing.truth, [*filter(None, known)])
+        data = listing.name, listing.items, listing.classes, listing.truth, listing.groups
+        problems = skipped, blank, list(alike.values())
+        return cls(*data, listing.multilabel, splits, *problems, listing.result_files, {}, content)
+
+    def units(self, indices: IntArray) -> IntArray:
+        """Number these items' groups from 0. An item with none makes one with its copies."""
+        keys = np.arange(len(self.items))
+        for copies in self.duplicates:
+            keys[copies] = copies[0]
+        return np.unique(np.where(self.groups, -self.groups, keys)[indices], return_inverse=True)[1]
 
     def add_copies(self, pairs: Iterable[tuple[int, int, float]]) -> None:
         """Join pairs of near copies, each with its similarity, to the sets of duplicates."""
@@ -93,12 +107,14 @@ class SplitOutcome:
     error: str | None = None
     """Why it failed. A failed split has nothing else."""
     values: dict[str, float] = field(default_factory=dict)
-    """Columns of results.csv. Any may be missing: accuracy, balanced_accuracy, map, sigma,
-    reconstruction_error, dimensions, C, ridge, sigma.<channel>, weight.<kernel>."""
+    """Columns of results.csv. Any may be missing: accuracy, balanced_accuracy, top5_accuracy, map,
+    sigma, reconstruction_error, dimensions, C, ridge, sigma.<channel>, weight.<kernel>."""
     average_precisions: FloatArray | None = None
     """(classes,). NaN for a class with no test item."""
-    decisions: Callable[[], FloatArray] | None = None
-    """Reads the (test items, classes) decision values. None under `classifier: none`."""
+    predictions: Predictions | None = None
+    """Of the test items. None under `classifier: none`."""
+    decisions: Decisions | None = None
+    """Where the decision values behind those lie."""
 
 
 @dataclass
@@ -117,8 +133,22 @@ class ArmOutcome:
     """The paper's figure for this arm in percent, as printed, such as "82.70 ± 0.39"."""
     calibration: Calibration | None = None
     """That of the model, if it was scored on items that took no part in it."""
-    training: HeldOut | None = None
+    training: list[Decisions] = field(default_factory=list)
     """Decisions on items that no split tests, so that their labels can be reviewed too."""
+    review: Review | None = None
+    """The best arm of each dataset has one."""
+    map_deviations: FloatArray | None = None
+    """If mAP ranks it: how far that of each bootstrap sample lies from their mean, or NaN."""
+
+    def predicted(self) -> Iterator[tuple[int, IntArray, Predictions]]:
+        """Yield the number, the test items and the predictions of each split that has them."""
+        for number, split in enumerate(self.splits):
+            if split.predictions is not None:
+                yield number, self.dataset.splits[number].test, split.predictions
+
+    def held_out(self) -> list[Decisions]:
+        """List the decisions of the splits that have them."""
+        return [split.decisions for split in self.splits if split.decisions is not None]
 
 
 @dataclass

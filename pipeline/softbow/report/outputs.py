@@ -14,7 +14,6 @@ from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
 from softbow.report.outcome import Outcome
 from softbow.report.page import Page
-from softbow.report.review import review
 from softbow.report.scores import rank
 from softbow.report.significance import COLUMNS, compare
 from softbow.report.tables import Tables, tabulate
@@ -35,16 +34,15 @@ def write_outputs(
     readable += [comparison.table() for comparison in comparisons]
     notes = fit_on_meanings(outcome)
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]
-    reviews = {ranking.name: review(arm) for ranking, arm in best}
     headlines = {ranking.name: headline(arm, ranking.metric) for ranking, arm in best}
     config = yaml.safe_dump(outcome.config, sort_keys=False, allow_unicode=True)
-    page = Page(outcome, rankings, reviews, comparisons)
+    page = Page(outcome, rankings, comparisons)
     figures, remarks = figure_files(page.figures())
     outcome.notes += remarks
     files: dict[str, Content] = {
         "results.csv": csv_lines(tables.result_columns, map(dict.values, tables.result_rows)),
         "summary.csv": csv_lines(tables.summary_rows[0], map(dict.values, tables.summary_rows)),
-        **listings(outcome.arms, rankings, reviews),
+        **listings(outcome.arms, rankings),
         "comparisons.csv": csv_lines(COLUMNS, (d for one in comparisons for d in one.differences)),
         "summary.md": [markdown(outcome.title, readable, notes)],
         "summary.tex": [latex(readable, notes)],

@@ -14,7 +14,6 @@ from softbow.report.layout import draw
 from softbow.report.listings import labels_differ, leaking_splits, truth
 from softbow.report.outcome import Outcome
 from softbow.report.pictures import Gallery, gallery
-from softbow.report.review import Review
 from softbow.report.scores import SCORES, Ranking, at_full_size, failed, failure, mean
 from softbow.report.sigma_plots import error_curves, score_curves
 from softbow.report.significance import Comparison
@@ -33,6 +32,7 @@ class Detail:
 
     ranking: Ranking
     matrix: Figure | None
+    pairs: list[classes.Confusion]
     scores: list[classes.ClassScore]
     precisions: Table | None
     gallery: Gallery | None
@@ -40,19 +40,18 @@ class Detail:
 
 
 class Page:
-    """All that the report shows. `reviews` are those of each ranking's best arm."""
+    """All that the report shows."""
 
     def __init__(
         self,
         outcome: Outcome,
         rankings: list[Ranking],
-        reviews: dict[str, Review],
         comparisons: list[Comparison],
     ) -> None:
         self.outcome, self.rankings, self.datasets = outcome, rankings, at_full_size(rankings)
         self.scored = [ranking for ranking in self.datasets if ranking.ranked]
         detailed = self.scored[:DETAILED_DATASETS]
-        self.details = [_detail(r, reviews[r.name], outcome, len(detailed)) for r in detailed]
+        self.details = [_detail(r, outcome, len(detailed)) for r in detailed]
         self.comparisons = [(one.table(), one.figure()) for one in comparisons]
         self.sweep_plots = sweep_plots(outcome.axes, rankings)
         self.error_curves = [] if outcome.method else error_curves(outcome.arms)
@@ -115,9 +114,9 @@ def _standings(ranking: Ranking, model: bool) -> Table:
     return table
 
 
-def _detail(ranking: Ranking, review: Review, outcome: Outcome, datasets: int) -> Detail:
+def _detail(ranking: Ranking, outcome: Outcome, datasets: int) -> Detail:
     best, labels = ranking.ranked[0], ranking.dataset.classes
-    counts, suffix = classes.confusions(best), f", on {ranking.name}" * (datasets > 1)
+    confused, suffix = classes.confusions(best), f", on {ranking.name}" * (datasets > 1)
     precisions = None
     if len(ranking.ranked) > 1:
         arms = ranking.ranked[:COMPARED_ARMS]
@@ -130,14 +129,16 @@ def _detail(ranking: Ranking, review: Review, outcome: Outcome, datasets: int) -
         precisions = Table(title, ["Class", *(arm.name for arm in arms)], rows)
     names = {arm.name for arm in ranking.arms}
     evidence = next((found for found in outcome.evidence if found.arm in names), None)
-    matrices = [] if counts is None else [classes.matrix(labels, counts)]
+    matrices = [] if confused is None else [classes.matrix(labels, confused)]
+    noun = "answer" if ranking.dataset.multilabel else "image"
     return Detail(
         ranking,
         Figure(f"Confusion matrix{suffix}", matrices) if matrices else None,
-        classes.class_scores(best, counts),
+        confused.worst() if confused else [],
+        classes.class_scores(best, confused),
         precisions,
         gallery(evidence, PICTURE_BYTES // datasets) if evidence else None,
-        trust_plots(review, suffix),
+        trust_plots(best.review, noun, suffix) if best.review else [],
     )
 
 

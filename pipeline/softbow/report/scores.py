@@ -1,15 +1,20 @@
 """Each arm's values over its splits, and the ranking of the arms on each dataset."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.arrays import FloatArray
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, Outcome
 
-SCORES = {"accuracy": "Accuracy", "balanced_accuracy": "Balanced accuracy", "map": "mAP"}
+SCORES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "top5_accuracy": "Top-5 accuracy",
+    "map": "mAP",
+}
 
 
 def failed(arm: ArmOutcome) -> bool:
@@ -19,13 +24,6 @@ def failed(arm: ArmOutcome) -> bool:
 def failure(arm: ArmOutcome) -> str:
     """Each distinct reason for which a split of the arm failed."""
     return "; ".join(dict.fromkeys(split.error for split in arm.splits if split.error))
-
-
-def decided(arm: ArmOutcome) -> Iterator[tuple[int, IntArray, FloatArray]]:
-    """The number, test items and decision values of each split that has them."""
-    for number, split in enumerate(arm.splits):
-        if split.decisions is not None:
-            yield number, arm.dataset.splits[number].test, split.decisions()
 
 
 def per_split(arm: ArmOutcome, key: str) -> FloatArray:

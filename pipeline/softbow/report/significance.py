@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import FloatArray, ratio
+from softbow.core.arrays import FloatArray
 from softbow.datasets.splits import stem
 from softbow.report.chart import DotPlot, Figure, Point, Series, linear_scale
 from softbow.report.comparison import Cell, Table
-from softbow.report.headline import map_variance, units_of
+from softbow.report.headline import item_weights
 from softbow.report.outcome import ArmOutcome
-from softbow.report.scores import SCORES, Ranking, decided, mean, per_split, shared_labels
+from softbow.report.scores import SCORES, Ranking, mean, per_split, shared_labels
 from softbow.storage.keys import digest
 
 COLUMNS = ["arm", "baseline", "difference", "low", "high", "p"]
@@ -119,16 +119,12 @@ def _variance_over_items(arm: ArmOutcome, baseline: ArmOutcome, metric: str) -> 
 
     For an accuracy of items in no groups, it is the variance of McNemar's test.
     """
-    (_, test, ours), (_, _, theirs) = next(decided(arm)), next(decided(baseline))
-    truth, units, rows = arm.dataset.truth[test], units_of(arm, test), np.arange(len(test))
-    freedom = max(int(units.max()), 1)
-    if metric == "map":
-        return map_variance(truth, units, ours, theirs), freedom
-    sizes, weights = truth.sum(axis=0), np.ones(len(test))
-    if metric == "balanced_accuracy":
-        weights = truth @ ratio(np.ones(len(sizes)), sizes)
-    gains = 1.0 * truth[rows, ours.argmax(axis=1)] - truth[rows, theirs.argmax(axis=1)]
-    return float(np.square(np.bincount(units, gains * weights / weights.sum())).sum()), freedom
+    (_, test, ours), (_, _, theirs) = next(arm.predicted()), next(baseline.predicted())
+    freedom = max(int((units := arm.dataset.units(test)).max()), 1)
+    if arm.map_deviations is not None and baseline.map_deviations is not None:
+        return float(np.nanvar(arm.map_deviations - baseline.map_deviations, ddof=1)), freedom
+    gains = (1.0 * ours.right - theirs.right) * item_weights(arm.dataset.truth[test], metric)
+    return float(np.square(np.bincount(units, gains)).sum()), freedom
 
 
 def _splits_digest(ranking: Ranking) -> str:

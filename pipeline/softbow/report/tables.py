@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = dict[str, Any]
-MEASURES = (*SCORES, "sigma", "reconstruction_error", "dimensions")
+MEASURES = ("accuracy", "balanced_accuracy", "map", "sigma", "reconstruction_error", "dimensions")
+"""The columns that are there even if they are empty."""
 # Chosen from a logarithmic grid, so a mean would be a value that no split used.
 TUNED = ("C", "ridge")
 

@@ -11,8 +11,7 @@ from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
 from softbow.report.headline import headline
 from softbow.report.listings import duplicates_summary
 from softbow.report.outcome import Outcome
-from softbow.report.review import review
-from softbow.report.scores import at_full_size, rank
+from softbow.report.scores import at_full_size, mean, rank
 from softbow.report.significance import compare
 from softbow.report.tables import Tables
 
@@ -50,11 +49,13 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
     lines, issues, dataset = [], [], ranking.dataset
     if arm := ranking.best:
         lines.append(f"{headline(arm, ranking.metric)}, {outcome.method}.")
+        if (top5 := mean(arm, "top5_accuracy")) is not None:
+            lines.append(f"Top-5 accuracy {100 * top5:.1f}%.")
         scores = class_scores(arm, confusions(arm))[:WEAKEST]
         values = {s.name: s.average_precision if dataset.multilabel else s.recall for s in scores}
         if weakest := [f"{name} ({value:.0%})" for name, value in values.items() if value < 1]:
             lines.append(f"Weakest classes: {', '.join(weakest)}")
-        if doubted := sum(issue[3] for issue in review(arm).label_issues()):
+        if arm.review and (doubted := int(arm.review.doubtful.sum())):
             issues.append(f"{counted(doubted, 'doubtful label')}, in {out / 'label_issues.csv'}")
     if dataset.duplicates:
         issues.append(f"{duplicates_summary(dataset)}, in {out / 'duplicates.csv'}")

@@ -1,31 +1,40 @@
 """How far an arm's probabilities can be trusted."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from softbow.classifiers.review import Review
+from softbow.core.arrays import FloatArray
 from softbow.core.text import counted
 from softbow.report.chart import Chart, Figure, Point, Series, linear_scale
-from softbow.report.review import Review
 
 LEAST_ANSWERS, ANSWERS_PER_BIN, MOST_BINS = 20, 20, 10
 
 
-def trust_plots(review: Review, suffix: str = "") -> list[Figure]:
+def trust_plots(review: Review, noun: str, suffix: str = "") -> list[Figure]:
     """Plot accuracy against the share that is left to a person, and a reliability diagram.
 
-    `suffix` ends their titles.
+    `noun` is what an answer is called, and `suffix` ends their titles.
     """
-    probabilities, hits = review.answers()
-    if len(hits) < LEAST_ANSWERS:
+    counts, sure, right = np.pad(
+        review.answers[:, review.answers[0] > 0].cumsum(1), [(0, 0), (1, 0)]
+    )
+    if (total := int(counts[-1])) < LEAST_ANSWERS:
         return []
-    order = np.argsort(probabilities, kind="stable")
-    noun = "answer" if review.multilabel else "image"
-    sure, right = 100 * probabilities[order], 100.0 * hits[order]
+
+    def mean_between(sums: FloatArray, first: int, stop: int) -> float:
+        """Average, in percent, over these places in the answers' order of probability."""
+        low, high = np.interp([first, stop], counts, sums)
+        return float(100 * (high - low) / (stop - first))
 
     left = []
     for share in range(0, 90, 10):
-        first = len(right) * share // 100
-        tip = f"{right[first:].mean():.1f}% right from a probability of {sure[first]:.0f}% up"
-        left.append(Point(share, right[first:].mean(), 0, tip))
+        first = total * share // 100
+        rest, least = mean_between(right, first, total), mean_between(sure, first, first + 1)
+        left.append(
+            Point(share, rest, 0, f"{rest:.1f}% right from a probability of {least:.0f}% up")
+        )
     x = linear_scale(f"Least sure {noun}s left to a person, %", [0, 80])
     y = linear_scale("Right among the rest, %", [100, *(point.y for point in left)])
     caption = f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right."
@@ -35,9 +44,14 @@ def trust_plots(review: Review, suffix: str = "") -> list[Figure]:
         caption,
     )
 
-    bins = np.array_split(np.arange(len(sure)), np.clip(len(sure) // ANSWERS_PER_BIN, 2, MOST_BINS))
-    points = [Point(sure[b].mean(), right[b].mean(), 0, counted(len(b), noun)) for b in bins]
-    error = np.average([abs(p.x - p.y) for p in points], weights=[*map(len, bins)])
+    count = min(max(total // ANSWERS_PER_BIN, 2), MOST_BINS)
+    bins = list(pairwise(total * n // count for n in range(count + 1)))
+    sizes = [stop - first for first, stop in bins]
+    points = [
+        Point(mean_between(sure, *ends), mean_between(right, *ends), 0, counted(size, noun))
+        for ends, size in zip(bins, sizes, strict=True)
+    ]
+    error = np.average([abs(p.x - p.y) for p in points], weights=sizes)
     least = min(min(point.x, point.y) for point in points)
     x, y = (linear_scale(title, [least, 100]) for title in ("Probability, %", "Right, %"))
     series = [

@@ -1,10 +1,8 @@
 """Running a graph of tasks once, on workers or in this process."""
 
-import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,18 +12,15 @@ from rich.console import Console
 
 from softbow.core.errors import InputError, Unwritable
 from softbow.core.jit import is_cache_empty
-from softbow.core.threads import one_thread
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
 from softbow.runtime.forks import Forks, can_fork
 from softbow.runtime.progress import Progress
-from softbow.runtime.tasks import Graph, Results, Task, call, graph_of
+from softbow.runtime.tasks import Results, Task, graph_of, run_here
 from softbow.storage.store import Store
 
 COMPILING = "Compiling for this kind of CPU, which takes some seconds the first time."
-MOST_STEERED, STEERED_BYTES = 16, 1.5 * 2**30
-"""How many fits the driver steers at once, and how much memory they may take together."""
 
 
 class Executor:
@@ -44,16 +39,17 @@ class Executor:
         self.progress = Progress(console)
         self._stack = ExitStack()
         self._connection: Connection | None = None
-        self._is_light, self._lock, self._last_done = False, threading.Lock(), 0.0
+        self._prefers_forks = False
         self._forks: Forks | None = None
         if target is not None:
             target.validate()
 
     def __enter__(self) -> Self:
+        self._stack.enter_context(self.progress.doing("planning"))
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self.progress.close()
+        self.progress.finish()
         self._stack.__exit__(*exception)
 
     def reserve(self, memory: int, most_workers: int | None) -> None:
@@ -76,7 +72,9 @@ class Executor:
 
         If a fork dies, the rest is done on a local cluster after all.
         """
-        self._is_light = bool(self.target and self.target.is_local and not self.target.dashboard)
+        self._prefers_forks = bool(
+            self.target and self.target.is_local and not self.target.dashboard
+        )
 
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""
@@ -85,6 +83,10 @@ class Executor:
     def count_workers(self) -> int:
         """Return how many workers are connected, or 1 if none is."""
         return max(self._connection.count_workers(), 1) if self._connection else 1
+
+    def expected_workers(self) -> int:
+        """Return how many workers there are, or will be once all that were asked for have come."""
+        return max(self.count_workers(), self.target.expected_workers() if self.target else 1)
 
     def run(self, wanted: Iterable[Task]) -> Results:
         """Run these tasks, with no retry, and return the result or the exception of each.
@@ -97,23 +99,22 @@ class Executor:
             self.store.prepare()
             if is_cache_empty():
                 self.progress.say(COMPILING)
-        graph, started = graph_of(wanted), time.perf_counter()
-        if self.target and self._is_light and is_first and can_fork():
+        graph, last_done = graph_of(wanted), time.perf_counter()
+        if self.target and self._prefers_forks and is_first and can_fork():
             self._forks = Forks(int(self.target.workers or resources.default_workers()))
             self._stack.callback(self._forks.close)
-        with self._lock:
-            self.progress.expect(Counter(task.stage for task in graph))
+        self.progress.expect((task.stage, task.estimate.items) for task in graph)
 
         def done(task: Task, result: Any) -> None:
+            nonlocal last_done
             if isinstance(result, Unwritable):
                 raise result
-            with self._lock:
-                before, self._last_done = max(started, self._last_done), time.perf_counter()
-                self.seconds[task.stage] += self._last_done - before
-                self.progress.advance(task.stage)
+            before, last_done = last_done, time.perf_counter()
+            self.seconds[task.stage] += last_done - before
+            self.progress.advance(task.stage, task.estimate.items)
 
         if self.target is None:
-            return _run_here(graph, wanted, done)
+            return run_here(graph, wanted, done)
         if self._forks and not self._forks.broken:
             return self._forks.run(graph, done)
         connection = self._connected(self.target)  # Workers start while Dask is imported.
@@ -121,50 +122,8 @@ class Executor:
 
         return run_on_dask(connection, graph, wanted, done, self.progress)
 
-    def steer(self, tasks: Sequence[Task]) -> Results:
-        """Run tasks of the driver, which start tasks on the workers, as many at once as fit."""
-
-        def attempt(task: Task) -> Any:
-            try:
-                with one_thread():
-                    return task.function(*task.args, self)
-            except Unwritable:
-                raise
-            except Exception as error:
-                return error
-
-        most = max((task.estimate.memory for task in tasks), default=0)
-        count = min(len(tasks), MOST_STEERED, int(STEERED_BYTES // max(most, 1)))
-        if count < 2 or self.target is None or self._is_light:
-            return {task: attempt(task) for task in tasks}
-        self.store.prepare()
-        self._connected(self.target)  # Here, since only the main thread may handle signals.
-        threads = ThreadPoolExecutor(count)
-        try:
-            return dict(zip(tasks, threads.map(attempt, tasks), strict=True))
-        finally:  # After Ctrl-C, each thread ends when its connection has closed.
-            threads.shutdown(wait=False, cancel_futures=True)
-
     def _connected(self, target: Target) -> Connection:
         if self._connection is None:
             cluster = connect(target, [] if target.is_local else self.visible, self.store.root)
             self._connection = self._stack.enter_context(cluster)
         return self._connection
-
-
-def _run_here(graph: Graph, wanted: list[Task], done: Callable[[Task, Any], None]) -> Results:
-    uses = Counter([*wanted, *(other for earlier in graph.values() for other in earlier)])
-    results: Results = {}
-    for task, earlier in graph.items():
-        errors = [results[other] for other in earlier if isinstance(results[other], Exception)]
-        try:
-            arguments = task.arguments(results.get)
-            results[task] = errors[0] if errors else call(task.function, arguments, task.writes)
-        except Exception as error:
-            results[task] = error
-        done(task, results[task])
-        uses.subtract(earlier)
-        for other in earlier:
-            if not uses[other]:
-                results.pop(other, None)
-    return results

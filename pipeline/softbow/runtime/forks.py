@@ -15,12 +15,17 @@ import cloudpickle
 
 from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
+from softbow.runtime.progress import CLOCK_THREAD
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
 
 def can_fork() -> bool:
-    """Tell whether a fork is safe. It would copy whatever locks other threads hold."""
-    return sys.platform == "linux" and threading.active_count() == 1
+    """Tell whether a fork is safe. It would copy whatever locks other threads hold.
+
+    The thread that prints progress holds only the console's, which no fork uses.
+    """
+    others = [thread for thread in threading.enumerate() if thread.name != CLOCK_THREAD]
+    return sys.platform == "linux" and len(others) == 1
 
 
 class Forks:

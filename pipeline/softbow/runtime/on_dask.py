@@ -1,24 +1,28 @@
 """Handing a graph of tasks to a Dask cluster, and waiting for it without ever hanging."""
 
 import os
-import zlib
+from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
-from dask.task_spec import DataNode, List, TaskRef
+from dask.task_spec import List, TaskRef
 from dask.task_spec import Task as DaskTask
 from distributed import KilledWorker
 
 from softbow.core.errors import RunError
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.progress import Progress
-from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call, is_task_list
+from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
 CHECK_SECONDS = 0.2
-LONG_LIST = 64
-"""Longer lists travel as bytes, so that the scheduler never holds a second copy of every item."""
+SUBMITTED_TOGETHER = 256
+WAITING, WAITING_PER_WORKER = 1024, 8
+"""The scheduler is given more tasks whenever it has fewer than this many that are not done."""
+
+Key = tuple[str, int]
 
 
 def run_on_dask(
@@ -28,30 +32,52 @@ def run_on_dask(
     done: Callable[[Task, Any], None],
     progress: Progress,
 ) -> Results:
-    """Run a graph, calling `done` after each task. Only the `wanted` results reach the driver."""
-    token = os.urandom(6).hex()
-    keys = {task: (f"{task.stage}-{token}", number) for number, task in enumerate(graph)}
-    nodes = {keys[task]: _node(task, earlier, keys) for task, earlier in graph.items()}
-    client = connection.client
-    futures = dict(zip(graph, client.get(nodes, list(nodes), sync=False), strict=True))
+    """Run a graph, calling `done` after each task. Only the `wanted` results reach the driver.
+
+    Tasks are submitted in order, as earlier ones end. So workers start at once, and the scheduler
+    never holds a large graph.
+    """
+    client, token, kept = connection.client, os.urandom(6).hex(), set(wanted)
+    keys = {task: (f"{_name(task)}-{token}", number) for number, task in enumerate(graph)}
+    # A future is held until its task has ended and all that wait for it have been submitted.
+    holds = Counter([*graph, *(other for earlier in graph.values() for other in earlier)])
+    unsubmitted, futures, waiting, results = iter(graph), dict[Task, Any](), 0, {}
     finished: SimpleQueue[Task] = SimpleQueue()
-    for task, future in futures.items():
-        future.add_done_callback(lambda _, task=task: finished.put(task))
-    results, kept = {}, set(wanted)
+
+    def release(task: Task) -> None:
+        holds[task] -= 1
+        if not holds[task]:
+            futures.pop(task).release()
+
+    def submit(tasks: list[Task]) -> None:
+        nodes = {keys[task]: _node(task, graph[task], keys) for task in tasks}
+        submitted = client.get(nodes, list(nodes), sync=False, fifo_timeout=0)
+        futures.update(zip(tasks, submitted, strict=True))
+        for task in tasks:
+            futures[task].add_done_callback(lambda _, task=task: finished.put(task))
+            for other in graph[task]:
+                release(other)
+
     try:
-        while futures:
+        left = len(graph)
+        while left:
             connection.check()
             progress.say(*connection.notes)
             progress.show_status(connection.status())
+            room = WAITING + WAITING_PER_WORKER * connection.count_workers() - waiting
+            if room > 0 and (tasks := list(islice(unsubmitted, SUBMITTED_TOGETHER))):
+                submit(tasks)
+                waiting += len(tasks)
+                continue
             try:
                 task = finished.get(timeout=CHECK_SECONDS)
             except Empty:
                 continue
-            future = futures.pop(task)
             # Most tasks return None, and the news of their end says so.
-            fetch = task in kept and future.type is not type(None)
-            result = _outcome(connection, future, fetch=fetch)
-            future.release()
+            fetch = task in kept and futures[task].type is not type(None)
+            result = _outcome(connection, futures[task], fetch=fetch)
+            release(task)
+            waiting, left = waiting - 1, left - 1
             if task in kept:
                 results[task] = result
             done(task, result)
@@ -61,21 +87,29 @@ def run_on_dask(
     return results
 
 
-def _node(task: Task, earlier: list[Task], keys: dict[Task, Any]) -> DaskTask:
-    def spec(arg: Any) -> Any:
-        if is_task_list(arg):
-            return List(*map(spec, arg))
-        if isinstance(arg, list) and len(arg) > LONG_LIST:
-            packed = DataNode(None, zlib.compress(cloudpickle.dumps(arg), 1))
-            return DaskTask(None, unpacked, packed)
-        return TaskRef(keys[arg]) if isinstance(arg, Task) else DataNode(None, arg)
-
-    arguments, writes = List(*map(spec, task.args)), spec(task.writes)
-    return DaskTask(keys[task], call, task.function, arguments, writes, *map(spec, earlier))
+def _name(task: Task) -> str:
+    """Name a kind of task. Dask learns how long each kind takes, and its dashboard shows them."""
+    return f"{task.stage}-{getattr(task.function, '__name__', 'part').strip('_')}"
 
 
-def unpacked(packed: bytes) -> Any:
-    return cloudpickle.loads(zlib.decompress(packed))
+def _node(task: Task, earlier: list[Task], keys: dict[Task, Key]) -> DaskTask:
+    """Pack a task as bytes, which the scheduler passes on without unpacking every item."""
+
+    def reference(arg: Any) -> Any:
+        return TaskRef(keys[arg]) if isinstance(arg, Task) else List(*map(reference, arg))
+
+    inputs = task.inputs()
+    args = [None if place in inputs else arg for place, arg in enumerate(task.args)]
+    packed = cloudpickle.dumps((task.function, args, task.writes, list(inputs)))
+    return DaskTask(keys[task], call_packed, packed, *map(reference, [*inputs.values(), *earlier]))
+
+
+def call_packed(packed: bytes, *results: Any) -> Any:
+    """Run a packed task, given the results of its inputs and then of all that it waits for."""
+    function, args, writes, places = cloudpickle.loads(packed)
+    for place, result in zip(places, results, strict=False):
+        args[place] = result
+    return call(function, args, writes)
 
 
 def _outcome(connection: Connection, future: Any, *, fetch: bool) -> Any:

@@ -1,7 +1,6 @@
 """The one policy for tasks that fail through no fault of their own."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,10 +8,9 @@ from typing import Any
 from softbow.core.errors import InputError, RunError, reason
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
+from softbow.runtime.merging import bundle, merge_passes
 from softbow.runtime.tasks import Results, Task, WorkerLost
 
-PASS_BYTES = 512 * 2**20
-"""The most memory that the tasks of one shared pass may take together."""
 MOST_LOST_ALONE = 32
 """Once this many tasks have each killed a worker by themselves, the rest are not tried."""
 
@@ -23,16 +21,23 @@ def run_with_retries(executor: Executor, tasks: Sequence[Task]) -> Results:
     A failing pass or a dying worker takes sound tasks with it. So each step below gives the tasks
     that are left more room, and only one that fails by itself is given up.
     """
-    # 1. Tasks that share a pass run as one.
+    # 1. Tasks that share a pass run as one, and so do runs of many small ones.
     passes = merge_passes(tasks)
-    merged = executor.run(passes)
-    results = {task: merged[one] for one, parts in passes.items() for task in parts}
+    bundles = bundle(list(passes), executor.expected_workers())
+    merged, results, split = executor.run(bundles), Results(), False
+    for sent, members in bundles.items():
+        has_failed = isinstance(merged[sent], Exception)
+        for place, member in enumerate(members):
+            result = (
+                merged[sent][place] if members[1:] and type(merged[sent]) is list else merged[sent]
+            )
+            results |= dict.fromkeys(passes[member], result)
+            split |= has_failed and len(members) + len(passes[member]) > 2
 
     def failed(kind: type[Exception]) -> list[Task]:
         return [task for task in tasks if isinstance(results[task], kind)]
 
     # 2. They run apart, and lost tasks run again for as long as some of them succeed.
-    split = any(len(passes[one]) > 1 and isinstance(merged[one], Exception) for one in passes)
     again = failed(Exception if split else WorkerLost)
     while again:
         results |= executor.run(again)
@@ -67,30 +72,12 @@ def run_with_retries(executor: Executor, tasks: Sequence[Task]) -> Results:
 def results_of(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
     """Run tasks with retries and list their results, or raise the first failure."""
     results = run_with_retries(executor, tasks)
-    for task in tasks:
-        if isinstance(results[task], Exception):
-            known = isinstance(error := results[task], InputError | RunError)
-            raise error if known else RunError(reason(error)) from error.__cause__
-    return [results[task] for task in tasks]
+    return [checked(results[task]) for task in tasks]
 
 
-def merge_passes(tasks: Sequence[Task]) -> dict[Task, list[Task]]:
-    """Merge the tasks that have the same `merge_key`, and map each task to run to its parts."""
-    groups: list[list[Task]] = []
-    latest: dict[Hashable, list[Task]] = {}
-    memory: dict[Hashable, float] = defaultdict(float)
-    for task in tasks:
-        memory[key := task.merge_key or task] += task.estimate.memory
-        if key not in latest or memory[key] > PASS_BYTES:
-            latest[key], memory[key] = [], task.estimate.memory
-            groups.append(latest[key])
-        latest[key].append(task)
-    return {_merged(parts): parts for parts in groups}
-
-
-def _merged(parts: list[Task]) -> Task:
-    if len(parts) == 1:
-        return parts[0]
-    outputs = [output for part in parts for output in part.args[0]]
-    writes = tuple(part.entry for part in parts)
-    return replace(parts[0], args=(outputs, *parts[0].args[1:]), writes=writes)
+def checked(result: Any) -> Any:
+    """Return a task's result, or raise it if it is a failure."""
+    if isinstance(result, Exception):
+        known = isinstance(result, InputError | RunError)
+        raise result if known else RunError(reason(result)) from result.__cause__
+    return result

@@ -1,5 +1,6 @@
 """Tasks, and the graph that they form by naming each other."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
@@ -21,8 +22,8 @@ class Estimate(NamedTuple):
     arrays: int = 0
     attrs: Mapping[str, Any] = {}
     """Stand-ins for the attributes that later planning reads from its entry."""
-    subtasks: int = 0
-    """How many more tasks it starts, if it runs on the driver."""
+    items: int = 0
+    """How many items it goes through, for the progress display."""
     resident: int = 0
     """The bytes of what its worker loads once, such as a network."""
     operations: float = 0
@@ -50,8 +51,8 @@ class Task:
     isolate: tuple[Callable[[Any], object], Sequence[Any]] | None = None
     """A function and the items to try it on, to find those that crash the task's process.
     `function` is then called with `crashers=`, which maps their places to the reasons."""
-    on_driver: bool = False
-    """Whether it runs in the driver, with the executor as one more argument."""
+    counted: bool = True
+    """Whether a run's tally counts its entry. Of one fit's entries, it counts just one."""
 
     @classmethod
     def writing(cls, entry: Entry, function: Callable[..., Any], *args: Any, **keys: Any) -> "Task":
@@ -70,6 +71,10 @@ class Task:
     def entry(self) -> Entry:
         """The entry of a task that writes one."""
         return self.writes[0]
+
+    def inputs(self) -> dict[int, Any]:
+        """Map the place of each argument that is a task, or a list of tasks, to that."""
+        return {n: a for n, a in enumerate(self.args) if isinstance(a, Task) or is_task_list(a)}
 
     def arguments(self, result_of: Callable[["Task"], Any]) -> list[Any]:
         """Return `args`, with each task in them replaced by its result."""
@@ -112,9 +117,42 @@ def graph_of(wanted: Iterable[Task]) -> Graph:
     return graph
 
 
-def call(function: Callable[..., Any], args: list[Any], writes: Sequence[Entry], *_: Any) -> Any:
+def call(function: Callable[..., Any], args: list[Any], writes: Sequence[Entry]) -> Any:
     """Run a task on one thread, unless a worker that has since left got as far as writing it."""
     if writes and all(entry.exists() for entry in writes):
         return None
     with one_thread():
         return function(*args)
+
+
+def run_here(
+    graph: Graph, wanted: Sequence[Task], done: Callable[[Task, Any], None] = lambda *_: None
+) -> Results:
+    """Run a graph in this process, calling `done` after each task. Return the wanted results."""
+    uses = Counter([*wanted, *(other for earlier in graph.values() for other in earlier)])
+    results: Results = {}
+    for task, earlier in graph.items():
+        errors = [results[other] for other in earlier if isinstance(results[other], Exception)]
+        try:
+            arguments = task.arguments(results.get)
+            results[task] = errors[0] if errors else call(task.function, arguments, task.writes)
+        except Exception as error:
+            results[task] = error
+        done(task, results[task])
+        uses.subtract(earlier)
+        for other in earlier:
+            if not uses[other]:
+                results.pop(other, None)
+    return results
+
+
+def plan_total(stage: str, add: Callable[[list[Any]], Any], terms: Sequence[Task | None]) -> Task:
+    """Plan to add up the tasks' results in fours, so that no worker holds them all.
+
+    A None keeps its place in the tree, so the order of the sums does not depend on which are there.
+    """
+    while len(terms) > 1:
+        groups = ([*filter(None, terms[n : n + 4])] for n in range(0, len(terms), 4))
+        terms = [Task(stage, add, (g,)) if g[1:] else next(iter(g), None) for g in groups]
+    assert terms[0] is not None
+    return terms[0]

@@ -1,38 +1,35 @@
-"""The classify stage: one task fits a classifier for one job, and decides its test items.
+"""The classify stage: fitting a classifier for one job, and deciding its test items.
 
-The task is given the labels of the training and validation items alone. The driver scores.
+A fit is given the labels of the training and validation items alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from itertools import chain, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from softbow.classifiers.base import Classifier, ProblemSize, Trained
-from softbow.classifiers.data import BaseKernel, Labels, Sums
+from softbow.classifiers.data import BaseKernel, Labels
+from softbow.classifiers.hyperplanes import decisions
 from softbow.classifiers.kernels import versioned
-from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.items import Split
+from softbow.core.truth import dense
 from softbow.model.encoder import Encoder
 from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline
-from softbow.runtime.executor import Executor
-from softbow.runtime.retries import results_of
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.encode import Encoding
-from softbow.stages.kernel import READ_OPERATIONS, Tile, assemble
+from softbow.stages.kernel import Tile, assemble
 from softbow.stages.learn import StoredVocabulary
-from softbow.storage.signature_blocks import SignatureRows, StoredSignatures
+from softbow.stages.sums import block_edges, read_union
+from softbow.storage.decision_blocks import DecisionBlock, Decisions
+from softbow.storage.groups import Damaged
+from softbow.storage.signature_blocks import JoinedSignatures, StoredSignatures
 from softbow.storage.store import Entry, Store
 
-GROUP_BYTES = 256 * 2**20
-GROUPS = (4, 64)
 CHUNK_BYTES = 128 * 2**20
-
-Chunk = list[SignatureRows]
-"""A few consecutive items in each channel: as many as are read at a time."""
 
 
 @dataclass
@@ -45,11 +42,11 @@ class StoredTrainingData:
     channels: list[StoredSignatures]
     tiles: list[list[Tile]]
     """Those of each channel, if the classifier needs a kernel."""
-    executor: Any = None
-    """Set on the driver, if the classifier needs blocks."""
+    outer_folds: list[IntArray]
+    """As in `BlockData`, if the classifier needs blocks."""
 
     def signatures(self, indices: IntArray) -> FloatArray:
-        return next(_each([[channel.select(indices) for channel in self.channels]]))
+        return JoinedSignatures(self.channels).read(indices)
 
     def chunks(self, base: BaseKernel, indices: IntArray) -> Iterator[FloatArray]:
         channel = self.channels[base.channel]
@@ -59,45 +56,6 @@ class StoredTrainingData:
 
     def kernel_sums(self, base: BaseKernel, rows: IntArray) -> FloatArray:
         return assemble(self.tiles[base.channel], base.parts, rows, self.split.train)
-
-    def sum_blocks(
-        self, function: Callable[..., Sums], indices: IntArray, by_item: Sequence[Array], *args: Any
-    ) -> Sums:
-        terms = self._plan_blocks(sum_chunks, function, indices, by_item, args)
-        while len(terms) > 1:  # In fours, so that no worker holds every gradient.
-            terms = [Task("classify", added, (terms[n : n + 4],)) for n in range(0, len(terms), 4)]
-        [sums] = results_of(self.executor, terms)
-        return sums[0], sums[1]
-
-    def map_blocks(self, function: Callable[..., Array], indices: IntArray, *args: Any) -> Array:
-        tasks = self._plan_blocks(map_chunks, function, indices, [], args)
-        return np.concatenate([*chain(*results_of(self.executor, tasks))])
-
-    def groups(self, indices: IntArray) -> list[list[IntArray]]:
-        """Cut sorted items into chunks, and those into the groups that one task each goes through.
-
-        Sums are taken group by group, so the number of groups must not depend on the workers.
-        """
-        finest = max(self.channels, key=lambda channel: len(channel.entries))
-        chunks = [held for _, held in finest.locate(indices)]
-        size = 4 * len(indices) * self.kernels[-1].columns.stop
-        count = 2 * int(np.ceil(np.clip(size / GROUP_BYTES, *GROUPS) / 2))
-        edges = np.cumsum([0, *map(len, chunks)])
-        cuts = np.unique(np.searchsorted(edges, np.linspace(0, len(indices), count + 1)))
-        return [chunks[first:stop] for first, stop in pairwise(cuts.tolist())]
-
-    def _plan_blocks(
-        self, reducer: Any, function: Any, indices: IntArray, by_item: Sequence[Array], args: Any
-    ) -> list[Task]:
-        # Dask runs a task beside its inputs. A copy of `args` for each worker spreads the tasks.
-        copies = [Task("classify", tuple, (args,)) for _ in range(self.executor.count_workers())]
-        tasks = []
-        for number, group in enumerate(self.groups(indices)):
-            chunks = [[channel.select(held) for channel in self.channels] for held in group]
-            rows = [[array[np.searchsorted(indices, held)] for array in by_item] for held in group]
-            shared = copies[number % len(copies)]
-            tasks.append(Task("classify", reducer, (function, chunks, rows, shared)))
-        return tasks
 
 
 class StoredPipeline(NamedTuple):
@@ -119,13 +77,33 @@ class StoredPipeline(NamedTuple):
         return replace(self.bare, channels=channels, parameters=parameters)
 
 
+class FitPlan(NamedTuple):
+    """The plan for one classifier."""
+
+    classifier: Classifier
+    fit: Task
+    """If the classifier needs blocks, `planning/solving.py` lays out the work behind this task."""
+    decide: list[Task]
+    """The tasks that decide the test items, unless `fit` does."""
+    decisions: Decisions
+    about: str
+
+
+class Output(NamedTuple):
+    """One entry to write: the decision values of some items under the coefficients of a fit."""
+
+    entry: Entry
+    fit: Entry
+    indices: IntArray
+
+
 def plan_classify(
     store: Store,
     classifier: Classifier,
     data: StoredTrainingData,
     encodings: Sequence[Encoding],
     after: list[Task],
-) -> Task:
+) -> FitPlan:
     """Plan one fit, after the tasks that write the tiles or the signatures that it needs."""
     split, labels = data.split, data.labels
     entry = store.entry(
@@ -135,18 +113,22 @@ def plan_classify(
         [(base.name, versioned(base.kernel)) for base in data.kernels],
         (split.train, split.val, split.test),
         (labels.truth, labels.folds, labels.multilabel, *classifier.also_reads(labels)),
+        *data.outer_folds,
     )
     size = problem_size(split, data.kernels, labels.truth.shape[1])
-    cost, on_driver = classifier.cost(size), classifier.needs == "blocks"
-    subtasks = cost.passes * (4 * len(data.groups(split.train)) // 3 + 2) if on_driver else 0
+    cost, in_blocks = classifier.cost(size), classifier.needs == "blocks"
     disk = 4 * size.classes * (size.items if classifier.needs == "kernel" else size.dimensions)
     about = encodings[0].descriptors.plan.listing.about(classifier.brief())
-    values = size.training_items * (size.dimensions if on_driver else size.training_items)
-    operations = cost.passes * values * (4 * READ_OPERATIONS + 4 * size.classes)
-    estimate = Estimate(disk, cost.memory, 2, subtasks=subtasks, operations=operations)
-    return Task.writing(
-        entry, train, classifier, data, about, after=after, estimate=estimate, on_driver=on_driver
-    )
+    arrays, attrs = 1 if in_blocks else 2, {"values": dict[str, float]()}
+    estimate = Estimate(disk, cost.memory, arrays, attrs, operations=cost.operations)
+    if not in_blocks:
+        fit = Task.writing(entry, train, classifier, data, about, after=after, estimate=estimate)
+        block = DecisionBlock.stored(split.test, entry)
+        return FitPlan(classifier, fit, [], Decisions(split.test, [block]), about)
+    fit = Task.writing(entry, report_missing, after=after, estimate=estimate)
+    planned = list(_plan_decide(store, fit, split.test, encodings, size, about))
+    decide, blocks = [task for task, _ in planned], [block for _, block in planned]
+    return FitPlan(classifier, fit, decide, Decisions(split.test, blocks), about)
 
 
 def problem_size(split: Split, kernels: list[BaseKernel], classes: int) -> ProblemSize:
@@ -155,42 +137,52 @@ def problem_size(split: Split, kernels: list[BaseKernel], classes: int) -> Probl
     return ProblemSize(len(split.train), items, kernels[-1].columns.stop, classes, len(kernels))
 
 
-def train(
-    entry: Entry,
-    classifier: Classifier,
-    data: StoredTrainingData,
+def _plan_decide(
+    store: Store,
+    fit: Task,
+    test: IntArray,
+    encodings: Sequence[Encoding],
+    size: ProblemSize,
     about: str,
-    executor: Executor | None = None,
-) -> None:
-    """Fit the classifier, and store what it gives."""
-    arrays, attrs = classifier.train(replace(data, executor=executor))
-    entry.write(arrays, about=about, **attrs)
+) -> Iterator[tuple[Task, DecisionBlock]]:
+    """Plan a task for each block of test items. Fits to the same signatures share the pass."""
+    joined, keys = JoinedSignatures([e.signatures for e in encodings]), [e.key for e in encodings]
+    for first, stop in pairwise(block_edges(encodings, size.classes)):
+        if not len(indices := test[slice(*test.searchsorted([first, stop]))]):
+            continue
+        entry = store.entry("classify", fit.entry.key, "decisions", indices)
+        values, operations = len(indices) * size.classes, 2 * size.dimensions * (size.classes + 30)
+        memory = 4 * (values + len(indices) * size.dimensions)
+        estimate = Estimate(4 * values, memory, 1, {}, len(indices), 0, len(indices) * operations)
+        task = Task.sharing(
+            *(entry, decide_block, Output(entry, fit.entry, indices)),
+            *(joined.around(np.array([first, stop - 1])), about),
+            after=[fit, *(task for encoding in encodings for task in encoding.tasks_of(indices))],
+            estimate=estimate,
+            merge_key=(*keys, first, stop),
+            counted=False,
+        )
+        yield task, DecisionBlock.stored(indices, entry, first)
 
 
-def map_chunks(function: Any, chunks: list[Chunk], rows: list[list[Array]], args: Any) -> list[Any]:
-    """Call `function` on the signatures of each chunk, with its rows of other arrays."""
-    return [function(read, *own, *args) for read, own in zip(_each(chunks), rows, strict=True)]
+def train(entry: Entry, classifier: Classifier, data: StoredTrainingData, about: str) -> None:
+    """Fit a classifier that needs no blocks, and store what it gives."""
+    labels = replace(data.labels, truth=dense(data.labels.truth))
+    write_fit(entry, classifier.train(replace(data, labels=labels)), about)
 
 
-def sum_chunks(function: Any, chunks: list[Chunk], rows: list[list[Array]], args: Any) -> Sums:
-    """Add up what `map_chunks` gives, holding one term at a time."""
-    return added(function(read, *own, *args) for read, own in zip(_each(chunks), rows, strict=True))
+def write_fit(entry: Entry, trained: Trained, about: str) -> None:
+    entry.write(trained.arrays, about=about, **trained.attrs)
 
 
-def added(terms: Any) -> Sums:
-    """Add pairs of a number and an array, in order."""
-    return reduce(lambda total, term: (total[0] + term[0], total[1] + term[1]), terms)
+def report_missing(entry: Entry) -> None:
+    """Stand in for a fit in blocks. It is called only if the fit's entry has since gone."""
+    raise Damaged(entry, "it is missing")
 
 
-def _each(chunks: list[Chunk]) -> Iterator[FloatArray]:
-    """Read each chunk, with its channels side by side, over the one before it.
-
-    New memory for each would cost as much as the reading.
-    """
-    edges = np.cumsum([0, *(rows.shape()[1] for rows in chunks[0])])
-    room = np.empty((max(chunk[0].shape()[0] for chunk in chunks), edges[-1]), np.float32)
-    for chunk in chunks:
-        out = room[: chunk[0].shape()[0]]
-        for rows, (first, stop) in zip(chunk, pairwise(edges), strict=True):
-            rows.read(out=out[:, first:stop])
-        yield out
+def decide_block(outputs: list[Output], signatures: JoinedSignatures, about: str) -> None:
+    """Read a block of signatures once, and store each output's decision values."""
+    blocks = read_union(signatures, [output.indices for output in outputs])
+    for output, block in zip(outputs, blocks, strict=True):
+        values = decisions(block, output.fit.arrays("plane")["plane"])
+        output.entry.write({"decisions": values}, about=f"{about}, decisions")

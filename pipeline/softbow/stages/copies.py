@@ -14,6 +14,8 @@ from softbow.storage.store import Entry, Store
 MOST_ITEMS = 100_000
 """The search takes time in the square of the items."""
 ROWS_PER_TASK = 2500
+READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 3000
+"""A task takes as long as this many for each thumbnail, and for each pair that it compares."""
 VERSION = 1
 """Raise it when a change alters the thumbnails or the pairs."""
 
@@ -26,16 +28,25 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
         digests = descriptors.digests[block.start : block.stop]
         entry = store.entry("explain", "thumbnails", VERSION, listing.reader, digests)
         items = list(zip(listing.items[block.start : block.stop], digests, strict=True))
-        size = Estimate(len(block) * SIDE**2, 0, 1)
+        operations = descriptors.plan.reading_operations(len(block))
+        size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
         drawn.append(
             Task.writing(entry, write_thumbnails, listing.reader, items, about, estimate=size)
         )
-    sources, count, tasks = [task.entry for task in drawn], len(listing.items), []
-    for first in range(0, count, ROWS_PER_TASK):
-        rows = range(first, min(first + ROWS_PER_TASK, count))
-        entry = store.entry("explain", "copies", [e.key for e in sources], rows.start, rows.stop)
-        tasks.append(Task.writing(entry, write_copies, sources, rows, about, after=drawn))
+    sources, tasks = [task.entry for task in drawn], []
+    source_keys = [source.key for source in sources]
+    for rows in row_ranges(len(listing.items)):
+        entry = store.entry("explain", "copies", source_keys, rows.start, rows.stop)
+        operations = len(listing.items) * (READ_OPERATIONS + PAIR_OPERATIONS * len(rows))
+        size = Estimate(0, 2 * len(listing.items) * SIDE**2, operations=operations)
+        args = sources, rows, about
+        tasks.append(Task.writing(entry, write_copies, *args, after=drawn, estimate=size))
     return tasks
+
+
+def row_ranges(items: int) -> list[range]:
+    """Cut the items into the runs whose copies one task seeks."""
+    return [range(items)[first : first + ROWS_PER_TASK] for first in range(0, items, ROWS_PER_TASK)]
 
 
 def write_thumbnails(
@@ -50,6 +61,10 @@ def write_thumbnails(
 
 
 def write_copies(entry: Entry, sources: Sequence[Entry], rows: range, about: str) -> None:
-    """Store the pairs that `find_copies` gives."""
-    thumbnails = np.concatenate([source.arrays()["thumbnails"] for source in sources])
-    entry.write({}, about=about, pairs=list(find_copies(thumbnails, rows)))
+    entry.write({}, about=about, pairs=copies_among(sources, rows))
+
+
+def copies_among(sources: Sequence[Entry], rows: range) -> list[tuple[int, int, float]]:
+    """List the pairs that `find_copies` gives, for the thumbnails of these entries."""
+    thumbnails = np.concatenate([source.arrays("thumbnails")["thumbnails"] for source in sources])
+    return list(find_copies(thumbnails, rows))

@@ -43,7 +43,7 @@ class Encoding:
 
     def tasks_of(self, indices: IntArray) -> list[Task]:
         """List the tasks that write the signatures of these sorted items."""
-        return [self.tasks[number] for number, _ in self.signatures.locate(indices)]
+        return [self.tasks[number] for number in self.signatures.holders(indices)]
 
 
 def plan_encode(
@@ -67,7 +67,7 @@ def plan_encode(
             output = Output(entry, range(first, stop), encoder, (parts, width), about)
             size = 4 * parts * width * (stop - first)
             operations = (each + again + 200 * parts * width) * (stop - first)
-            estimate = Estimate(size, size, 2 * parts, operations=operations)
+            estimate = Estimate(size, size, 2 * parts, items=stop - first, operations=operations)
             args, shared = (output, source, vocabulary), (descriptors.entries[number], vocabulary)
             tasks.append(
                 Task.sharing(entry, encode_block, *args, estimate=estimate, merge_key=shared)

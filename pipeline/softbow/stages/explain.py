@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,12 @@ import numpy as np
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Item, at_most_rgb
 from softbow.core.seeds import ranking
+from softbow.core.truth import dense
 from softbow.datasets.readers.reader import Reader
 from softbow.model.heat import heat_map
 from softbow.model.pipeline import FittedPipeline
 from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
 from softbow.report.pictures import overlaid, shrunk
-from softbow.report.review import review
-from softbow.report.scores import decided
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
@@ -114,8 +113,13 @@ def plan_explain(
 
 def doubted_labels(arm: ArmOutcome) -> list[Verdict]:
     """List the likeliest wrong labels over all splits, each with the probability of another."""
-    doubted = (issue for issue in review(arm).label_issues() if issue[3])
-    return [(i, arm.dataset.classes[c], p) for i, c, p, _ in islice(doubted, MISTAKES)]
+    if (review := arm.review) is None:
+        return []
+    rows = (order := review.worst_first())[review.doubtful[order]][:MISTAKES]
+    labels = [arm.dataset.classes[label] for label in review.labels[rows]]
+    return [
+        *zip(review.items[rows].tolist(), labels, review.probabilities[rows].tolist(), strict=True)
+    ]
 
 
 def worst_mistakes(arm: ArmOutcome) -> list[list[Verdict]]:
@@ -125,15 +129,13 @@ def worst_mistakes(arm: ArmOutcome) -> list[list[Verdict]]:
     """
     dataset, found = arm.dataset, list[list[Verdict]]()
     seen = np.zeros(len(dataset.items), bool)
-    for _, test, decisions in decided(arm):
+    for _, test, predictions in arm.predicted():
         if seen[test].any() or not (room := MISTAKES - sum(map(len, found))):
             break
-        seen[test], truth = True, dataset.truth[test]
-        best_true = np.where(truth, decisions, -np.inf).max(axis=1)
-        leads = decisions.max(axis=1) - np.where(truth.any(axis=1), best_true, 0)
+        seen[test], leads = True, predictions.leads
         worst = [row for row in np.argsort(-leads, kind="stable")[:room] if leads[row] > 0]
-        labels = (dataset.classes[column] for column in decisions[worst].argmax(axis=1))
-        scores = decisions[worst].max(axis=1).tolist()
+        labels = (dataset.classes[column] for column in predictions.labels[worst])
+        scores = predictions.scores[worst].tolist()
         found.append([*zip(test[worst].tolist(), labels, scores, strict=True)])
     return found
 
@@ -143,9 +145,10 @@ def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) ->
     train = train[ranking((listing.names[i] for i in train.tolist()), seed, "explain")]
     train = train[descriptors.nonflat_counts[train] > 0]
     shown = np.unique(np.linspace(0, len(listing.classes) - 1, CLASSES).round().astype(int))
-    members = [train[listing.truth[train, label]][:ITEMS_PER_CLASS] for label in shown]
+    rows, classes = listing.truth[train].nonzero()
+    members = [train[rows[classes == label][:ITEMS_PER_CLASS]] for label in shown]
     sample = Sample.capped(descriptors, np.unique(np.concatenate(members)), DESCRIPTORS_PER_ITEM)
-    truth = listing.truth[sample.indices] & np.isin(np.arange(len(listing.classes)), shown)
+    truth = dense(listing.truth[sample.indices]) & np.isin(np.arange(len(listing.classes)), shown)
     entry = store.entry("explain", sample.key(), encoding.vocabulary.key_parts, truth, seed)
     items = [(listing.items[i], descriptors.digests[i]) for i in sample.indices.tolist()]
     source = sample.picks(), seed, listing.reader, items, truth, listing.about("pictures")

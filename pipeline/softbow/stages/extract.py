@@ -25,8 +25,8 @@ from softbow.storage.descriptor_blocks import block_attrs, read_block, write_blo
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, Stored
 
-READ_OPERATIONS = 5e7
-"""Decoding and resizing a small photo takes as long as this many."""
+ITEM_OPERATIONS, PIXEL_OPERATIONS = 1.2e7, 500
+"""Opening a file takes as long as this many, and decoding and resizing it this many a pixel."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +43,8 @@ class Extraction:
     tasks: list[Task]
     count: float
     """About how many descriptors an item has."""
+    pixels: float
+    """About how many pixels its file has."""
     dropped: frozenset[int] = frozenset()
     """The numbers of the blocks of which only counts and digests are stored."""
 
@@ -60,7 +62,11 @@ class Extraction:
     def operations(self, items: int) -> float:
         """Estimate the work of reading and describing so many items."""
         each = self.extractor.descriptor.operations(self.count, self.extractor.dimensions)
-        return items * (READ_OPERATIONS + each * (not self.listing.reader.arrays))
+        return self.reading_operations(items) + items * each * (not self.listing.reader.arrays)
+
+    def reading_operations(self, items: int) -> float:
+        """Estimate the work of reading so many items."""
+        return items * (ITEM_OPERATIONS + PIXEL_OPERATIONS * self.pixels)
 
 
 class Output(NamedTuple):
@@ -132,11 +138,17 @@ class StoredDescriptors:
 
 
 def plan_extract(
-    store: Store, listing: Listing, extractor: Extractor, count: float, shares: FloatArray
+    store: Store,
+    listing: Listing,
+    extractor: Extractor,
+    count: float,
+    pixels: float,
+    shares: FloatArray,
 ) -> Extraction:
     """Plan a task for each block of items.
 
-    `count` is about how many descriptors an item has, and `shares` each item's share of a block.
+    An item has about `count` descriptors and `pixels` pixels. `shares` gives each item its share
+    of a block.
     """
     reader, descriptor = listing.reader, extractor.descriptor
     method = descriptor.max_count if reader.arrays else descriptor.for_keys()
@@ -147,16 +159,17 @@ def plan_extract(
         )
     about = listing.about("arrays" if reader.arrays else descriptor.brief())
     resident = 0 if reader.arrays else descriptor.resource_bytes()
-    plan = Extraction(listing, extractor, key, about, cut(listing.names, shares), [], count)
+    plan = Extraction(listing, extractor, key, about, cut(listing.names, shares), [], count, pixels)
     for block in plan.blocks:
         stamps = listing.stamps[block.start : block.stop]
         items = listing.items[block.start : block.stop]
         entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
         size = len(block) * count * descriptor_bytes(reader, extractor)
         attrs = block_attrs(stamps, [round(count)] * len(block))
+        operations = plan.operations(len(block))
         task = Task.sharing(
             *(entry, extract_block, Output(entry, extractor, about), reader, items, stamps),
-            estimate=Estimate(size, 2 * size, 2, attrs, 0, resident, plan.operations(len(block))),
+            estimate=Estimate(size, 2 * size, 2, attrs, len(block), resident, operations),
             merge_key=(listing, descriptor.shared_pass(), block),
             isolate=(reader.read, items),
         )

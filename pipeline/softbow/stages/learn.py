@@ -27,8 +27,10 @@ LEAST_PER_WORD = 40
 SHARD_PRODUCTS = 10**10
 """About this many multiplications compare a shard with the words: a tenth of a second or more."""
 SHARD_BYTES = 128 * 2**20
-MOST_SHARDS = 16
-BLOCKS_PER_TASK = 4
+KEYLESS_SHARDS = 16
+"""A larger number of shards is part of a codebook's key, since earlier releases stopped here."""
+BLOCKS_PER_TASK, GATHERING_TASKS = 4, 512
+"""A task gathers from so many blocks, or from more if a sample would take more tasks than this."""
 PCA = "pca_"
 
 
@@ -122,9 +124,10 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
         learner = sized(fit, learner)
         sample = fit.sample(learner.sample_count())
         method = learner.model_copy(update={"fit_on": "all", "shrink": False, "sample": "auto"})
-        entry = store.entry("learn", method, sample.key(), fit.seed, *frame)
-        shards = sample.shards(shard_count(len(sample), learner.size, fit.dimensions))
-        state = _plan_steps(learner, shards, fit.seed, fit.transform, axes)
+        count = shard_count(len(sample), learner.size, fit.dimensions)
+        sharding = [count] if count > KEYLESS_SHARDS else []
+        entry = store.entry("learn", method, sample.key(), fit.seed, *frame, *sharding)
+        state = _plan_steps(learner, sample.shards(count), fit.seed, fit.transform, axes)
         about = f"{fit.descriptors.plan.about}, {learner.brief()}"
         mixture = learner.covariance_form()
         attrs = {"words": learner.size, "mixture": bool(mixture), "sigma": 1.0}
@@ -153,7 +156,7 @@ def sized(fit: CodebookFit, learner: CodebookLearner) -> CodebookLearner:
 
 def shard_count(descriptors: int, words: int, dimensions: int) -> int:
     """Choose an even number of shards. It sets the order of sums, so it ignores the workers."""
-    for_speed = min(descriptors * words * dimensions / SHARD_PRODUCTS, MOST_SHARDS)
+    for_speed = descriptors * words * dimensions / SHARD_PRODUCTS
     return 2 * math.ceil(max(for_speed, 4 * descriptors * dimensions / SHARD_BYTES) / 2)
 
 
@@ -185,7 +188,8 @@ def _plan_steps(
     total = sum(map(len, shards))
     held = []
     for picks in (shard.picks() for shard in shards):
-        runs = (picks[n : n + BLOCKS_PER_TASK] for n in range(0, len(picks), BLOCKS_PER_TASK))
+        length = max(BLOCKS_PER_TASK, len(picks) * len(shards) // GATHERING_TASKS)
+        runs = (picks[n : n + length] for n in range(0, len(picks), length))
         parts = [Task("learn", gather, (run, seed)) for run in runs]
         held.append(Task("learn", make_shard, (parts, picks[0].names[0], seed, transform, axes)))
     rows = [Task("learn", learning.start_rows, (learner, values, total)) for values in held]

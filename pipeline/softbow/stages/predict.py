@@ -17,12 +17,12 @@ from softbow.datasets.listing import Listing
 from softbow.model.files import model_checksum, read_model
 from softbow.model.heat import heat_map
 from softbow.model.pipeline import Content, FittedPipeline, original_size
-from softbow.neighbors.copies import thumbnail
+from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.neighbors.similarity import sketch
 from softbow.report.folder import safe_name
 from softbow.report.pictures import data_uri, overlaid, shrunk
 from softbow.report.sheets import SHOWN
-from softbow.runtime.tasks import Task
+from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.explain import HEAT_SIDE
 from softbow.stages.extract import naming, read_checked
 from softbow.storage.export import Export, write_chunk
@@ -51,8 +51,25 @@ class Encoded(NamedTuple):
     signature: FloatArray
 
 
-Use = Callable[[FittedPipeline, int, FloatArray], Any]
-"""What to do with a block's first index and its signatures, which are NaN for a skipped item."""
+class EncodedBlock(NamedTuple):
+    """Consecutive items on their way through a model. The keys are their indices in the listing."""
+
+    first: int
+    items: Sequence[Item]
+    signatures: FloatArray
+    """(items, dimensions), NaN for a skipped item."""
+    skipped: dict[int, str]
+    blank: set[int]
+    digests: dict[int, str]
+    views: dict[int, Any]
+
+    @property
+    def indices(self) -> range:
+        return range(self.first, self.first + len(self.items))
+
+
+Use = Callable[[FittedPipeline, EncodedBlock], Any]
+"""What a worker makes of a block. Only its result reaches the driver."""
 View = Callable[[FittedPipeline, Encoded], Any]
 """What else to take from each item, such as a picture."""
 
@@ -62,10 +79,17 @@ class BlockResult(NamedTuple):
 
     skipped: dict[int, str]
     blank: set[int]
-    remarks: dict[int, list[str]]
-    digests: dict[int, str]
-    views: dict[int, Any]
+    remarks: list[tuple[int, str]]
     output: Any
+
+
+class Judged(NamedTuple):
+    """What a model says of a block. A blank or unreadable item's probabilities are NaN."""
+
+    decisions: FloatArray
+    probabilities: FloatArray
+    """Both are (items, classes)."""
+    flags: Array
 
 
 def block_length(listing: Listing, dimensions: int) -> int:
@@ -81,7 +105,8 @@ def plan_predict(
     trial, tasks = partial(_try_item, model), []
     for first in range(0, len(items), length):
         args = model, first, (block := items[first : first + length]), use, view
-        tasks.append(Task(stage, apply_model, args, isolate=(trial, block)))
+        estimate = Estimate(items=len(block))
+        tasks.append(Task(stage, apply_model, args, estimate=estimate, isolate=(trial, block)))
     return tasks
 
 
@@ -95,40 +120,63 @@ def apply_model(
 ) -> BlockResult:
     """Encode a block whose first item has this index, and use its signatures."""
     fitted = _load(model)
-    result = BlockResult({first + n: why for n, why in crashers.items()}, set(), {}, {}, {}, None)
     signatures = np.full((len(items), fitted.dimensions), np.nan, np.float32)
+    skipped = {first + place: why for place, why in crashers.items()}
+    block, remarks = EncodedBlock(first, items, signatures, skipped, set(), {}, {}), []
     extractors = [channel.extractor for channel in fitted.channels]
     for index, item in enumerate(items, first):
         with naming(item):
-            if index in result.skipped:
+            if index in skipped:
                 continue
             if isinstance(read := read_checked(fitted.reader, extractors, item), Exception):
-                result.skipped[index] = reason(read)
+                skipped[index] = reason(read)
                 continue
-            content, result.digests[index] = read
-            described = fitted.describe(content, result.remarks.setdefault(index, []))
+            content, block.digests[index] = read
+            described = fitted.describe(content, texts := list[str]())
+            remarks += [(index, text) for text in texts]
             signatures[index - first] = signature = fitted.signature(described)
-            result.blank.update([index] * fitted.is_blank(content))
+            block.blank.update([index] * fitted.is_blank(content))
             if view:
-                result.views[index] = view(
+                block.views[index] = view(
                     fitted, Encoded(index, item, content, described, signature)
                 )
-    return result._replace(output=use(fitted, first, signatures))
+    return BlockResult(skipped, block.blank, remarks, use(fitted, block))
 
 
-def decide(fitted: FittedPipeline, first: int, signatures: FloatArray) -> FloatArray:
+def decide(fitted: FittedPipeline, block: EncodedBlock) -> FloatArray:
     """Compute (items, classes) decision values, NaN for a skipped item."""
-    skipped = np.isnan(signatures[:, :1])
-    return np.where(skipped, np.float32("nan"), fitted.decisions(np.nan_to_num(signatures)))
+    skipped = np.isnan(block.signatures[:, :1])
+    return np.where(skipped, np.float32("nan"), fitted.decisions(np.nan_to_num(block.signatures)))
 
 
-def export(path: Path, compact: bool, fitted: FittedPipeline, first: int, rows: FloatArray) -> None:
+def judge(fitted: FittedPipeline, block: EncodedBlock) -> Judged:
+    """Give a block's items their decision values, their probabilities and their flags."""
+    decisions, calibration = decide(fitted, block), fitted.calibration
+    probabilities = np.full(decisions.shape, np.nan, np.float32)
+    flags = np.full(len(decisions), "", object)
+    if calibration:
+        probabilities[:] = calibration.probabilities(decisions)
+        flags[:] = calibration.flags(decisions)
+    for flag, some in ("blank", block.blank), ("unreadable", block.skipped):
+        rows = [index - block.first for index in some]
+        probabilities[rows], flags[rows] = np.nan, flag
+    return Judged(decisions, probabilities, flags)
+
+
+def export(path: Path, compact: bool, fitted: FittedPipeline, block: EncodedBlock) -> None:
     """Write signatures to the export at `path`, through its embedding if that is `compact`."""
-    write_chunk(path, first, _embedding(path).vectors(rows) if compact else rows)
+    rows = _embedding(path).vectors(block.signatures) if compact else block.signatures
+    write_chunk(path, block.first, rows)
 
 
-def sketches(gains: FloatArray, fitted: FittedPipeline, first: int, rows: FloatArray) -> FloatArray:
-    return sketch(rows, gains)
+def sketches(gains: FloatArray, fitted: FittedPipeline, block: EncodedBlock) -> FloatArray:
+    return sketch(block.signatures, gains)
+
+
+def thumbnails_of(block: EncodedBlock) -> Array:
+    """Stack a block's `grey_thumbnail` views. That of a skipped item is black."""
+    black = np.zeros((SIDE, SIDE), np.uint8)
+    return np.array([block.views.get(index, black) for index in block.indices])
 
 
 def grey_thumbnail(fitted: FittedPipeline, item: Encoded) -> Array:

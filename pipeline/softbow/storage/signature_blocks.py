@@ -4,6 +4,7 @@ Most values of a pooled signature are zero, so part p is kept as `mask<p>`, a bi
 and `values<p>`, the others in order. This loses nothing and unpacks at the speed of memory.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -42,16 +43,43 @@ class StoredSignatures(NamedTuple):
     parts: int
     width: int
 
+    def holders(self, indices: IntArray) -> list[int]:
+        """List the numbers of the entries that hold any of these sorted items."""
+        counts = np.diff(indices.searchsorted(self.starts), append=len(indices))
+        return [*np.flatnonzero(counts).tolist()]
+
     def locate(self, indices: IntArray) -> list[tuple[int, IntArray]]:
         """Group sorted item indices by the number of the entry that holds them."""
-        owners = np.searchsorted(self.starts, indices, side="right") - 1
-        numbers, firsts = np.unique(owners, return_index=True)
-        return list(zip(numbers.tolist(), np.split(indices, firsts)[1:], strict=True))
+        edges = [*indices.searchsorted(self.starts).tolist(), len(indices)]
+        return [(n, indices[edges[n] : edges[n + 1]]) for n in self.holders(indices)]
 
     def select(self, indices: IntArray) -> "SignatureRows":
         """Say where the signatures of these sorted items lie. Nothing is read."""
         rows = [(self.entries[n], held - self.starts[n]) for n, held in self.locate(indices)]
         return SignatureRows(rows, self.parts, self.width)
+
+
+class JoinedSignatures(NamedTuple):
+    """The signatures of consecutive items in several channels, side by side."""
+
+    channels: list[StoredSignatures]
+
+    def around(self, indices: IntArray) -> "JoinedSignatures":
+        """Keep only the entries from the first of these sorted items to the last."""
+        kept = []
+        for channel in self.channels:
+            first, last = np.searchsorted(channel.starts, indices[[0, -1]], side="right") - 1
+            entries, starts = channel.entries[first : last + 1], channel.starts[first : last + 1]
+            kept.append(channel._replace(entries=entries, starts=starts))
+        return JoinedSignatures(kept)
+
+    def read(self, indices: IntArray) -> FloatArray:
+        """Read the whole signatures of these sorted items, (items, dimensions)."""
+        edges = np.cumsum([0, *(channel.parts * channel.width for channel in self.channels)])
+        out = np.empty((len(indices), edges[-1]), np.float32)
+        for channel, (first, stop) in zip(self.channels, pairwise(edges), strict=True):
+            channel.select(indices).read(out=out[:, first:stop])
+        return out
 
 
 class SignatureRows(NamedTuple):
@@ -60,10 +88,6 @@ class SignatureRows(NamedTuple):
     rows: list[tuple[Entry, IntArray]]
     parts: int
     width: int
-
-    def shape(self) -> tuple[int, int]:
-        """Return the shape of what `read` gives for all parts."""
-        return sum(len(rows) for _, rows in self.rows), self.parts * self.width
 
     def key(self) -> str:
         return digest([(entry.key, rows) for entry, rows in self.rows])

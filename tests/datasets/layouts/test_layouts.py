@@ -80,7 +80,7 @@ def test_persons_are_clipped_boxes_with_any_number_of_actions(voc, tmp_path):
     }
     wider = VocAction(path=str(voc), context=0.5, classes=("phoning",)).listing()
     assert wider.items[2].box == (5, 0, 25, 40)
-    assert wider.truth.tolist() == [[True], [False], [False]]
+    assert wider.truth.toarray().tolist() == [[True], [False], [False]]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_an_unlabelled_test_set_is_not_scored_on_training_persons(voc):
     with pytest.raises(InputError, match=r"test_set: .* has no labels"):
         splits_of(VocAction(path=str(voc)))
     listing = VocAction(path=str(voc), splits={"kind": "kfold"}).listing()
-    assert listing.result_files(np.array([0]), np.zeros((1, 2))) == {}
+    assert listing.result_files is None
 
 
 def test_the_real_lists_give_the_persons_of_2010(data, voc):

@@ -90,7 +90,7 @@ def test_rows_of_one_item_give_it_several_labels_when_asked(table):
     text = "path,label\nim/1.jpg,a\nim/2.jpg,b\nim/1.jpg,b\n"
     listing = table(text, multilabel=True).listing()
     assert listing.multilabel
-    assert listing.truth.tolist() == [[True, True], [False, True]]
+    assert listing.truth.toarray().tolist() == [[True, True], [False, True]]
 
 
 def test_a_missing_file_keeps_its_row_and_an_unused_column_is_named(table, tmp_path):
@@ -150,7 +150,7 @@ def test_a_label_made_of_labels_gets_a_note_and_a_separator_parts_it(table, sepa
     [note] = table(text).listing().notes
     listing = table(text, label_separator=note.split('"')[-2]).listing()
     assert (listing.classes, listing.multilabel, listing.notes) == (["a", "b"], True, [])
-    assert listing.truth[2].all()
+    assert listing.truth.toarray()[2].all()
 
 
 def test_columns_of_0_and_1_are_labels_with_a_table_for_each_part(tree, tmp_path):

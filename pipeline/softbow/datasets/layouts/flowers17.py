@@ -10,6 +10,7 @@ from softbow.core.arrays import BoolArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Split
 from softbow.core.seeds import ranking
+from softbow.core.truth import first_classes
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up
 from softbow.datasets.folds import places
@@ -66,7 +67,7 @@ class Drawn(Given):
     """Three splits of the official sizes: 40, 20 and 20 images of each class."""
 
     def draw(self, listing: Listing, usable: BoolArray, seed: int) -> list[Split]:
-        names, classes = listing.names, listing.truth.argmax(axis=1)
+        names, classes = listing.names, first_classes(listing.truth)
         quarters = (places(classes, ranking(names, seed, repeat)) // 20 for repeat in range(3))
         given = [Split(*map(np.flatnonzero, (q < 2, q == 2, q == 3))) for q in quarters]
         return super().draw(replace(listing, given=given), usable, seed)

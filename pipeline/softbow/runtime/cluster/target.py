@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from softbow.runtime.cluster.batch.cluster_file import ClusterFile
     from softbow.runtime.cluster.preflight import Requirements
 
-UNKNOWN_WORKER_MEMORY = 4 * 2**30
+UNKNOWN_WORKERS, UNKNOWN_WORKER_MEMORY = 256, 4 * 2**30
 DASHBOARD = "127.0.0.1:8787"
 """If the port is taken, Dask picks another."""
 
@@ -76,6 +76,12 @@ class Target:
 
         limits = memory_limits(self.scheduler or self.client)
         return min(limits, default=max(share, UNKNOWN_WORKER_MEMORY))
+
+    def expected_workers(self) -> int:
+        """Return how many workers were asked for. Somebody else's cluster may have any number."""
+        if self.cluster is not None:
+            return self._cluster_file().supervision.jobs * self._cluster_file().processes()
+        return self._local_workers() if self.is_local else UNKNOWN_WORKERS
 
     def _local_workers(self) -> int:
         return int(self.workers or resources.default_workers())

@@ -1,0 +1,64 @@
+"""Carrying out a plan: extract, fit, score, put the model together, and explain."""
+
+import time
+from dataclasses import replace
+from typing import NamedTuple
+
+from softbow.config.arm import Sweep
+from softbow.core.errors import RunError
+from softbow.datasets.listing import Listing
+from softbow.model.pipeline import FittedPipeline
+from softbow.planning.dry_run import check_disk
+from softbow.planning.explaining import run_explain
+from softbow.planning.final_model import collect_model
+from softbow.planning.fitting import Run, run_plan
+from softbow.planning.plan import Goal, make_plan
+from softbow.planning.scoring import bootstrap_maps, review_arms, score_run
+from softbow.planning.session import Session
+from softbow.report.outcome import Outcome, StageTally
+from softbow.runtime.executor import Executor
+from softbow.storage.store import STAGES
+
+
+class Result(NamedTuple):
+    outcome: Outcome
+    """It has no arms unless the goal was to score."""
+    model: FittedPipeline | None
+
+
+def execute(sweep: Sweep, executor: Executor, goal: Goal, listing: Listing | None = None) -> Result:
+    """Plan a sweep and carry it out. A `listing` stands in for that of the arms' dataset."""
+    started, earlier = time.perf_counter(), executor.seconds.copy()
+    session = Session(executor, sweep.limits)
+    plan = make_plan(session, sweep, goal, listing)
+    check_disk(executor, plan)
+    outcome, model = session.until_done(lambda: _collect(session, run_plan(session, plan)))
+    for stage in STAGES:
+        seconds = executor.seconds.get(stage, 0.0) - earlier[stage]
+        outcome.stages[stage] = StageTally(seconds, *session.tally(stage))
+    outcome.notes, outcome.seconds = session.notes, time.perf_counter() - started
+    return Result(outcome, model)
+
+
+def fit_model(sweep: Sweep, executor: Executor, listing: Listing | None = None) -> FittedPipeline:
+    """Fit a sweep's only arm to all labelled items, and calibrate it, without scoring it."""
+    goal = Goal(score=False, model=True, include_test=True)
+    model = execute(sweep, executor, goal, listing).model
+    assert model is not None
+    return model
+
+
+def _collect(session: Session, run: Run) -> Result:
+    outcome, model = score_run(session, run), None
+    if run.goal.model:
+        for error in (s.error for arm in outcome.arms for s in arm.splits if s.error):
+            raise RunError(f"No model was saved: {error}")
+        model, held_out = collect_model(session, run.arms[0])
+        if model.calibration and run.arms[0].plan.keeps_test_out:
+            outcome.arms = [
+                replace(a, calibration=model.calibration, training=held_out) for a in outcome.arms
+            ]
+    review_arms(session.executor, outcome)
+    run_explain(session, outcome, run)
+    bootstrap_maps(session.executor, outcome)
+    return Result(outcome, model)

@@ -1,0 +1,66 @@
+"""Putting a model together from the store, as a pipeline that needs none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from softbow.core.errors import InputError, RunError, reason
+from softbow.core.seeds import ranking
+from softbow.core.version import versions
+from softbow.model.pipeline import FittedPipeline
+from softbow.model.record import TrainingRecord, short_digests
+from softbow.planning.binding import ExtractedArm
+from softbow.planning.fitting import ArmRun, Fit, finished
+from softbow.planning.jobs import JobPlan, stored_pipeline
+from softbow.planning.scoring import reduced
+from softbow.planning.session import ResultsByKey, Session
+from softbow.stages.score import plan_calibration
+from softbow.storage.decision_blocks import Decisions
+
+EXAMPLES = 500
+"""How many training items a model can show as similar ones."""
+
+
+def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[Decisions]]:
+    """Return the calibrated model, and the held-out decisions that it was calibrated on."""
+    assert run.final is not None
+    final, folds = run.final, run.folds or []
+    loaded = ResultsByKey([run.plan], lambda arm: _load(session, arm.extracted, final))
+    for error in loaded.errors.values():
+        raise error if isinstance(error, InputError) else RunError(reason(error))
+    model = loaded[run.plan]
+    if not run.plan.bound.supervised:
+        return model, []
+    held_out = ResultsByKey(range(len(folds)), lambda n: _decisions(session, folds[n]))
+    if not held_out.values:
+        causes = [*map(reason, held_out.errors.values()), "the items are all of one group."]
+        session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
+        return model, []
+    [calibration] = reduced(session.executor, [plan_calibration(list(held_out), run.dataset)])
+    return replace(model, calibration=calibration), list(held_out)
+
+
+def _load(session: Session, extracted: ExtractedArm, fit: Fit) -> FittedPipeline:
+    plan = finished(session, fit)
+    return replace(stored_pipeline(extracted.bound, plan).load(), record=_record(extracted, plan))
+
+
+def _decisions(session: Session, fit: Fit) -> Decisions:
+    classify = finished(session, fit).classify
+    assert classify is not None
+    return classify.decisions
+
+
+def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:
+    listing, train, kernels = extracted.bound.listing, plan.data.split.train, plan.data.kernels
+    attrs = plan.classify.fit.entry.attrs() if plan.classify else {}
+    pairs = zip(kernels, attrs.get("weights", [1.0] * len(kernels)), strict=True)
+    examples = train[np.sort(ranking(listing.names[i] for i in train.tolist())[:EXAMPLES])]
+    probes, digests = extracted.bound.dataset.probes, extracted.descriptors[0].digests
+    return TrainingRecord(
+        versions=versions(),
+        weights=[(base.columns.start, base.columns.stop, weight) for base, weight in pairs],
+        longest_side=max(probe.original_side for probe in probes.values()) or None,
+        examples=[listing.items[index]._asdict() for index in examples.tolist()],
+        digests=short_digests([digests[index] for index in train.tolist()]),
+    )

@@ -1,0 +1,203 @@
+"""The plan that `run`, `train`, the estimator and a dry run share: what is fitted to which items.
+
+`make_plan` lists, probes, decides the splits and refuses what cannot fit. It computes nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from softbow.config.arm import Arm, Sweep
+from softbow.core.arrays import IntArray
+from softbow.core.errors import InputError
+from softbow.core.items import Split
+from softbow.core.truth import class_sizes
+from softbow.datasets.folds import fold_numbers
+from softbow.datasets.listing import Listing
+from softbow.datasets.splits import NOTHING, Given, TooManyFolds
+from softbow.planning.binding import BoundArm, ExtractedArm, bind, takes_seconds
+from softbow.planning.memory import Fits, check_memory, reserve_for
+from softbow.planning.probing import FEW_ITEMS
+from softbow.planning.session import Session
+from softbow.storage.keys import digest
+
+CALIBRATION_FOLDS = 5
+TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
+
+
+class Goal(NamedTuple):
+    """What a command wants of a sweep."""
+
+    score: bool = True
+    model: bool = False
+    """Whether the sweep's only arm is also fitted to all the labelled items that it may see."""
+    include_test: bool = False
+    """Whether those include the data's own test part."""
+    keep_splits: bool = False
+    """Whether a model is scored on the config's splits even if the data has its own."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArmPlan:
+    """The splits that one arm is fitted on."""
+
+    extracted: ExtractedArm
+    splits: list[Split]
+    """Those that it is scored on. Arms with the same splits have the same list."""
+    final: Split | None = None
+    """The items of the model, if one is wanted."""
+    folds: Sequence[Split] = ()
+    """The folds of those items that calibrate the model. They may be `splits` themselves."""
+    keeps_test_out: bool = False
+    error: Exception | None = None
+    """What made its extraction fail."""
+
+    @property
+    def bound(self) -> BoundArm:
+        return self.extracted.bound
+
+    def checked(self) -> ExtractedArm:
+        """Return the arm with its descriptors, or raise what kept them from being extracted."""
+        if self.error:
+            raise self.error
+        return self.extracted
+
+
+class Plan(NamedTuple):
+    sweep: Sweep
+    """As it is run. For a model, its splits and `fit_on` may differ from the config's."""
+    goal: Goal
+    arms: list[ArmPlan]
+
+
+def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | None = None) -> Plan:
+    """Plan a sweep as if all its items could be read. A `listing` stands in for the arms' own."""
+    arms, executor = sweep.arms, session.executor
+    listings = [listing] * len(arms) if listing else _list_datasets(session, arms)
+    if goal.model:
+        arms = [_respecting_own_split(arms[0], listings[0], goal)]
+        session.note(*[TEST_IS_KEPT_OUT] * _keeps_test_out(arms[0], listings[0], goal))
+    bound = _probe(session, arms, listings)
+    plan = decide_splits(session, sweep, goal, [ExtractedArm(arm) for arm in bound])
+    check_memory(fits_of(plan.arms), executor.memory_per_worker(), with_model=goal.model)
+    return plan
+
+
+def fits_of(arms: Iterable[ArmPlan]) -> Fits:
+    """List the splits that each arm is fitted on, with any model's first."""
+    return {arm.bound: [*filter(None, [arm.final]), *arm.splits] for arm in arms}
+
+
+def decide_splits(session: Session, sweep: Sweep, goal: Goal, arms: list[ExtractedArm]) -> Plan:
+    """Split each arm's readable items."""
+    if goal.model:
+        planned = _plan_model(session, arms[0], goal)
+        return Plan(replace(sweep, arms=[planned.bound.arm]).only(None), goal, [planned])
+    splits: dict[str, list[Split]] = {}
+    plans = []
+    for extracted in arms:
+        arm = extracted.bound.arm
+        key = digest(arm.dataset, arm.seed, extracted.bound.supervised, [*extracted.skipped])
+        if key not in splits:
+            splits[key] = _draw(extracted)
+        plans.append(ArmPlan(extracted, splits[key]))
+    return Plan(sweep, goal, plans)
+
+
+def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
+    """Give each arm its listing. Each distinct dataset is listed once, and described."""
+    listings, progress = dict[str, Listing](), session.executor.progress
+    keys = [digest(a.dataset.model_copy(update={"splits": None, "on_error": "skip"})) for a in arms]
+    for key, arm in zip(keys, arms, strict=True):
+        if key not in listings:
+            with progress.doing("listing the files"):
+                listings[key] = arm.dataset.listing()
+            progress.say(*listings[key].overview())
+    return [listings[key] for key in keys]
+
+
+def _respecting_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
+    """Score a model on the data's own split, and keep its words from seeing the test part."""
+    if arm.classifier.needs == "nothing" or goal.include_test:
+        return arm
+    if listing.given and not (goal.keep_splits or _keeps_test_out(arm, listing, goal)):
+        arm = arm.with_splits(Given())
+    if not _keeps_test_out(arm, listing, goal):
+        return arm
+    return arm.with_fit_on("train", ["all"] if len(listing.items) < FEW_ITEMS else ["all", "auto"])
+
+
+def _keeps_test_out(arm: Arm, listing: Listing, goal: Goal) -> bool:
+    supervised = arm.classifier.needs != "nothing"
+    return supervised and not goal.include_test and arm.dataset.split_scheme(listing).has_test_part
+
+
+def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -> list[BoundArm]:
+    """Bind arms to their data, prepare the executor for them, and say what that changed."""
+    executor = session.executor
+    bound = bind(arms, listings, session.store, isolated=executor.target is not None)
+    images = (arm for arm in bound if not arm.listing.reader.arrays)
+    reserve_for(executor, (channel.descriptor for arm in images for channel in arm.channels))
+    if len(bound) == 1 and takes_seconds(bound[0].listing, bound[0].channels):
+        executor.prefer_forks()
+    for dataset in dict.fromkeys(arm.dataset for arm in bound):
+        probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
+        executor.visible.append(probed)
+    session.note(*(note for arm in bound for note in arm.notes))
+    return bound
+
+
+def _draw(extracted: ExtractedArm) -> list[Split]:
+    bound, readable = extracted.bound, extracted.readable
+    arm, supervised = bound.arm, bound.supervised
+    return arm.dataset.make_splits(bound.listing, readable, arm.seed, classify=supervised)
+
+
+def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPlan:
+    """Choose the items that a model is scored on, fitted to and calibrated on."""
+    listing, supervised = extracted.bound.listing, extracted.bound.supervised
+    keeps_test_out = _keeps_test_out(extracted.bound.arm, listing, goal)
+    splits: list[Split] = []
+    if goal.score or keeps_test_out:
+        extracted, splits = _draw_as_many_as_fill(session, extracted)
+    if keeps_test_out:
+        train = np.union1d(splits[0].train, splits[0].val)
+    else:
+        train = np.flatnonzero(extracted.readable & (listing.labelled | (not supervised)))
+    if supervised and np.count_nonzero(class_sizes(listing.truth[train])) < 2:
+        raise InputError(
+            f"{listing.name}: a classifier needs readable items of two classes or more."
+        )
+    folds = _calibration_folds(extracted.bound, train, splits) if supervised else []
+    return ArmPlan(extracted, splits, Split(train, NOTHING, NOTHING), folds, keeps_test_out)
+
+
+def _draw_as_many_as_fill(
+    session: Session, extracted: ExtractedArm
+) -> tuple[ExtractedArm, list[Split]]:
+    """Draw the splits, with fewer folds if a class or the groups cannot fill them all."""
+    while True:
+        try:
+            return extracted, _draw(extracted)
+        except TooManyFolds as error:
+            if error.folds < 2:
+                raise
+            session.note(f"Scoring with only {error.folds} folds, since {error.cause}.")
+            arm, listing = extracted.bound.arm, extracted.bound.listing
+            fewer = arm.dataset.split_scheme(listing).model_copy(update={"folds": error.folds})
+            extracted = replace(
+                extracted, bound=replace(extracted.bound, arm=arm.with_splits(fewer))
+            )
+
+
+def _calibration_folds(bound: BoundArm, train: IntArray, scored: list[Split]) -> list[Split]:
+    """Return the scored splits if they test each training item once, and else new folds."""
+    if np.array_equal(np.sort(np.concatenate([NOTHING, *(s.test for s in scored)])), train):
+        return scored
+    units = bound.listing.unit_hashes(bound.arm.seed)[train]
+    numbers = fold_numbers(units, bound.listing.truth[train], CALIBRATION_FOLDS)
+    folds = (Split(train[numbers != n], NOTHING, train[numbers == n]) for n in np.unique(numbers))
+    return [fold for fold in folds if len(fold.train)]

@@ -1,0 +1,144 @@
+"""Steering the fits that need blocks. The driver learns only whether each solver has finished.
+
+All fits advance together, one round of tasks at a time. A solver's state lies in the store between
+rounds, so an interrupted fit goes on from its last step. The states are dropped once it is stored.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from softbow.classifiers.data import BaseKernel, Rounds, Solver
+from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.learning import State
+from softbow.core.truth import Truth
+from softbow.planning.batches import waves
+from softbow.planning.jobs import JobPlan
+from softbow.planning.session import ResultsByKey, Session
+from softbow.runtime.tasks import Estimate, Task
+from softbow.stages.classify import write_fit
+from softbow.stages.sums import Passes, Summand, block_edges
+from softbow.storage.signature_blocks import JoinedSignatures
+from softbow.storage.store import Entry
+
+BLOCKS_PER_CHUNK, MOST_CHUNKS = 8, 48
+"""A sample is gathered by a task for so many blocks, since each of their entries is read whole."""
+STEP_DIGITS = 6
+"""The key of a solver's state ends in its step's number, so that the last one can be found."""
+
+
+def run_solvers(session: Session, plans: list[JobPlan]) -> None:
+    """Fit those of the jobs that are not stored. Their signatures must be."""
+    fits = {plan.classify.fit.entry: plan for plan in plans if plan.classify}
+    sharing, sizes = defaultdict(list), dict[tuple[str, ...], float]()
+    for task in session.missing(plan.classify.fit for plan in plans if plan.classify):
+        if plan := fits.get(task.entry):
+            sharing[signatures := tuple(c.encoding.key for c in plan.channels)].append(plan)
+            sizes[signatures] = max(task.estimate.memory, sizes.get(signatures, 0))
+    for wave in waves(sizes, session.executor.count_workers()):
+        passes = Passes()
+        planners = [BlockPlanner(session, plan, passes) for key in wave for plan in sharing[key]]
+        running = {planner.fit: planner.rounds() for planner in planners}
+        while running:
+            asked = ResultsByKey(running, partial(_next_round, running))
+            for fit, error in asked.errors.items():
+                session.fail(fit, error)
+            running = {fit: running[fit] for fit, tasks in asked.values.items() if tasks}
+            passes.plan()
+            session.compute(task for tasks in asked for task in tasks)
+
+
+def _next_round(running: dict[Task, Iterator[list[Task]]], fit: Task) -> list[Task]:
+    return next(running[fit], [])
+
+
+class BlockPlanner:
+    """The `BlockData` of one job, whose deferred values are tasks."""
+
+    def __init__(self, session: Session, plan: JobPlan, passes: Passes) -> None:
+        assert plan.classify is not None
+        self.labels, self.kernels = plan.data.labels, plan.data.kernels
+        self.outer_folds = plan.data.outer_folds
+        self.classifier, self.fit, _, _, self._about = plan.classify
+        self._session, self._passes = session, passes
+        self._encodings = [channel.encoding for channel in plan.channels]
+        self._indices = np.concatenate([plan.data.split.train, plan.data.split.val])
+        self._finished: list[Entry] = []
+
+    def rounds(self) -> Iterator[list[Task]]:
+        """Yield the tasks of each round, which must be computed before the next is asked for."""
+        trained = yield from self.classifier.plan(self)
+        args = self.fit.entry, trained, self._about
+        yield [replace(self.fit, function=write_fit, args=args, after=())]
+        self._session.check([self.fit])
+        for entry in self._finished:
+            self._session.drop(entry)
+
+    def call(self, function: Callable[..., Any], *args: Any) -> Task:
+        return Task("classify", function, args)
+
+    def gather(self, rows: IntArray, base: BaseKernel | None = None) -> list[Task]:
+        encodings = [self._encodings[base.channel]] if base else self._encodings
+        signatures = JoinedSignatures([encoding.signatures for encoding in encodings])
+        count = min(-(-len(block_edges(encodings, 0)) // BLOCKS_PER_CHUNK), MOST_CHUNKS, len(rows))
+        chunks = np.array_split(self._indices[rows], count) if count else []
+        return [self.call(JoinedSignatures.read, signatures.around(c), c) for c in chunks]
+
+    def sum(
+        self,
+        function: Callable[..., State],
+        rows: IntArray,
+        weights: FloatArray,
+        size: int,
+        *args: Any,
+    ) -> Task:
+        summand = Summand(function, self._indices[rows], self.labels.truth[rows], weights, args)
+        return self._passes.ask(self._encodings, summand, size)
+
+    def iterate(
+        self, solvers: Sequence[Solver], starts: list[Task], rows: IntArray, weights: FloatArray
+    ) -> Rounds[list[Task]]:
+        session, stored = self._session, self._session.stored_keys("classify")
+        steps: dict[Solver, Task] = {}
+        for number, (solver, start) in enumerate(zip(solvers, starts, strict=True)):
+            key = session.store.entry(
+                "classify", self.fit.entry.key, len(self._finished) + number
+            ).key
+            done = [int(k[-STEP_DIGITS:], 16) for k in stored if k.startswith(key[:-STEP_DIGITS])]
+            steps[solver] = self._plan_step(solver, key, max(done, default=0), start)
+        running, superseded = list(solvers), list[Entry]()
+        while running:
+            yield [steps[solver] for solver in running]
+            running = [s for s in running if not session.read(steps[s]).attrs["finished"]]
+            while superseded:
+                session.drop(superseded.pop())
+            for solver in running:
+                superseded.append(last := steps[solver].entry)
+                size = 4 * self.kernels[-1].columns.stop * len(solver.classes)
+                sums = self.sum(solver_sums, rows, weights, size, solver, last)
+                number = int(last.key[-STEP_DIGITS:], 16) + 1
+                state = self.call(solver.step, self.call(Entry.arrays, last), sums)
+                steps[solver] = self._plan_step(solver, last.key, number, state)
+        self._finished += [step.entry for step in steps.values()]
+        return [self.call(Entry.arrays, step.entry) for step in steps.values()]
+
+    def _plan_step(self, solver: Solver, key: str, number: int, state: Task) -> Task:
+        entry = self.fit.entry._replace(key=f"{key[:-STEP_DIGITS]}{number:0{STEP_DIGITS}x}")
+        estimate = Estimate(attrs={"finished": number >= solver.usual_steps})
+        about = f"{self._about}, an unfinished fit"
+        return Task.writing(entry, write_state, state, about, estimate=estimate, counted=False)
+
+
+def solver_sums(
+    signatures: FloatArray, truth: Truth, weights: FloatArray, solver: Solver, state: Entry
+) -> State:
+    return solver.sums(signatures, truth, weights, state.arrays("query")["query"])
+
+
+def write_state(entry: Entry, state: State, about: str) -> None:
+    arrays = {name: np.asarray(value) for name, value in state.items()}
+    entry.write(arrays, about=about, finished="solution" in state)

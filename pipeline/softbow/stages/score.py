@@ -1,0 +1,180 @@
+"""Reducing stored decision values to scores, calibrations and reviews, a run of items at a time.
+
+Nothing is stored. A plan's last task gives the driver a few numbers for each item, and the memory
+in its estimate is that of all the decision values behind it.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from softbow.classifiers import metrics
+from softbow.classifiers.calibration import Calibration, calibrate, sample_step
+from softbow.classifiers.metrics import Predictions, Thresholds
+from softbow.classifiers.review import Review
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
+from softbow.core.seeds import stream
+from softbow.core.truth import Truth, dense
+from softbow.report.outcome import ArmOutcome, DatasetOutcome, SplitOutcome
+from softbow.runtime.tasks import Estimate, Task, plan_total
+from softbow.storage.decision_blocks import Decisions, run_edges
+
+OPERATIONS = 3000
+"""Scoring and reviewing a decision value takes as long as this many."""
+LEAST_TO_CALIBRATE = 10
+MOST_RESAMPLED = 2000
+"""Of more items or groups, about this many are bootstrapped, and the spread is scaled."""
+
+
+def plan_scores(decisions: Decisions, dataset: DatasetOutcome) -> Task:
+    """Plan the `SplitOutcome` of one fit, without its `decisions`."""
+    runs, truth = [run for [run] in _runs([decisions], dataset)], dataset.truth[decisions.items]
+    judged = [_reading("classify", judge, run, dataset.truth[run.items]) for run in runs]
+    thresholds = Task("classify", thresholds_of, (truth, judged))
+    counts = [_reading("classify", count_reaching, run, thresholds) for run in runs]
+    args = truth, judged, thresholds, plan_total("classify", sum, counts), dataset.multilabel
+    return Task("classify", split_outcome, args, estimate=_size([decisions], dataset))
+
+
+def plan_calibration(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Task:
+    """Plan the `Calibration` that the decisions of some folds give."""
+    items, chunks = _plan_sample(held_out, dataset)
+    args = chunks, dataset.truth[items], np.ones(len(items), bool), dataset.multilabel
+    return Task("classify", calibrated, args, estimate=_size(held_out, dataset))
+
+
+def plan_review(arm: ArmOutcome) -> Task:
+    """Plan the `Review` of all splits.
+
+    Unless the arm has a model's calibration, each split takes one from the others' items.
+    """
+    dataset, tested = arm.dataset, arm.held_out()
+    held_out, independent = [*tested, *arm.training], np.zeros(len(dataset.items), bool)
+    calibrations: list[Any] = []
+    items, chunks = _plan_sample(tested, dataset)
+    for decisions in tested:
+        others = ~np.isin(items, decisions.items, kind="table")
+        enough = others.sum() >= LEAST_TO_CALIBRATE
+        args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel
+        calibrations.append(arm.calibration or Task("explain", calibrated, args))
+        independent[decisions.items] = enough or arm.calibration is not None
+    calibrations += [arm.calibration] * len(arm.training)
+    blocks = []
+    for run in _runs(held_out, dataset):
+        items = _union(run)
+        about = dataset.truth[items], independent[items], dataset.multilabel
+        estimate = Estimate(items=len(items))
+        blocks.append(Task("explain", review, (run, calibrations, *about), estimate=estimate))
+    return Task("explain", Review.joined, (blocks,), estimate=_size(held_out, dataset))
+
+
+def plan_map_deviations(arm: ArmOutcome) -> Task:
+    """Plan the `map_deviations` of an arm, from each item's mean decision values over splits."""
+    dataset, tested = arm.dataset, _union(arm.held_out())
+    _, firsts, units = np.unique(dataset.units(tested), return_index=True, return_inverse=True)
+    share = min(MOST_RESAMPLED / len(firsts), 1.0)
+    kept = (stream("resampled").random(len(tested)) < share)[firsts[units]]
+    first_rows, items = (np.cumsum(kept) - 1)[firsts[units]][kept], tested[kept]
+    sample = [d.only(np.intersect1d(d.items, items, assume_unique=True)) for d in arm.held_out()]
+    chunks = [Task("explain", mean_values, (run,)) for run in _runs(sample, dataset)]
+    args = dataset.truth[items], chunks, first_rows, share
+    return Task("explain", map_deviations, args, estimate=_size(arm.held_out(), dataset))
+
+
+def judge(decisions: Decisions, truth: Truth) -> tuple[Predictions, FloatArray]:
+    values = decisions.read()
+    return Predictions.of(truth, values), metrics.true_values(truth, values)
+
+
+def thresholds_of(truth: Truth, judged: list[tuple[Predictions, FloatArray]]) -> Thresholds:
+    return Thresholds.of(truth, [values for _, values in judged])
+
+
+def count_reaching(decisions: Decisions, thresholds: Thresholds) -> IntArray:
+    return thresholds.count_reaching(decisions.read())
+
+
+def split_outcome(
+    truth: Truth,
+    judged: list[tuple[Predictions, FloatArray]],
+    thresholds: Thresholds,
+    reaching: IntArray,
+    multilabel: bool,
+) -> SplitOutcome:
+    predictions = Predictions.joined([block for block, _ in judged])
+    precisions = thresholds.average_precisions(reaching)
+    values = metrics.scores(truth, predictions, precisions, multilabel=multilabel)
+    return SplitOutcome(None, values, precisions, predictions)
+
+
+def calibrated(
+    chunks: list[FloatArray], truth: Truth, used: BoolArray, multilabel: bool
+) -> Calibration:
+    return calibrate(np.concatenate(chunks)[used], dense(truth)[used], multilabel=multilabel)
+
+
+def review(
+    run: list[Decisions],
+    calibrations: list[Calibration],
+    truth: Truth,
+    independent: BoolArray,
+    multilabel: bool,
+) -> Review:
+    means = mean_values(run, [calibration.probabilities for calibration in calibrations])
+    return Review.of(_union(run), means, dense(truth), independent, multilabel=multilabel)
+
+
+def mean_values(
+    run: list[Decisions], transforms: Sequence[Callable[[FloatArray], FloatArray]] = ()
+) -> FloatArray:
+    """Average each item's decision values over the fits that have it, each transformed first."""
+    items, sums = _union(run), np.empty(0, np.float32)
+    counts = np.zeros((len(items), 1), np.float32)
+    for number, decisions in enumerate(run):
+        if len(rows := items.searchsorted(decisions.items)):
+            values = transforms[number](decisions.read()) if transforms else decisions.read()
+            sums = sums if sums.size else np.zeros((len(items), values.shape[1]), np.float32)
+            sums[rows] += values
+            counts[rows] += 1
+    sums /= counts
+    return sums
+
+
+def map_deviations(
+    truth: Truth, chunks: list[FloatArray], units: IntArray, share: float
+) -> FloatArray:
+    maps = metrics.resampled_maps(dense(truth), np.concatenate(chunks), units)
+    return np.sqrt(share) * (maps - np.nanmean(maps))
+
+
+def _plan_sample(
+    held_out: Sequence[Decisions], dataset: DatasetOutcome
+) -> tuple[IntArray, list[Task]]:
+    """Plan to read enough rows to calibrate on. Return their items, and a task for each chunk."""
+    step = sample_step(sum(len(decisions.items) for decisions in held_out), len(dataset.classes))
+    samples = [decisions.only(decisions.items[::step]) for decisions in held_out]
+    runs = [run for sample in samples for [run] in _runs([sample], dataset)]
+    chunks = [Task("classify", Decisions.read, (run,)) for run in runs]
+    return np.concatenate([sample.items for sample in samples]), chunks
+
+
+def _runs(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Iterator[list[Decisions]]:
+    """Yield, for each run of items that a task can take, every fit's decisions on them."""
+    for first, stop in pairwise(run_edges(held_out, len(dataset.classes))):
+        if len(_union(run := [decisions.between(first, stop) for decisions in held_out])):
+            yield run
+
+
+def _union(held_out: Sequence[Decisions]) -> IntArray:
+    items = np.sort(np.concatenate([decisions.items for decisions in held_out]), kind="stable")
+    return items[np.diff(items, prepend=-1) > 0]
+
+
+def _reading(stage: str, function: Callable[..., Any], run: Decisions, *args: Any) -> Task:
+    return Task(stage, function, (run, *args), estimate=Estimate(items=len(run.items)))
+
+
+def _size(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Estimate:
+    return Estimate(memory=4 * len(dataset.classes) * sum(len(d.items) for d in held_out))
