@@ -1,7 +1,7 @@
 """What is classified, and what is extracted from it."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,17 @@ class Item(NamedTuple):
     """The index along the first axis, when `path` is a Zarr array of many items."""
     held_out: bool = False
     """Whether it has no class, and the data puts it in a validation or test part."""
+
+
+class Items(list[Item]):
+    """The items of a task. They are pickled column by column, which is several times as fast."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_columns, tuple(zip(*self, strict=True))
+
+
+def _from_columns(*columns: tuple[Any, ...]) -> Items:
+    return Items(map(Item._make, zip(*columns, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,12 @@
 """Finding files, and the stamps that tell when their content may have changed."""
 
 import os
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from stat import S_ISDIR, S_ISLNK
 from typing import NamedTuple
@@ -33,6 +37,7 @@ ADVICE = {
 CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
 STAMPED_ROWS = 1024
 """Stamping a Zarr array looks at every chunk, so later rows are only checked for a moved link."""
+STAMPED_TOGETHER, SLOW_STAMP_SECONDS, STAMPING_THREADS = 256, 1e-4, 32
 
 
 class File(NamedTuple):
@@ -88,17 +93,13 @@ def read_lines(path: str) -> list[tuple[int, str]]:
 
 def look_up(paths: Iterable[str]) -> list[File]:
     """Stamp files by their absolute paths, resolving each folder once."""
-    resolve = cache(os.path.realpath)
-
-    @cache
-    def stamp(path: str) -> File:
+    resolve, paths, reals = cache(os.path.realpath), list(paths), {}
+    for path in paths:
         folder, name = os.path.split(path)
-        try:
-            return _stamp(path, os.path.join(resolve(folder), name))
-        except ValueError:  # A null character, which no file's name has.
-            return File(path, None, 0)
-
-    return [stamp(path) for path in paths]
+        # No file's name has a null character, so the empty name stands in for it.
+        reals[path] = "" if "\0" in path else os.path.join(resolve(folder), name)
+    files = dict(zip(reals, _stamp_all(list(reals), list(reals.values())), strict=True))
+    return [files[path] for path in paths]
 
 
 def changed(items: Sequence[Item], stamps: Sequence[str | None]) -> list[int]:
@@ -127,14 +128,19 @@ def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], 
 
     The second list names the files that have other suffixes.
     """
-    found = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=lambda pair: pair[0])
-    return [(name, file) for name, file in found if file], [n for n, file in found if not file]
+    found = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=itemgetter(0))
+    names, paths, reals = ([row[column] for row in found if row[2]] for column in range(3))
+    others = [name for name, _, real in found if not real]
+    return list(zip(names, _stamp_all(paths, reals), strict=True)), others
 
 
 def _walk(
     folder: str, prefix: str, trail: tuple[str, ...], suffixes: Collection[str]
-) -> Iterator[tuple[str, File | None]]:
-    """`trail` holds the resolved folders down to this one, so that a loop of links ends."""
+) -> Iterator[tuple[str, str, str]]:
+    """Yield each file's name, its path, and if it is wanted its path through resolved folders.
+
+    `trail` holds the resolved folders down to this one, so that a loop of links ends.
+    """
     try:
         with os.scandir(folder) as scan:
             entries = [entry for entry in scan if entry.name[0] != "."]
@@ -152,9 +158,26 @@ def _walk(
             if name not in CLUTTER and real not in trail:
                 yield from _walk(entry.path, f"{prefix}{name}/", (*trail, real), suffixes)
         elif ending in suffixes and (is_link or is_folder or entry.is_file()):
-            yield prefix + name, _stamp(entry.path, parent + name)
+            yield prefix + name, entry.path, parent + name
         else:
-            yield prefix + name, None
+            yield prefix + name, entry.path, ""
+
+
+def _stamp_all(paths: list[str], reals: list[str]) -> list[File]:
+    """Stamp files in turn while that is quick. Once the disk proves slow, ask for many at once."""
+
+    def stamp_run(first: int) -> list[File]:
+        run = slice(first, first + STAMPED_TOGETHER)
+        return list(map(_stamp, paths[run], reals[run]))
+
+    files, firsts = list[File](), iter(range(0, len(paths), STAMPED_TOGETHER))
+    started = time.monotonic()
+    for first in firsts:
+        files += stamp_run(first)
+        if time.monotonic() - started > 0.05 + SLOW_STAMP_SECONDS * len(files):
+            with ThreadPoolExecutor(STAMPING_THREADS) as threads:
+                files += chain.from_iterable(threads.map(stamp_run, firsts))
+    return files
 
 
 def _stamp(path: str, real: str) -> File:

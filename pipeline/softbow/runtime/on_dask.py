@@ -17,12 +17,12 @@ from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
-CHECK_SECONDS = 0.2
+CHECK_SECONDS = 0.5
 SUBMITTED_TOGETHER = 256
 WAITING, WAITING_PER_WORKER = 1024, 8
 """The scheduler is given more tasks whenever it has fewer than this many that are not done."""
 
-Key = tuple[str, int]
+Key = tuple[str, str]
 
 
 def run_on_dask(
@@ -37,8 +37,7 @@ def run_on_dask(
     Tasks are submitted in order, as earlier ones end. So workers start at once, and the scheduler
     never holds a large graph.
     """
-    client, token, kept = connection.client, os.urandom(6).hex(), set(wanted)
-    keys = {task: (f"{_name(task)}-{token}", number) for number, task in enumerate(graph)}
+    client, keys, kept = connection.client, _keys(graph), set(wanted)
     # A future is held until its task has ended and all that wait for it have been submitted.
     holds = Counter([*graph, *(other for earlier in graph.values() for other in earlier)])
     unsubmitted, futures, waiting, results = iter(graph), dict[Task, Any](), 0, {}
@@ -87,29 +86,46 @@ def run_on_dask(
     return results
 
 
-def _name(task: Task) -> str:
-    """Name a kind of task. Dask learns how long each kind takes, and its dashboard shows them."""
-    return f"{task.stage}-{getattr(task.function, '__name__', 'part').strip('_')}"
+class PackedTask:
+    """A task as bytes, which the scheduler passes on without unpacking or hashing every item."""
+
+    def __init__(self, task: Task, key: Key) -> None:
+        inputs = task.inputs()
+        args = [None if place in inputs else arg for place, arg in enumerate(task.args)]
+        self.key, self.packed = (
+            key,
+            cloudpickle.dumps((task.function, args, task.writes, [*inputs])),
+        )
+
+    def __dask_tokenize__(self) -> Key:
+        return self.key
+
+    def __call__(self, *results: Any) -> Any:
+        """Run the task, given the results of its inputs and then of all that it waits for."""
+        function, args, writes, places = cloudpickle.loads(self.packed)
+        for place, result in zip(places, results, strict=False):
+            args[place] = result
+        return call(function, args, writes)
+
+
+def _keys(graph: Graph) -> dict[Task, Key]:
+    """Name each task by its kind, of which Dask learns how long it takes, and by a countdown.
+
+    Of the tasks that it is free to order, Dask starts with the highest key.
+    """
+    token, keys = os.urandom(6).hex(), {}
+    for number, task in enumerate(graph):
+        kind = "items" if task.estimate.items else getattr(task.function, "__name__", "part")
+        keys[task] = f"{task.stage}-{kind.strip('_')}-{token}", f"{len(graph) - number:09}"
+    return keys
 
 
 def _node(task: Task, earlier: list[Task], keys: dict[Task, Key]) -> DaskTask:
-    """Pack a task as bytes, which the scheduler passes on without unpacking every item."""
-
     def reference(arg: Any) -> Any:
         return TaskRef(keys[arg]) if isinstance(arg, Task) else List(*map(reference, arg))
 
-    inputs = task.inputs()
-    args = [None if place in inputs else arg for place, arg in enumerate(task.args)]
-    packed = cloudpickle.dumps((task.function, args, task.writes, list(inputs)))
-    return DaskTask(keys[task], call_packed, packed, *map(reference, [*inputs.values(), *earlier]))
-
-
-def call_packed(packed: bytes, *results: Any) -> Any:
-    """Run a packed task, given the results of its inputs and then of all that it waits for."""
-    function, args, writes, places = cloudpickle.loads(packed)
-    for place, result in zip(places, results, strict=False):
-        args[place] = result
-    return call(function, args, writes)
+    references = map(reference, [*task.inputs().values(), *earlier])
+    return DaskTask(keys[task], PackedTask(task, keys[task]), *references)
 
 
 def _outcome(connection: Connection, future: Any, *, fetch: bool) -> Any:

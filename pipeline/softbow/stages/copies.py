@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softbow.core.items import Item, at_most_rgb
+from softbow.core.items import Items, at_most_rgb
 from softbow.datasets.readers.reader import Reader
 from softbow.neighbors.copies import SIDE, find_copies, thumbnail
 from softbow.runtime.tasks import Estimate, Task
@@ -27,12 +27,10 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
     for block in descriptors.plan.blocks:
         digests = descriptors.digests[block.start : block.stop]
         entry = store.entry("explain", "thumbnails", VERSION, listing.reader, digests)
-        items = list(zip(listing.items[block.start : block.stop], digests, strict=True))
+        args = listing.reader, Items(listing.items[block.start : block.stop]), digests, about
         operations = descriptors.plan.reading_operations(len(block))
         size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
-        drawn.append(
-            Task.writing(entry, write_thumbnails, listing.reader, items, about, estimate=size)
-        )
+        drawn.append(Task.writing(entry, write_thumbnails, *args, estimate=size))
     sources, tasks = [task.entry for task in drawn], []
     source_keys = [source.key for source in sources]
     for rows in row_ranges(len(listing.items)):
@@ -50,11 +48,11 @@ def row_ranges(items: int) -> list[range]:
 
 
 def write_thumbnails(
-    entry: Entry, reader: Reader, items: list[tuple[Item, str | None]], about: str
+    entry: Entry, reader: Reader, items: Items, digests: list[str | None], about: str
 ) -> None:
     """Store a grey thumbnail of each image. That of a skipped one is black."""
     thumbnails = np.zeros((len(items), SIDE, SIDE), np.uint8)
-    for row, (item, digest) in enumerate(items):
+    for row, (item, digest) in enumerate(zip(items, digests, strict=True)):
         if digest is not None:
             thumbnails[row] = thumbnail(at_most_rgb(read_unchanged(reader, item, digest)))
     entry.write({"thumbnails": thumbnails}, about=about)

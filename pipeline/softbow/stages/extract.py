@@ -14,7 +14,7 @@ import numpy as np
 from softbow.core import plugins
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError, MissingExtra, RunError, is_items_fault, reason
-from softbow.core.items import DescriptorSet, Item
+from softbow.core.items import DescriptorSet, Item, Items
 from softbow.core.seeds import hashes
 from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
@@ -82,11 +82,13 @@ class StoredRows(NamedTuple):
     """Some items of a stored block."""
 
     entry: Entry
-    rows: Sequence[int]
+    first: int
+    """The index of the block's first item."""
+    indices: Sequence[int]
 
     def read(self) -> Iterator[DescriptorSet | None]:
         block = read_block(self.entry)
-        return (block[row] for row in self.rows)
+        return (block[index - self.first] for index in self.indices)
 
 
 class DroppedRows(NamedTuple):
@@ -94,10 +96,11 @@ class DroppedRows(NamedTuple):
 
     reader: Reader
     extractor: Extractor
-    items: tuple[tuple[Item, str | None], ...]
+    items: Items
+    digests: list[str | None]
 
     def read(self) -> Iterator[DescriptorSet | None]:
-        for item, expected in self.items:
+        for item, expected in zip(self.items, self.digests, strict=True):
             with naming(item):
                 contents = [read_unchanged(self.reader, item, expected)] if expected else []
                 found = extract([self.extractor], contents)
@@ -124,11 +127,11 @@ class StoredDescriptors:
         """Say where to get the descriptors of some items of one block."""
         plan = self.plan
         if number not in plan.dropped:
-            return StoredRows(
-                self.entries[number], tuple(i - plan.blocks[number].start for i in indices)
-            )
-        items = tuple((plan.listing.items[index], self.digests[index]) for index in indices)
-        return DroppedRows(plan.listing.reader, plan.extractor, items)
+            return StoredRows(self.entries[number], plan.blocks[number].start, indices)
+        items = Items([plan.listing.items[index] for index in indices])
+        return DroppedRows(
+            plan.listing.reader, plan.extractor, items, [self.digests[i] for i in indices]
+        )
 
     def of_item(self, index: int) -> DescriptorSet:
         """Read the descriptors of one readable item."""
@@ -162,7 +165,7 @@ def plan_extract(
     plan = Extraction(listing, extractor, key, about, cut(listing.names, shares), [], count, pixels)
     for block in plan.blocks:
         stamps = listing.stamps[block.start : block.stop]
-        items = listing.items[block.start : block.stop]
+        items = Items(listing.items[block.start : block.stop])
         entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
         size = len(block) * count * descriptor_bytes(reader, extractor)
         attrs = block_attrs(stamps, [round(count)] * len(block))

@@ -11,7 +11,7 @@ from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.atomic import atomic_write
 from softbow.core.errors import RunError, reason
-from softbow.core.items import DescriptorSet, Item, at_most_rgb
+from softbow.core.items import DescriptorSet, Item, Items, at_most_rgb
 from softbow.core.section import Section
 from softbow.datasets.listing import Listing
 from softbow.model.files import model_checksum, read_model
@@ -104,7 +104,7 @@ def plan_predict(
     """Plan a task for each `length` items."""
     trial, tasks = partial(_try_item, model), []
     for first in range(0, len(items), length):
-        args = model, first, (block := items[first : first + length]), use, view
+        args = model, first, (block := Items(items[first : first + length])), use, view
         estimate = Estimate(items=len(block))
         tasks.append(Task(stage, apply_model, args, estimate=estimate, isolate=(trial, block)))
     return tasks

@@ -1,10 +1,13 @@
 import os
 import pickle
+import threading
+import time
 
 import numpy as np
 import pytest
 
 from softbow.core.errors import InputError
+from softbow.datasets import files
 from softbow.datasets.layouts.auto import Auto
 from softbow.datasets.readers.reader import Reader
 from softbow.datasets.sources import find_items
@@ -185,3 +188,19 @@ def test_parts_that_are_taken_for_classes_get_a_note(tree, other):
 def test_a_class_with_no_image_is_named_inside_a_split(tree):
     root = tree("train/a/1.jpg", "train/b/1.jpg", "train/c/1.svs", "test/a/1.jpg")
     assert '"train/c" is passed over' in Auto(path=root).listing().notes[0]
+
+
+def test_a_slow_disk_is_asked_for_many_files_at_once_and_lists_the_same(tmp_path, monkeypatch):
+    for number in range(40):
+        (tmp_path / f"{number}.png").touch()
+    expected, threads = files.walk(str(tmp_path), {".png"}), set()
+
+    def slow(path, real, stamp=files._stamp):
+        threads.add(threading.get_ident())
+        time.sleep(0.02)
+        return stamp(path, real)
+
+    monkeypatch.setattr(files, "_stamp", slow)
+    monkeypatch.setattr(files, "STAMPED_TOGETHER", 4)
+    assert files.walk(str(tmp_path), {".png"}) == expected
+    assert len(threads) > 2

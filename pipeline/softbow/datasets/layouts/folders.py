@@ -166,6 +166,9 @@ def _empty_folders(names: list[str], others: list[str], parent: str) -> list[str
 
 def _masks(names: list[str]) -> list[str]:
     """Notice files that are named like the masks of others."""
+    text = "\n".join(names).lower()  # Most datasets have none of the words, which is soon seen.
+    if not any(word in text for word in ("mask", "seg", "label", "gt", "annotation")):
+        return []
     suspects = {name: found for name in names if (found := MASK.search(name))}
     if not suspects:
         return []

@@ -25,7 +25,7 @@ class Connection(ABC):
     worker at all.
     """
 
-    interval = 0.1
+    interval = 0.5
 
     def __init__(self, client: "Client", wait: float) -> None:
         self.client = client

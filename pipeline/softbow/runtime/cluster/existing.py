@@ -18,8 +18,6 @@ CONNECT_SECONDS = 10
 class ExistingConnection(Connection):
     """Checks each worker soon after it arrives, without leaving a plug-in on the cluster."""
 
-    interval = 0.5
-
     def __init__(self, client: Client, required: Requirements) -> None:
         super().__init__(client, wait_from_environment())
         self.required = required

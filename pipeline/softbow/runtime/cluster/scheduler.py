@@ -19,11 +19,13 @@ from softbow.runtime.cluster.preflight import TOPIC, Preflight, Requirements
 
 NOISY_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.application")
 SETTINGS = {
+    # Each of these timers wakes the driver, whose CPU is what limits a large run.
     "distributed.admin.system-monitor.interval": "1h",
-    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.tick.interval": "10s",
+    "distributed.admin.tick.cycle": "1h",
     "distributed.scheduler.active-memory-manager.start": False,
     # The first worker to arrive is handed every ready task, and the others must take some soon.
-    "distributed.scheduler.work-stealing-interval": "100ms",
+    "distributed.scheduler.work-stealing-interval": "300ms",
     # A task is lost with the second worker that dies under it. `retries.py` takes it from there.
     "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.worker-ttl": None,  # `watchdog.py` does this, and spares busy workers.
@@ -101,6 +103,7 @@ def own_scheduler(
     """Start a LocalCluster with these options and no workers, and yield a client of it."""
     roster, pages = Roster(), dashboard_address is not None
     options["scheduler_kwargs"] = {"plugins": [roster], "dashboard": pages}
+    options["scheduler_sync_interval"] = 3600
     options["dashboard_address"] = dashboard_address or "127.0.0.1:0"
     settings = SETTINGS | ({} if pages else {"distributed.scheduler.http.routes": []})
     with ExitStack() as stack:
