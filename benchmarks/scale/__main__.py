@@ -1,53 +1,84 @@
-"""Measure how softbow scales, on $SOFTBOW_DATA/scene15. Use an idle machine.
+"""Measure how softbow scales, on the datasets of $SOFTBOW_DATA. Use an idle machine.
 
-python -m benchmarks.scale WORK [train] [solvers] [million] [stages] [scheduler]
-                               [mosaic] [search]
+python -m benchmarks.scale WORK [train] [solvers] [driver] [imagenet] [wide] [tuning] [estimates]
+                               [workers] [mosaic] [search]
 
-WORK is a folder for the crops, which are kept for the next time.
+WORK is a folder for the crops, which are kept for the next time. Part `driver` compares with the
+checkout of an earlier softbow that $EARLIER names.
 """
 
 import json
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import softbow
-from benchmarks.scale.data import repeat_rows, write_crops, write_mosaic
-from benchmarks.scale.stream import project
+from benchmarks.scale.data import repeat_rows, write_crops, write_mosaic, write_photos
+from benchmarks.scale.recording import record_at_size, record_photos
+from benchmarks.scale.simulation import measure_cluster, replay
 from benchmarks.scale.watch import watched
 from softbow.config.loading import load_config
+from softbow.planning.dry_run import dry_run
+from softbow.planning.memory import driver_memory
+from softbow.planning.plan import Goal, fits_of
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
-from softbow.runtime.tasks import Task
 from softbow.storage.store import Store
 
 SCENE15 = Path(os.environ.get("SOFTBOW_DATA", "."), "scene15").resolve()
 SCENES = sorted(SCENE15.glob("*/*.jpg"))
-MILLION = int(os.environ.get("MILLION", 10**6))
+MILLION, IMAGENET = 10**6, int(os.environ.get("IMAGENET", 1_280_000))
 SMALL = {
-    "dataset": {"splits": {"kind": "per_class", "train": MILLION // 25, "repeats": 1}},
+    "dataset": {"splits": {"folds": 5}},
     "codebook": {"size": 256, "fit_on": "all"},
     "coding": {"kind": "soft", "beta": 10},
     "pooling": {"kind": "max", "pyramid": [1]},
     "classifier": "ridge",
 }
+TEN_GIGABITS = 1.25e9
+
+
+def fisher(gaussians, per_class):
+    """A config of 128 dimensions for each Gaussian, and one split."""
+    return {
+        "dataset": {"splits": {"train": per_class, "repeats": 1}},
+        "descriptor": {"step": 4},
+        "transform": {"root": True, "pca": 64},
+        "codebook": {"kind": "gmm", "size": gaussians, "fit_on": "all"},
+        "coding": "fisher",
+        "pooling": {"kind": "average", "pyramid": [1]},
+        "classifier": "ridge",
+    }
+
+
+def saved(config, scratch):
+    (file := scratch / "config.yaml").write_text(json.dumps(config))
+    return file
+
+
+def thousand_classes(work, count, side=32):
+    return write_crops(SCENES, work / f"classes-{count}-{side}", count, side, 1000)
+
+
+def train_anew(images, scratch, *options, **checkout):
+    """Watch `train` from an empty store."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    places = "--store", folder / "store", "--out", folder / "model"
+    return watched("train", images, *places, *options, **checkout), folder
 
 
 def trained(images, scratch, *options):
-    cost = watched(
-        "train", images, "--store", scratch / "store", "--out", scratch / "model", *options
-    )
-    sizes = [file.stat().st_blocks for file in (scratch / "store").rglob("*") if file.is_file()]
-    return f"{cost} | {512 * sum(sizes) / 1e9:.1f} GB in {len(sizes):,} files"
+    """Return the cells of time, driver, worker and store, and the model."""
+    cost, folder = train_anew(images, scratch, *options)
+    sizes = [file.stat().st_blocks for file in (folder / "store").rglob("*") if file.is_file()]
+    return f"{cost} | {512 * sum(sizes) / 1e9:.1f} GB in {len(sizes):,} files", folder / "model"
 
 
 def train(work, scratch):
     """The default `train`: images, time, driver, worker, store."""
-    for count in (2000, 20000):
-        images = write_crops(SCENES, work / f"crops-{count}", count, 64)
-        yield f"{count:,} | {trained(images, scratch / str(count))}"
+    for count, images in zip(counts := (2000, 20000), crops(work, counts, 64), strict=True):
+        yield f"{count:,} | {trained(images, scratch)[0]}"
 
 
 def solvers(work, scratch):
@@ -64,18 +95,105 @@ def solvers(work, scratch):
         yield " | ".join([preset, name, *scores])
 
 
-def million(work, scratch):
-    """A million images of 32 pixels: command, time, driver, worker, store."""
-    images = write_crops(SCENES, work / f"tiny-{MILLION}", MILLION, 32)
-    (config := scratch / "small.yaml").write_text(json.dumps(SMALL))
-    yield f"train | {trained(images, scratch, '--config', config)}"
-    yield f"predict | {watched('predict', scratch / 'model', images, '--out', scratch / 'p.csv')}"
+def driver(work, scratch):
+    """The driver of `train` in 1,000 classes: softbow, CPU for one more item, memory at 30,000."""
+    options = "--config", saved(SMALL, scratch)
+    for name, checkout in ("now", {}), ("earlier", {"checkout": os.environ["EARLIER"]}):
+        few, many = (
+            train_anew(thousand_classes(work, count), scratch, *options, **checkout)[0]
+            for count in (10_000, 30_000)
+        )
+        microseconds = (many.driver_cpu - few.driver_cpu) / 20_000 * 1e6
+        yield f"{name} | {microseconds:.0f} µs | {many.driver / 1e9:.2f} GB"
+
+
+def imagenet(work, scratch):
+    """1.28 million crops in 1,000 classes: command, the driver's CPU, time, driver, worker."""
+    images = thousand_classes(work, IMAGENET)
+    cost, folder = train_anew(images, scratch, "--config", saved(SMALL, scratch))
+    yield f"train | {cost.driver_cpu:.0f} s | {cost}"
+    for command in "predict", "evaluate", "encode":
+        cost = watched(command, folder / "model", images, "--out", scratch / command)
+        yield f"{command} | {cost.driver_cpu:.0f} s | {cost}"
+
+
+def wide(work, scratch):
+    """`train` with 32,768 dimensions in 1,000 classes: time, driver, worker, store."""
+    images = thousand_classes(work, 8000, 64)
+    yield trained(images, scratch, "--config", saved(fisher(256, 6), scratch))[0]
+
+
+def tuning(work, scratch):
+    """1,000 classes: dimensions, items a class, the tuned ridge, its score, and fixed ridges."""
+    ridges = [100, 10, 3, 1, 0.3, 0.1, 0.01]
+    small = SMALL | {"dataset": {"splits": {"train": 20, "repeats": 1}}}
+    yield " | ".join(["", "", "auto", "", *map(str, ridges)])
+    for config in small, fisher(16, 20), fisher(64, 6):
+        config["dataset"]["splits"]["test"] = 10
+        config["sweep"] = {"classifier.ridge": ["auto", *ridges]}
+        summary = softbow.run(
+            config, data=thousand_classes(work, 30_000, 64), store=scratch
+        ).summary
+        cells = summary.dimensions[0], config["dataset"]["splits"]["train"], summary.ridge[0]
+        scores = (f"{100 * score:.2f}" for score in summary.balanced_accuracy_mean)
+        yield " | ".join([*map(str, cells), *scores])
+
+
+def estimates(work, scratch):
+    """A dry run over a real `train`: config, images, and the ratios of time, driver and worker."""
+    for name, config, datasets in [
+        ("256 words", saved(SMALL, scratch), [thousand_classes(work, n) for n in (10_000, 30_000)]),
+        ("presets/fast", "presets/fast", crops(work, (1500, 6000), 192)),
+        ("presets/accurate", "presets/accurate", crops(work, (2000, 6000), 64)),
+    ]:
+        for images in datasets:
+            executor = Executor(Store(scratch / "unused"), Target())
+            session, run = dry_run(load_config(config, data=images), executor, Goal(model=True))
+            guesses = (
+                sum(session.seconds.values()) / executor.expected_workers(),
+                driver_memory(fits_of(arm.plan for arm in run.arms), with_model=True),
+                max(counts["memory"] for counts in session.stages.values()),
+            )
+            cost, _ = train_anew(images, scratch, "--config", config)
+            ratios = (f"{guess / real:.2f}" for guess, real in zip(guesses, cost, strict=False))
+            yield " | ".join([name, f"{len(run.arms[0].dataset.items):,}", *ratios])
+
+
+def crops(work, counts, side):
+    return [write_crops(SCENES, work / f"crops-{count}-{side}", count, side) for count in counts]
+
+
+def workers(work, scratch):
+    """`train` with presets/fast: photos, workers, simulated time, and real time or efficiency."""
+    flowers = sorted(SCENE15.with_name("flowers17").glob("jpg/*.jpg"))
+    paths, settings = (
+        write_photos(flowers, work / "photos"),
+        ["descriptor_disk=0", "dataset.name=x"],
+    )
+
+    def sweep(images):
+        return load_config("presets/fast", data=images, overrides=settings)
+
+    photos = record_photos(sweep(work / "photos"), Store(scratch / "photos"), scratch / "small")
+    local = measure_cluster(Store(scratch / "empty"), float("inf"))
+    for count in 1, 2:
+        options = "--config=presets/fast", f"--workers={count}", *(f"--set={s}" for s in settings)
+        real = train_anew(work / "photos", scratch, *options)[0].seconds
+        simulated = replay(photos, count, local).seconds
+        yield f"{len(paths):,} | {count} | {simulated:.0f} s | {real:.0f} s"
+    large = sweep(thousand_classes(work, IMAGENET))
+    recording = record_at_size(large, Store(scratch / "empty"), scratch / "large", photos, paths)
+    alone = replay(recording, 1, local).seconds
+    yield f"{IMAGENET:,} | 1 | {alone:,.0f} s | driver {recording.driver_seconds:.0f} s"
+    for count in 16, 64, 256:
+        seconds, tasks, sent, stored = replay(recording, count, local._replace(link=TEN_GIGABITS))
+        moved = f"{tasks:,} tasks, {sent / 1e9:.0f} GB sent, {stored / 1e9:,.0f} GB read or written"
+        yield f"{IMAGENET:,} | {count} | {seconds:,.0f} s | {alone / count / seconds:.0%} | {moved}"
 
 
 def small_model(work, scratch):
-    images = write_crops(SCENES, work / "crops-500", 500, 192)
-    trained(images, scratch, "--config", "presets/fast")
-    return images, scratch / "model"
+    images = crops(work, [500], 192)[0]
+    return images, trained(images, scratch, "--config", "presets/fast")[1]
 
 
 def mosaic(work, scratch):
@@ -95,29 +213,9 @@ def search(work, scratch):
     yield watched("search", model, export, images, "--out", scratch / "matches.csv")
 
 
-def stages(work, scratch):
-    """A projection: stage, seconds on one worker, serial share, speed-up at 16 and 256 workers."""
-    overrides = {"method": ["Localized soft", "Soft", "LLC", "Hard"]}
-    sweep = load_config("liu2011/scene15-codings", data=SCENE15, overrides=overrides)
-    for stage, (one, few, many, most) in project(sweep, Store(scratch)):
-        yield f"{stage} | {one:.1f} s | {most / one:.1%} | {one / few:.1f}x | {one / many:.1f}x"
-
-
-def scheduler(work, scratch):
-    """Sixteen workers on tasks that only sleep: a task's length, tasks a second, workers busy."""
-    with Executor(Store(scratch), Target(workers=16)) as executor:
-        while executor.count_workers() < 16:
-            executor.run([Task("start", time.sleep, (0.1,))])
-        executor.run([Task("start", time.sleep, (0.5,)) for _ in range(32)])
-        for pause in (0, 0.05, 0.2):
-            started = time.perf_counter()
-            executor.run([Task("sleep", time.sleep, (pause,)) for _ in range(1600)])
-            rate = 1600 / (time.perf_counter() - started)
-            yield f"{1e3 * pause:g} ms | {rate:.0f} | {rate * pause / 16:.0%}"
-
-
 PARTS = {
-    part.__name__: part for part in (train, solvers, million, stages, scheduler, mosaic, search)
+    part.__name__: part
+    for part in (train, solvers, driver, imagenet, wide, tuning, estimates, workers, mosaic, search)
 }
 
 

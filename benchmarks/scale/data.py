@@ -30,6 +30,15 @@ def write_crops(scenes, folder, count, side, classes=None):
     return folder
 
 
+def write_photos(flowers, folder):
+    """Write Flowers 17 as class folders at ImageNet's usual size, and list the files."""
+    for number, flower in enumerate([] if folder.exists() else flowers):
+        (folder / f"{number // 80:02}").mkdir(parents=True, exist_ok=True)
+        photo = cv2.resize(cv2.imread(str(flower)), (500, 375), interpolation=cv2.INTER_AREA)
+        cv2.imwrite(str(folder / f"{number // 80:02}" / flower.name), photo)
+    return sorted(folder.glob("*/*"))
+
+
 def write_mosaic(scenes, file, side):
     """Write a square, tiled TIFF, with a scene in each tile."""
     tiles = (cv2.resize(cv2.imread(str(scene), 0), (256, 256)) for scene in cycle(scenes))

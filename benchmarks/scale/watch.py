@@ -1,5 +1,6 @@
 """Running the `softbow` command while watching its processes. Linux only."""
 
+import os
 import re
 import subprocess
 import sys
@@ -17,25 +18,30 @@ class Cost(NamedTuple):
     """The most resident bytes of the command's own process."""
     worker: int
     """The same, of any process that it started."""
+    driver_cpu: float
+    """The seconds of CPU of the command's own process, which has the scheduler."""
 
     def __str__(self):
         return f"{self.seconds:,.0f} s | {self.driver / 1e9:.2f} GB | {self.worker / 1e9:.2f} GB"
 
 
-def watched(*args):
+def watched(*args, checkout=Path(__file__).parents[2]):
     command = [sys.executable, "-m", "softbow", *map(str, args)]
+    environment = os.environ | {"PYTHONPATH": str(Path(checkout, "pipeline").resolve())}
     started, own, others = time.perf_counter(), 0, 0
-    with psutil.Popen(command, stdout=sys.stderr) as driver:
-        while driver.poll() is None:
+    with psutil.Popen(command, stdout=sys.stderr, env=environment) as driver:
+        # It is reaped only once its times have been read.
+        while not os.waitid(os.P_PID, driver.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             with suppress(psutil.Error, OSError):
                 own = max(own, _peak(driver))
                 others = max([others, *map(_peak, driver.children(recursive=True))])
-            time.sleep(0.5)
+            time.sleep(0.25)
+        seconds, cpu = time.perf_counter() - started, sum(driver.cpu_times()[:2])
     if driver.returncode:
         sys.exit(f"{subprocess.list2cmdline(command)} ended with status {driver.returncode}.")
-    return Cost(time.perf_counter() - started, own, others)
+    return Cost(seconds, own, others, cpu)
 
 
 def _peak(process):
-    found = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
-    return 1024 * int(found[1]) if found else 0
+    match = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())
+    return 1024 * int(match[1]) if match else 0

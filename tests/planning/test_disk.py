@@ -28,4 +28,4 @@ def test_dense_signatures_that_outgrow_the_disk_are_refused(images, store, monke
     monkeypatch.setattr(Store, "free_bytes", lambda _: 10_000)
     with pytest.raises(InputError, match=r"signatures and kernels need .* has 10\.0 kB free"):
         run(images, store, {"coding": "vlad", "pooling.kind": "average"})
-    assert not entries(store, "encode")
+    assert not entries(store)

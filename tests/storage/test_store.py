@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import zarr
 from numpy.testing import assert_array_equal, assert_equal
+from scipy.sparse import csr_array
 
 from softbow.core.items import DescriptorSet
 from softbow.storage.descriptor_blocks import read_block, write_block
@@ -109,3 +110,9 @@ def test_a_store_of_each_format_opens_whole(version):
     assert np.linalg.norm(signatures, axis=1) == pytest.approx(1)
     assert only("learn").arrays()["words"].shape == (4, 128)
     assert only("classify").arrays()["decisions"].argmax(axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (4, 0), (7, 3), (5, 2**21)])
+def test_a_sparse_truth_has_the_key_that_a_dense_one_had(rng, shape):
+    truth = rng.random(shape) < 0.01 + 1 / (shape[1] + 1)
+    assert digest(csr_array(truth)) == digest(truth)

@@ -49,6 +49,8 @@ def run_solvers(session: Session, plans: list[JobPlan]) -> None:
                 session.fail(fit, error)
             running = {fit: running[fit] for fit, tasks in asked.values.items() if tasks}
             passes.plan()
+            later_items = sum(planner.later_items for planner in planners)
+            session.executor.progress.announce("classify", later_items)
             session.compute(task for tasks in asked for task in tasks)
 
 
@@ -68,6 +70,8 @@ class BlockPlanner:
         self._encodings = [channel.encoding for channel in plan.channels]
         self._indices = np.concatenate([plan.data.split.train, plan.data.split.val])
         self._finished: list[Entry] = []
+        self.later_items = 0
+        """About how many items its solvers will still go through, in all their steps."""
 
     def rounds(self) -> Iterator[list[Task]]:
         """Yield the tasks of each round, which must be computed before the next is asked for."""
@@ -97,37 +101,40 @@ class BlockPlanner:
         *args: Any,
     ) -> Task:
         summand = Summand(function, self._indices[rows], self.labels.truth[rows], weights, args)
-        return self._passes.ask(self._encodings, summand, size)
+        return self._passes.ask(self.classifier.kind, self._encodings, summand, size)
 
     def iterate(
         self, solvers: Sequence[Solver], starts: list[Task], rows: IntArray, weights: FloatArray
     ) -> Rounds[list[Task]]:
         session, stored = self._session, self._session.stored_keys("classify")
-        steps: dict[Solver, Task] = {}
-        for number, (solver, start) in enumerate(zip(solvers, starts, strict=True)):
-            key = session.store.entry(
-                "classify", self.fit.entry.key, len(self._finished) + number
-            ).key
-            done = [int(k[-STEP_DIGITS:], 16) for k in stored if k.startswith(key[:-STEP_DIGITS])]
-            steps[solver] = self._plan_step(solver, key, max(done, default=0), start)
-        running, superseded = list(solvers), list[Entry]()
+        steps, superseded = dict[Solver, Task](), list[Entry]()
+        for number, (solver, start) in enumerate(
+            zip(solvers, starts, strict=True), len(self._finished)
+        ):
+            stem = session.store.entry("classify", self.fit.entry.key, number).key[:-STEP_DIGITS]
+            *earlier, last = sorted(key for key in stored if key.startswith(stem)) or [stem + "0"]
+            superseded += [self.fit.entry._replace(key=key) for key in earlier]
+            steps[solver] = self._plan_step(solver, stem, int(last.removeprefix(stem), 16), start)
+        running = list(solvers)
         while running:
             yield [steps[solver] for solver in running]
             running = [s for s in running if not session.read(steps[s]).attrs["finished"]]
             while superseded:
                 session.drop(superseded.pop())
+            self.later_items = 0
             for solver in running:
                 superseded.append(last := steps[solver].entry)
                 size = 4 * self.kernels[-1].columns.stop * len(solver.classes)
                 sums = self.sum(solver_sums, rows, weights, size, solver, last)
                 number = int(last.key[-STEP_DIGITS:], 16) + 1
+                self.later_items += len(rows) * max(solver.usual_steps - number + 1, 1)
                 state = self.call(solver.step, self.call(Entry.arrays, last), sums)
-                steps[solver] = self._plan_step(solver, last.key, number, state)
+                steps[solver] = self._plan_step(solver, last.key[:-STEP_DIGITS], number, state)
         self._finished += [step.entry for step in steps.values()]
         return [self.call(Entry.arrays, step.entry) for step in steps.values()]
 
-    def _plan_step(self, solver: Solver, key: str, number: int, state: Task) -> Task:
-        entry = self.fit.entry._replace(key=f"{key[:-STEP_DIGITS]}{number:0{STEP_DIGITS}x}")
+    def _plan_step(self, solver: Solver, stem: str, number: int, state: Task) -> Task:
+        entry = self.fit.entry._replace(key=f"{stem}{number:0{STEP_DIGITS}x}")
         estimate = Estimate(attrs={"finished": number >= solver.usual_steps})
         about = f"{self._about}, an unfinished fit"
         return Task.writing(entry, write_state, state, about, estimate=estimate, counted=False)

@@ -50,10 +50,13 @@ class Passes:
         self._passes: list[tuple[JoinedSignatures, list[int], list[tuple[Summand, Task]]]] = []
         self._open: dict[Hashable, tuple[list[tuple[Summand, Task]], int]] = {}
 
-    def ask(self, encodings: Sequence[Encoding], summand: Summand, size: int) -> Task:
-        """Return the task whose result will be the sum, of `size` bytes, once `plan` is called."""
+    def ask(self, kind: str, encodings: Sequence[Encoding], summand: Summand, size: int) -> Task:
+        """Return the task whose result will be the sum, of `size` bytes, once `plan` is called.
+
+        Only classifiers of one `kind` share a pass, so that one kind's failure spares the others.
+        """
         function, indices, truth, weights, args = summand
-        source = *(encoding.key for encoding in encodings), truth.shape[1]
+        source = kind, *(encoding.key for encoding in encodings), truth.shape[1]
         key = source, function, digest(indices, truth.indptr, truth.indices, weights), args
         if key in self._asked:
             return self._asked[key]
@@ -132,4 +135,4 @@ def _plan_block(
     if not (items := sum(len(part.indices) for part in parts)):
         return None
     args = signatures.around(np.array([first, stop - 1])), parts
-    return Task("classify", sum_block, args, estimate=Estimate(items=min(items, stop - first)))
+    return Task("classify", sum_block, args, estimate=Estimate(items=items))
