@@ -1,7 +1,7 @@
 # The best accuracy without a network, on scenes and objects.
 # Fisher vectors of fine detail, of coarse shapes with their layout, and of color. Cross-validation
 # on the training items weights them.
-dataset: {max_side: 320, min_side: 64}
+dataset: {max_side: 320, min_side: 64, copies: together}
 descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [6, 8, 10], gradient: forward, opposite: 0.2}
 transform: {root: true, pca: 80, xy: 0.5}
 codebook: {size: 256, shrink: true, fit_on: auto}

@@ -1,7 +1,7 @@
 # The best accuracy on photos: the tokens of a frozen DINOv2.
 # They are coded by localized soft assignment, and also pooled as they are. It needs the extra
 # "deep", and downloads 88 MB once.
-dataset: {max_side: 448}
+dataset: {max_side: 448, copies: together}
 descriptor: {kind: network, model: facebook/dinov2-small, side: 224, precision: auto}
 codebook: {size: 1000, sample: 50000, steps: 6, shrink: true, fit_on: auto}
 coding: {kind: soft, neighbors: 5, sigma: auto}

@@ -1,5 +1,5 @@
 # A quick first score: small Fisher vectors of RootSIFT, and of color if the images have it.
-dataset: {max_side: 256, min_side: 64}
+dataset: {max_side: 256, min_side: 64, copies: together}
 descriptor: {kind: dense_sift, patch: [16, 32], step: [8, 16]}
 transform: {root: true, pca: 64, xy: 0.5}
 codebook: {size: 64, shrink: true, fit_on: auto}

@@ -1,6 +1,6 @@
 # Textures, materials, microscope tiles and aerial photos.
 # Fisher vectors of fine detail, coarse shapes and color, all blind to where a patch lies.
-dataset: {max_side: 320, min_side: 64}
+dataset: {max_side: 320, min_side: 64, copies: together}
 descriptor: {kind: dense_sift, patch: [12, 18, 28], step: [4, 6, 7], gradient: forward}
 transform: {root: true, pca: 80}
 codebook: {size: 128, shrink: true, fit_on: auto}

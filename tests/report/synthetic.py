@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from softbow.core.items import Item, Split
-from softbow.planning.scoring import bootstrap_maps, reduced, review_arms
+from softbow.planning.scoring import reduced, review_arms
 from softbow.report.outcome import (
     ArmOutcome,
     DatasetOutcome,
@@ -46,7 +46,6 @@ def scored(dataset, test, decisions, **values):
 def reviewed(outcome):
     """Add what a run computes from the decisions of its arms once they are ranked."""
     review_arms(NO_WORKERS, outcome)
-    bootstrap_maps(NO_WORKERS, outcome)
     return outcome
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from softbow.api.model_runner import ModelRunner
 from softbow.core.atomic import atomic_write
 from softbow.core.seeds import ranking
+from softbow.datasets.files import file_states
 from softbow.datasets.listing import Listing
 from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, channel_gains, compact_embedding
@@ -42,7 +43,8 @@ def write_export(
     fitted, labels = runner.fitted, list(map(truth, listing.items))
     width = compact.axes.shape[1] if compact and compact.axes is not None else fitted.dimensions
     length = predict.block_length(listing, fitted.dimensions)
-    create_export(path, listing.names, labels, width, length, identity(fitted), compact)
+    stamps = file_states(listing.stamps)
+    create_export(path, listing.names, labels, stamps, width, length, identity(fitted), compact)
     runner.executor.visible.append([path])
     use = partial(predict.export, path.absolute(), compact is not None)
     for _ in runner.run("encode", listing, use, quiet=quiet):

@@ -1,8 +1,10 @@
 """The `evaluate` command: a saved model's score on labelled data, as a run's tables and report."""
 
+import os
 import tempfile
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -21,13 +23,16 @@ from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.text import counted
 from softbow.core.truth import class_sizes
+from softbow.datasets.copies import Copies
+from softbow.datasets.files import TABLES, suffix
+from softbow.datasets.layouts.table import keys_like
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reading
 from softbow.datasets.splits import NOTHING
 from softbow.model.files import GROUP
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
-from softbow.planning.scoring import bootstrap_maps, reduced, review_arms
+from softbow.planning.scoring import reduced, review_arms
 from softbow.report.folder import check_out
 from softbow.report.outcome import (
     ArmOutcome,
@@ -86,10 +91,14 @@ def _labelled_listing(
     classes, fitted = runner.classes(), runner.fitted
     for key in (text.partition("=")[0].strip() for text in overrides):
         section, name, *_ = *key.split("."), ""
-        if section != "dataset" or name in ("", "splits", *Reading.model_fields):
+        if section != "dataset" or name in ("", "splits", "copies", *Reading.model_fields):
             raise InputError(f"--set: {key} is fixed by the model. Only what is listed can be set.")
     with runner.executor.progress.doing("listing the files"):
-        listing = load_config({}, data=data, overrides=overrides).arm(None).dataset.listing()
+        path, config = os.path.expanduser(data), {}
+        if os.path.isfile(path) and suffix(path) in TABLES:
+            with suppress(InputError):  # If the table needs other keys, --set may give them.
+                config = {"dataset": keys_like(fitted.settings.get("dataset", {}), path)}
+        listing = load_config(config, data=data, overrides=overrides).arm(None).dataset.listing()
     if listing.reader.arrays != fitted.reader.arrays:
         wanted = "arrays of descriptors" if fitted.reader.arrays else "images"
         raise InputError(f"{data}: this model was trained on {wanted}. Give it {wanted}.")
@@ -141,11 +150,10 @@ def _decide(
         blank += sorted(result.blank)
         entries.append(entry := store.entry("classify", indices.start))
         blocks.append(DecisionBlock.stored(np.array(indices), entry, indices.start))
-    dataset = DatasetOutcome.of(listing, [], skipped, blank, digests)
-    if with_copies:
-        runs = copies.row_ranges(len(listing.items))
-        searches = [Task("explain", copies.copies_among, (entries, rows)) for rows in runs]
-        dataset.add_copies(chain(*results_of(runner.executor, searches)))
+    runs = copies.row_ranges(len(listing.items) * with_copies)
+    searches = [Task("explain", copies.copies_among, (entries, rows)) for rows in runs]
+    sets = Copies.of(digests, chain(*results_of(runner.executor, searches)))
+    dataset = DatasetOutcome.of(listing, [], skipped, blank, digests, sets)
     return dataset, blocks, digests
 
 
@@ -167,7 +175,6 @@ def _score(runner: ModelRunner, dataset: DatasetOutcome, decisions: Decisions) -
     )
     outcome = Outcome(dataset.name, fitted.settings, [], [arm], None, None, "balanced_accuracy")
     review_arms(executor, outcome)
-    bootstrap_maps(executor, outcome)
     if dataset.result_files:  # They are written after the stored values have gone.
         block = DecisionBlock(decisions.items, decisions.read().copy)
         split.decisions = Decisions(decisions.items, [block])

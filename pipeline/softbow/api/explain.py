@@ -16,13 +16,14 @@ from softbow.core.items import Item
 from softbow.datasets.files import look_up
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
-from softbow.report.files import write_csv
+from softbow.report.files import check_table_out, write_csv
 from softbow.report.folder import claim
 from softbow.report.sheets import Explanation, Match, write_explanations
 from softbow.stages.predict import EncodedBlock, heat_name, judge, write_heat
 from softbow.storage.export import Export
 
 CLASSES, MATCHES = 3, 5
+COLUMNS = ["path", "label", "score", "probability", "flag", "heat"]
 
 
 def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
@@ -34,6 +35,7 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
     listing = runner.list_items(sources)
     names = [heat_name(number, item) for number, item in enumerate(listing.items)]
     claim(out, ["report.html", "heat.csv", *names], "--out")
+    check_table_out(out / "heat.csv", [], "heat maps", COLUMNS.__eq__)
     view = partial(write_heat, out.absolute())
     rows, shown = list[list[object]](), dict[int, Explanation]()
     for indices, result in runner.run("explain", listing, likeliest_classes, view):
@@ -45,7 +47,7 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
                 rows.append([item.name, *likeliest[0], flag, names[index]])
             if pictures:
                 shown[index] = Explanation(item, likeliest, flag, pictures[0], pictures[1], [])
-    write_csv(out / "heat.csv", ["path", "label", "score", "probability", "flag", "heat"], rows)
+    write_csv(out / "heat.csv", COLUMNS, rows)
     matches = _similar_examples(runner, listing.only(np.isin(range(len(names)), [*shown])), out)
     explained = [
         one._replace(matches=own) for one, own in zip(shown.values(), matches, strict=True)
@@ -84,4 +86,4 @@ def _similar_examples(runner: ModelRunner, queries: Listing, out: Path) -> list[
         write_export(runner, listing, scratch / "examples", quiet=True)
         write_export(runner, queries, scratch / "queries", quiet=True)
         exports = Export(scratch / "queries"), Export(scratch / "examples")
-        return find_matches(runner.fitted, *exports, examples, MATCHES)
+        return find_matches(runner, *exports, examples, MATCHES)

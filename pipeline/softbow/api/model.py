@@ -28,20 +28,26 @@ UNCALIBRATED = (
 )
 
 
-def load(model_dir: str | os.PathLike[str]) -> "Model":
+def load(
+    model_dir: str | os.PathLike[str], network: str | os.PathLike[str] | None = None
+) -> "Model":
     """Open a trained model. It needs no store and starts no workers.
 
     Parameters
     ----------
     model_dir : path
         The folder that `softbow train` wrote.
+    network : path, optional
+        The folder of the model's network, if that is no longer where it was in training.
 
     Returns
     -------
     Model
         It has `predict`, `predict_proba`, `decision_function`, `transform`, `explain` and `info`.
     """
-    return Model(read_model(Path(os.path.expanduser(model_dir))))
+    return Model(
+        read_model(Path(os.path.expanduser(model_dir)), Path(network) if network else None)
+    )
 
 
 class Model:

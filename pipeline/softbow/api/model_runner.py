@@ -29,9 +29,10 @@ WAVE_BYTES = 192 * 2**20
 class ModelRunner:
     """A saved model with an executor. Use it as a context manager."""
 
-    def __init__(self, folder: Path, executor: Executor) -> None:
-        checksum, self.fitted = model_checksum(folder), read_model(folder)
-        self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins())
+    def __init__(self, folder: Path, executor: Executor, network: Path | None = None) -> None:
+        checksum, self.fitted = model_checksum(folder), read_model(folder, network)
+        network = network and network.expanduser().absolute()
+        self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins(), network)
         self.executor, self.notes, self.summary = executor, list[str](), ""
         self._stack, target = ExitStack(), executor.target
         self._automatic = target is not None and target == Target() and not target.dashboard
@@ -60,7 +61,7 @@ class ModelRunner:
     def list_items(self, sources: Sequence[str]) -> Listing:
         """List the items of some files, folders and tables."""
         with self.executor.progress.doing("listing the files"):
-            return find_items(sources, self.fitted.reader)
+            return find_items(sources, self.fitted.reader, self.fitted.settings.get("dataset", {}))
 
     def note(self, *texts: str) -> None:
         """Tell the user, and keep the texts for a report."""

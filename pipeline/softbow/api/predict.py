@@ -27,6 +27,7 @@ from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnai
 
 RELEASED_COLUMNS = ["path", "label", "score"]
 EDGES = ["left", "top", "right", "bottom"]
+LEGEND_COLUMNS = ["value", "label", "color"]
 
 
 def predict(
@@ -133,6 +134,7 @@ class _Maps:
         for number, grid in enumerate(grids, 1):
             stem = safe_name(Path(grid.item.name).stem)
             self.grids[stem if stems[stem.casefold()] == 1 else f"{stem}+{number}"] = grid
+        check_table_out(out / "legend.csv", [], "a legend", LEGEND_COLUMNS.__eq__, "--map")
         claim(out, ["legend.csv", *(stem + end for stem in self.grids for end in ENDINGS)], "--map")
         self.numbers = np.zeros(len(listing.items), int)
         self.probabilities = np.empty((len(listing.items), len(classes)), np.float32)
@@ -149,9 +151,11 @@ class _Maps:
             write_map(self.out / stem, TileMap(grid, *parts), self.classes)
         pairs = enumerate(zip(self.classes, colors(len(self.classes))[1:], strict=True), 1)
         rows = ((number, label, f"#{color.tobytes().hex()}") for number, (label, color) in pairs)
-        write_csv(self.out / "legend.csv", ["value", "label", "color"], rows)
+        write_csv(self.out / "legend.csv", LEGEND_COLUMNS, rows)
 
 
-def _is_predictions_header(header: str) -> bool:
-    start = header.partition(",score.")[0].partition(',"score.')[0].split(",")
-    return start == RELEASED_COLUMNS or start[:5] == [*RELEASED_COLUMNS, "probability", "flag"]
+def _is_predictions_header(columns: list[str]) -> bool:
+    known = {*RELEASED_COLUMNS, "probability", "flag", "truth", *EDGES}
+    ours = all(name in known or name.startswith(("score.", "probability.")) for name in columns)
+    later = [name for name in columns[3:] if not name.startswith("score.")]
+    return ours and columns[:3] == RELEASED_COLUMNS and later[:2] in ([], ["probability", "flag"])

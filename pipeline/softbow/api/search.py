@@ -1,6 +1,7 @@
 """The `search` command: the items of a collection that are most like each query."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,10 +16,11 @@ from softbow.core.arrays import FloatArray
 from softbow.core.atomic import UNFINISHED
 from softbow.core.errors import InputError
 from softbow.core.items import Item
+from softbow.datasets.files import file_states, look_up
 from softbow.model.format import identity
-from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.similarity import Embedding, center, channel_gains, most_similar
 from softbow.report.files import check_table_out, write_csv
+from softbow.report.listings import remark_lines
 from softbow.report.sheets import Match, check_sheet_out, write_contact_sheet
 from softbow.storage.export import Export, is_export
 
@@ -34,7 +36,7 @@ def search(
     fitted, sheet = runner.fitted, out.with_name(out.name.removesuffix(".csv") + ".html")
     if str(out) == "-":
         raise InputError("--out: search writes a table and a page, so it cannot be -. Give a name.")
-    check_table_out(out, [collection, *sources], "matches", lambda line: line == ",".join(COLUMNS))
+    check_table_out(out, [collection, *sources], "matches", COLUMNS.__eq__)
     check_sheet_out(sheet)
     queries, items = runner.list_items(sources), None
     with scratch_folder(out.parent) as scratch:
@@ -45,7 +47,7 @@ def search(
             write_export(runner, listing, scratch / "collection")
             export, items = Export(scratch / "collection"), listing.items
         write_export(runner, queries, scratch / "queries")
-        matches = find_matches(fitted, Export(scratch / "queries"), export, items, top)
+        matches = find_matches(runner, Export(scratch / "queries"), export, items, top)
     rows = (
         (query.name, rank, match.item.name, round(match.similarity, 6))
         for query, own in zip(queries.items, matches, strict=True)
@@ -57,9 +59,10 @@ def search(
 
 
 def find_matches(
-    fitted: FittedPipeline, queries: Export, collection: Export, items: list[Item] | None, top: int
+    runner: ModelRunner, queries: Export, collection: Export, items: list[Item] | None, top: int
 ) -> list[list[Match]]:
     """List the nearest of a collection's items for each query. With no `items`, use its paths."""
+    fitted = runner.fitted
     if (embedding := collection.compact) is None:
         gains = channel_gains(fitted.record.weights, fitted.dimensions)
         embedding = Embedding(gains, center(collection.chunks()) * gains)
@@ -79,8 +82,14 @@ def find_matches(
         if items:
             return items[index]
         there = os.path.join(folder, paths[index])
-        return Item(paths[index], there if os.path.exists(there) else paths[index])
+        return Item(
+            paths[index],
+            paths[index] if os.path.exists(paths[index]) and not os.path.exists(there) else there,
+        )
 
+    if not items:
+        matched = {index: item(index) for index in np.unique(indices[values > -2]).tolist()}
+        runner.note(*_stale_matches(matched, collection.stamps(indices)))
     return [
         [
             Match(item(index), min(value, 1.0))
@@ -89,6 +98,22 @@ def find_matches(
         ]
         for pair in zip(indices.tolist(), values.tolist(), strict=True)
     ]
+
+
+def _stale_matches(matched: dict[int, Item], states: dict[int, int]) -> list[str]:
+    """Name the matches whose files have gone, or have changed since they had these states."""
+    # A box or a row is named by its file, then a #.
+    names = (item.path for item in matched.values())
+    paths = (name if os.path.exists(name) else re.sub("#[^#/]*$", "", name) for name in names)
+    stamps, stale = [file.stamp for file in look_up(paths)], []
+    for (index, item), stamp, state in zip(
+        matched.items(), stamps, file_states(stamps), strict=True
+    ):
+        if stamp is None:
+            stale.append((item.name, "a match whose file has gone since it was encoded"))
+        elif states.get(index, state) != state:
+            stale.append((item.name, "a match whose file has changed since it was encoded"))
+    return remark_lines(stale)
 
 
 @contextmanager

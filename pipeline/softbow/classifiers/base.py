@@ -161,7 +161,7 @@ class Classifier(Section):
         if not len(signatures):
             return np.zeros((0, classes), np.float32)
         with plugins.calling(self):
-            found = self.decide(deepcopy(parameters), signatures)
+            found = self.decide(deepcopy(parameters), signatures.copy())
             return plugins.checked(found, "decision values", (len(signatures), classes))
 
     def relevance(

@@ -23,14 +23,22 @@ class Calibration(NamedTuple):
     shift: float
     least_familiar: float | None
     """An item whose top decision value is lower is unlike the training items."""
+    most: float = 1.0
+    """The highest probability that the number of held-out items can vouch for."""
 
     def probabilities(self, decisions: FloatArray) -> FloatArray:
         """Turn (items, classes) decision values into probabilities of the same shape."""
         logits = self.scale * decisions.astype(float) + self.shift
         if self.multilabel:
-            return 0.5 + 0.5 * np.tanh(logits / 2)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+            return np.clip(0.5 + 0.5 * np.tanh(logits / 2), 1 - self.most, self.most)
+        odds, chance = np.exp(logits - logits.max(axis=1, keepdims=True)), 1 / logits.shape[1]
+        odds /= (total := odds.sum(axis=1, keepdims=True))
+        # A row that is too sure is drawn toward chance, which keeps its order.
+        if (sure := 1 / total[:, 0] > self.most).any():
+            odds[sure] = chance + (odds[sure] - chance) * (self.most - chance) / (
+                1 / total[sure] - chance
+            )
+        return odds
 
     def confidences(self, decisions: FloatArray) -> FloatArray:
         """Give each item the probability of its label, or else of its least sure yes or no."""
@@ -53,7 +61,8 @@ def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> C
     """Fit a temperature (Guo et al., 2017), or for several labels a sigmoid (Platt, 1999).
 
     Both arrays are (items, classes). As in Platt's method, targets stay one item's worth short of
-    0 and 1, so that a few items that are all right do not lead to certainty.
+    0 and 1, so that a few items that are all right do not lead to certainty. Nor does a new item
+    get more than (n + 1) / (n + 2), however far it lies beyond the n that were held out.
     """
     tops = np.sort(decisions.max(axis=1))
     place = int(UNFAMILIAR_SHARE * (len(tops) + 1))
@@ -78,7 +87,7 @@ def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> C
 
     # The cross-entropy is convex, so its slopes rise through zero at most once.
     scale = float(np.exp(_root(slope, -7, 7)) / unit)
-    return Calibration(multilabel, scale, best_shift(scale), least)
+    return Calibration(multilabel, scale, best_shift(scale), least, 1 - 1 / (len(values) + 2))
 
 
 def _root(rising: Callable[[float], float], low: float, high: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from softbow.classifiers.kernels import KernelName
 from softbow.classifiers.metrics import tuning_score
-from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.items import Split
 from softbow.core.learning import State
 from softbow.core.seeds import stream
@@ -34,7 +34,9 @@ class Labels:
     """The inner fold of each training item."""
     multilabel: bool
     grouped: bool = False
-    """Whether some training items belong together, and must be held out together."""
+    """Whether many training items belong together, and must be held out together."""
+    in_groups: BoolArray | None = None
+    """If only a few do, which ones. Left out by themselves, they are not scored."""
 
     @property
     def training(self) -> Truth:
@@ -71,7 +73,11 @@ class Labels:
         rows = rows[np.argsort(classes[rows], kind="stable")]
         train = np.sort(rows[np.linspace(0, len(rows) - 1, most).astype(int)])
         rows = np.r_[train, thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
-        return rows, replace(self, truth=self.truth[rows][:, kept], folds=self.folds[train])
+        truth, few = (
+            self.truth[rows][:, kept],
+            None if self.in_groups is None else self.in_groups[train],
+        )
+        return rows, replace(self, truth=truth, folds=self.folds[train], in_groups=few)
 
     def score(self, rows: IntArray, decisions: FloatArray) -> float:
         """Return what tuning maximizes, given the (rows, classes) decision values."""

@@ -34,7 +34,8 @@ class Kda(KernelMachine):
     tuning_items: ClassVar[int] = 1600
 
     def also_reads(self, labels: Labels) -> list[object]:
-        return [labels.grouped, *["some classes"] * labels.samples_classes(self.tuning_items)]
+        some_classes = ["some classes"] * labels.samples_classes(self.tuning_items)
+        return [labels.grouped, *some_classes, *[labels.in_groups] * (labels.in_groups is not None)]
 
     def tuning_scores(
         self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]
@@ -45,7 +46,8 @@ class Kda(KernelMachine):
         found = (self.left_out(kernel, labels.truth, ridge) for ridge in regularizations)
         # The scores are on the scale of the other tunings, which add one up for each fold.
         rows, folds = np.arange(len(kernel)), len(labels.inner_folds())
-        return np.array([max(folds, 1) * labels.score(rows, decisions) for decisions in found])
+        rows = rows if labels.in_groups is None else rows[~labels.in_groups]
+        return np.array([max(folds, 1) * labels.score(rows, values[rows]) for values in found])
 
     def left_out(self, kernel: FloatArray, truth: BoolArray, ridge: float) -> FloatArray:
         """Give each item the (classes,) decisions of a fit to all the others, in closed form.

@@ -53,6 +53,9 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a key of the config. May be repeated."),
 ]
 ModelDir = Annotated[Path, Argument(metavar="MODEL", help="The folder that train wrote.")]
+Network = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the model's network is now, if it has moved.")
+]
 Sources = Annotated[
     list[str], Argument(metavar="DATA", help="Files, folders, lists of paths or CSV tables.")
 ]
@@ -104,8 +107,8 @@ def print_model_results(outcome: "Outcome", out: Path) -> None:
         print_line(line)
 
 
-def open_model(model: Path, *where: Any) -> "ModelRunner":
+def open_model(model: Path, network: Path | None, *where: Any) -> "ModelRunner":
     """Open a model with the executor that `make_executor` makes."""
     from softbow.api.model_runner import ModelRunner
 
-    return ModelRunner(model, make_executor(*where))
+    return ModelRunner(model, make_executor(*where), network)

@@ -20,6 +20,7 @@ def encode(
             metavar="N", min=1, max=3072, help="Write compact signatures of N values, to search."
         ),
     ] = None,
+    network: common.Network = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -37,6 +38,6 @@ def encode(
     """
     from softbow.api.encode import encode
 
-    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
+    with common.open_model(model, network, store, workers, cluster, scheduler, dashboard) as runner:
         summary = encode(runner, data, out, dimensions)
     common.print_line(f"Signatures: {out} ({summary})")

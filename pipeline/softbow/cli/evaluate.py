@@ -20,6 +20,7 @@ def evaluate(
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="A key of the dataset. May be repeated."),
     ] = None,
+    network: common.Network = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -35,6 +36,6 @@ def evaluate(
     """
     from softbow.api import evaluation
 
-    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
+    with common.open_model(model, network, store, workers, cluster, scheduler, dashboard) as runner:
         outcome = evaluation.evaluate(runner, data, overrides or [], out)
     common.print_model_results(outcome, out)

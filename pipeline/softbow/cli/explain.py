@@ -14,6 +14,7 @@ def explain(
     out: Annotated[
         Path, Option(metavar="DIR", help="The folder for the page and the heat maps.")
     ] = Path("softbow-explanations"),
+    network: common.Network = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -31,6 +32,6 @@ def explain(
     """
     from softbow.api.explain import explain
 
-    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
+    with common.open_model(model, network, store, workers, cluster, scheduler, dashboard) as runner:
         summary = explain(runner, data, out)
     common.print_line(f"Report: {out / 'report.html'} ({summary})")

@@ -3,7 +3,9 @@
 from softbow.cli import common
 
 
-def info(model: common.ModelDir, plugin: common.Plugins = None) -> None:
+def info(
+    model: common.ModelDir, network: common.Network = None, plugin: common.Plugins = None
+) -> None:
     """Show a model's classes, score, method and versions.
 
     \b
@@ -13,7 +15,7 @@ def info(model: common.ModelDir, plugin: common.Plugins = None) -> None:
     from softbow.api.model import load
     from softbow.report.headline import Headline
 
-    found = load(model).info()
+    found = load(model, network).info()
     score = "none was saved. softbow evaluate measures one."
     if saved := found["score"]:
         score = f"{Headline(*(saved[key] for key in Headline._fields))}, {saved['method']}"

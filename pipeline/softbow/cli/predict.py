@@ -27,6 +27,7 @@ def predict(
         Path | None,
         Option("--map", metavar="DIR", help="Write a picture and rasters of the tiles."),
     ] = None,
+    network: common.Network = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -45,7 +46,7 @@ def predict(
     """
     from softbow.api.predict import predict
 
-    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
+    with common.open_model(model, network, store, workers, cluster, scheduler, dashboard) as runner:
         summary = predict(
             runner, data, out, all_scores=all_scores, tile=tile, stride=stride, maps=maps
         )

@@ -18,6 +18,7 @@ def search(
         Path, Option(metavar="FILE", help="The CSV file to write. A page is written beside it.")
     ] = Path("matches.csv"),
     top: Annotated[int, Option(metavar="N", min=1, help="How many to find for each query.")] = 5,
+    network: common.Network = None,
     store: common.StoreDir = None,
     workers: common.Workers = None,
     cluster: common.Cluster = None,
@@ -33,7 +34,7 @@ def search(
     """
     from softbow.api.search import search
 
-    with common.open_model(model, store, workers, cluster, scheduler, dashboard) as runner:
+    with common.open_model(model, network, store, workers, cluster, scheduler, dashboard) as runner:
         sheet = search(runner, collection, queries, out, top)
     common.print_line(f"Matches: {out} ({runner.summary})")
     common.print_line(f"Contact sheet: {sheet}")

@@ -14,7 +14,6 @@ from softbow.config.axes import Axis
 from softbow.config.schema import Report, SweepKeys
 from softbow.core.errors import InputError
 from softbow.datasets.base import Dataset
-from softbow.datasets.splits import SplitScheme
 from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder, make_encoder
@@ -69,12 +68,12 @@ class Arm:
     notes: tuple[str, ...] = field(default=(), compare=False)
     """Which of its settings were replaced or have no effect."""
 
-    def with_splits(self, scheme: SplitScheme) -> "Arm":
-        """Return the arm with another `dataset.splits`."""
-        settings = deepcopy(self.settings)
-        settings["dataset"]["splits"] = scheme.settings()
-        dataset = self.dataset.model_copy(update={"splits": scheme})
-        return replace(self, dataset=dataset, settings=settings)
+    def with_dataset(self, **keys: Any) -> "Arm":
+        """Return the arm with other values for some keys of its dataset."""
+        dataset = self.dataset.model_copy(update=keys)
+        return replace(
+            self, dataset=dataset, settings=self.settings | {"dataset": dataset.settings()}
+        )
 
     def with_fit_on(self, fit_on: str, instead_of: Collection[str]) -> "Arm":
         """Return the arm with another `codebook.fit_on` in each channel that has one of these."""

@@ -85,6 +85,15 @@ def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assi
             del axes[name]
 
 
+def refuse_set_twice(added: Mapping[str, Axis], assigned: list[Assignment]) -> None:
+    """Refuse a key that `--set` both gives a value and sweeps, since one would have no effect."""
+    fixed = {one.address: one for one in assigned}
+    for name, axis in added.items():
+        for swept in (one for label in axis.labels.values() for one in label):
+            if one := fixed.get(swept.address):
+                raise InputError(f"{one.place}: sweep.{name} sets this too. Leave out one of them.")
+
+
 def _rival(key: str) -> str:
     section, _, last = key.rpartition(".")
     return f"{section}.{RIVALS.get(last)}"

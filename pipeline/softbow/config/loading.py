@@ -12,7 +12,15 @@ from typing import Any
 
 from softbow.config.arm import Arm, Sweep
 from softbow.config.assignments import Assignment, Source, flatten, in_order
-from softbow.config.axes import Axis, arm_name, check_rivals, choose_labels, pin, read_axes
+from softbow.config.axes import (
+    Axis,
+    arm_name,
+    check_rivals,
+    choose_labels,
+    pin,
+    read_axes,
+    refuse_set_twice,
+)
 from softbow.config.extending import Layer, layers_of
 from softbow.config.reading import as_text, read_value, read_yaml
 from softbow.config.resolving import Resolver
@@ -67,9 +75,13 @@ def build_sweep(
     axes = {} if is_null(late.get("sweep", {})) else dict(written)
     added = read_axes(late.get("sweep"), setting)
     axes |= added
+    listed = {name: axis for name, axis in added.items() if axis.listed}
+    axes = {name: axis for name, axis in axes.items() if name not in listed}
     choose_labels(axes, changes, setting.name)
     last = flatten(changes, setting)
     pin(axes, changes, last)
+    axes = {name: (axes | listed)[name] for name in written | added if name in axes | listed}
+    refuse_set_twice(added, last)
     check_rivals(axes, base.name)
     altered = axes != written
 
@@ -99,7 +111,10 @@ def build_sweep(
         own = exceptions.get(name) or exceptions.get(_name_as_written(labels, written), [])
         # An axis that --set adds must not be undone by the arm's own overrides.
         again = in_order(chain(*(axes[a].labels[labels[a]] for a in added if own and a in axes)))
-        assignments = [*in_order([*first, *swept, *own]), *again, *last]
+        # Nor by a section that --set replaces.
+        new = in_order(chain(*(axes[a].labels[labels[a]] for a in added)))
+        covered = [one for one in new if any(other.covers(one.address) for other in last)]
+        assignments = [*in_order([*first, *swept, *own]), *again, *last, *covered]
         arms.append(resolver.arm(name, labels, assignments, published.get(name)))
     resolver.refuse_unused(narrowed=any(axes.get(name) != written[name] for name in written))
 

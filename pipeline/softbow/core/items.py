@@ -55,6 +55,8 @@ class Pixels(np.ndarray):
     """Its levels may have been stretched. Times this, it is as it was taken."""
     original = (0, 0)
     """Its width and height before it was resized."""
+    file_bands = 0
+    """How many bands it had, before some were chosen or taken for alpha."""
     remarks: tuple[str, ...] = ()
     """What was dropped, replaced or guessed in reading it."""
 

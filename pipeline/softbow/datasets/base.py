@@ -52,6 +52,11 @@ class Dataset(Reading):
     on_error: Literal["skip", "fail"] = Field(
         "skip", description="Whether an unreadable item is skipped and reported, or ends the run."
     )
+    copies: Literal["together", "report", "ignore"] | None = Field(
+        None,
+        description="Whether copies stay on one side of every split, are only listed, or are not "
+        "looked for. By default `together` for `train`, and else `report`.",
+    )
     splits: Annotated[PerClass | KFold | Given | None, BeforeValidator(SPLITS.build)] = Field(
         None, description="By default, the data's own split if it has one, or else 5 folds."
     )

@@ -1,6 +1,7 @@
 """Finding files, and the stamps that tell when their content may have changed."""
 
 import os
+import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,10 @@ from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
+from softbow.core.arrays import IntArray
 from softbow.core.errors import InputError, reason
 from softbow.core.items import Item
+from softbow.core.seeds import hashes
 
 IMAGES = frozenset({
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm",
@@ -35,6 +38,7 @@ ADVICE = {
 }
 """What to do with a kind of file that holds a dataset, but is not read."""
 CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
+FILE_STATE = re.compile(r"\|(\d+\|-?\d+)\|-?\d+(\||$)")
 STAMPED_ROWS = 1024
 """Stamping a Zarr array looks at every chunk, so later rows are only checked for a moved link."""
 STAMPED_TOGETHER, SLOW_STAMP_SECONDS, STAMPING_THREADS = 256, 1e-4, 32
@@ -85,9 +89,9 @@ def read_text(path: str, encoding: str = "utf-8") -> str:
         raise InputError(f"{path}: {reason(error)}. Check the path.") from None
 
 
-def read_lines(path: str) -> list[tuple[int, str]]:
+def read_lines(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
     """Give the number and the text of each line that is neither blank nor a comment."""
-    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    lines = enumerate(map(str.strip, read_text(path, encoding).split("\n")), 1)
     return [(number, line) for number, line in lines if line and not line.startswith("# ")]
 
 
@@ -121,6 +125,12 @@ def item_stamp(item: Item, file: File) -> str | None:
     """Make a text that changes whenever the item's content may have."""
     whole = item.box is None and item.row is None
     return file.stamp if whole or file.stamp is None else f"{file.stamp}|{item.box}|{item.row}"
+
+
+def file_states(stamps: Iterable[str | None]) -> IntArray:
+    """Hash the size and the time of change in each stamp, which a file keeps if it is moved."""
+    states = (FILE_STATE.search(stamp or "") for stamp in stamps)
+    return hashes(match[1] if match else "" for match in states)
 
 
 def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], list[str]]:

@@ -1,8 +1,9 @@
 """The items that a trained model is asked about."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import Folders
 from softbow.datasets.layouts.precomputed import Arrays
 from softbow.datasets.layouts.rows import read_rows
-from softbow.datasets.layouts.table import files_of, find_files, read_entries
+from softbow.datasets.layouts.table import Table, files_of, find_files, keys_like, read_entries
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
@@ -32,15 +33,18 @@ from softbow.datasets.readers.reader import Reader
 LISTS = TABLES | {".txt", ".lst", ".list"}
 
 
-def find_items(sources: Sequence[str], reader: Reader) -> Listing:
+def find_items(
+    sources: Sequence[str], reader: Reader, trained_on: Mapping[str, Any] = {}
+) -> Listing:
     """List files, folders, list files, tables and known layouts, in the order given.
 
     Each item is named by a path that opens from the working folder. An item that is given twice
-    is listed twice, so that answers line up with the input.
+    is listed twice, so that answers line up with the input. A table may have the keys of the
+    dataset that the model was `trained_on`.
     """
     if not sources:
         raise InputError("There is nothing to read. Give a file, a folder or a table.")
-    listings = [_listing(os.fspath(source), reader) for source in sources]
+    listings = [_listing(os.fspath(source), reader, trained_on) for source in sources]
     items = [item for listing in listings for item in listing.items]
     repeats = len(items) - len({(item.path, item.box, item.row) for item in items})
     return replace(
@@ -57,14 +61,14 @@ def find_items(sources: Sequence[str], reader: Reader) -> Listing:
     )
 
 
-def _listing(source: str, reader: Reader) -> Listing:
+def _listing(source: str, reader: Reader, trained_on: Mapping[str, Any]) -> Listing:
     path = os.path.abspath(os.path.expanduser(source))
     check_exists(os.path.expanduser(source))
     if os.path.isdir(path):
         return _folder(source, path, reader)
     refuse_container(source)
     if suffix(path) in LISTS:
-        items, files = _listed(source, path)
+        items, files = _listed(source, Table(path=path, **keys_like(trained_on, path)))
     elif suffix(path) in (IMAGES if reader.arrays else ARRAYS):
         wanted = "arrays of descriptors" if reader.arrays else "images"
         raise InputError(f"{source}: this model was trained on {wanted}. Give it {wanted}.")
@@ -90,13 +94,14 @@ def _folder(source: str, path: str, reader: Reader) -> Listing:
     return replace(listing, items=[item._replace(name=name(item)) for item in listing.items])
 
 
-def _listed(source: str, path: str) -> tuple[list[Item], list[File]]:
+def _listed(source: str, table: Table) -> tuple[list[Item], list[File]]:
     """Read a table, or bare paths. They start from its folder or, if none does, from this one."""
-    rows = read_rows(source)
+    path, rows = table.path, read_rows(source, table.encoding, table.named_columns())
     if rows is None and suffix(path) == ".xlsx":
         raise InputError(f'{source} has no "path" column. Give that heading to its paths.')
-    cells = [*rows.cells] if rows else [(n, {"path": t.strip('"')}) for n, t in read_lines(path)]
-    start = os.path.dirname(source)
+    lines = () if rows else read_lines(path, table.encoding)
+    cells = [*rows.cells] if rows else [(n, {"path": text.strip('"')}) for n, text in lines]
+    start = table.root or os.path.dirname(source)
     entries = read_entries(source, cells, start)
     if not any(os.path.exists(entry.item.path) for entry in entries):
         here = read_entries(source, cells, "")

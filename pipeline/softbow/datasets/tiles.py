@@ -11,6 +11,9 @@ from softbow.core.items import Item
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.boxes import image_size
 
+MOST_TILES = 5_000_000
+"""The driver holds about 300 bytes for each."""
+
 
 class TileGrid(NamedTuple):
     """The tiles of one image, which follow each other in a listing, row by row."""
@@ -61,6 +64,11 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
                 _starts(left, right - width, stride),
                 _starts(top, bottom - height, stride),
             )
+            if (count := len(items) + len(lefts) * len(tops)) > MOST_TILES:
+                raise InputError(
+                    f"--tile: up to {item.name} there are {count:,} tiles, and one run takes "
+                    f"{MOST_TILES:,}. Raise --stride, or give fewer images at a time."
+                )
             grids.append(TileGrid(item, len(items), lefts, tops, (width, height), stride))
             boxes = ((x, y, x + width, y + height) for y, x in product(tops, lefts))
             items += [Item(item.name, item.path, box=box) for box in boxes]

@@ -96,6 +96,10 @@ class Descriptor(Section):
         """Fetch what it needs, and return a copy that names just that. Add any guess to `notes`."""
         return self
 
+    def moved(self, folder: str | None) -> "Descriptor":
+        """Return a saved model's copy for this machine, where its network may be in `folder`."""
+        return self
+
     def for_keys(self) -> "Descriptor":
         """Return a copy without the settings that have no effect on the values, such as paths."""
         return self
@@ -111,6 +115,9 @@ class Descriptor(Section):
     def expected_dimensions(self) -> int | None:
         """Say how long a descriptor is, or None if that has to be measured."""
         return self.dimensions
+
+    def check_bands(self, bands: int, dimensions: int) -> None:
+        """Refuse an image with so many bands, if its descriptors would not have this length."""
 
     def shared_pass(self) -> "Descriptor":
         """Return the descriptor whose `describe_batch` computes this one.

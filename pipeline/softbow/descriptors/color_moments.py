@@ -5,8 +5,10 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet
 from softbow.core.jit import jit
+from softbow.core.text import counted
 from softbow.descriptors.grid_sift import origins
 from softbow.descriptors.sift import Grid
 
@@ -29,6 +31,12 @@ class ColorMoments(Grid):
 
     dimensions: ClassVar[int] = 96
     any_bands: ClassVar[bool] = True
+
+    def check_bands(self, bands: int, dimensions: int) -> None:
+        if 32 * (3 if bands == 1 else bands) != dimensions:
+            raise InputError(
+                f"it has {counted(bands, 'band')}, and the training images {dimensions // 32}"
+            )
 
     def describe(self, image: FloatArray) -> DescriptorSet:
         import cv2

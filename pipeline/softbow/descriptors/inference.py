@@ -21,16 +21,28 @@ from softbow.core.arrays import FloatArray
 from softbow.core.errors import RunError, reason
 from softbow.core.jit import cpu_features
 
+OTHER_NORMS: dict[str | None, tuple[str, ...]] = {
+    "dinov3_vit": ("norm",),
+    "aimv2_vision_model": ("rms_norm",),
+}
+"""The name of the final norm, in the families that have an unusual one."""
+
 
 class LoadedNetwork:
     """A network on its device."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, as_released: bool) -> None:
         self.module = getattr(module, "vision_model", module)
         self.device, self.dtype = module.device, module.dtype
-        norms = (getattr(self.module, name, None) for name in ("layernorm", "post_layernorm"))
-        self.norm = next((norm for norm in norms if isinstance(norm, torch.nn.LayerNorm)), None)
-        self.options = {"output_hidden_states": True}
+        family = None if as_released else self.module.config.model_type
+        names = OTHER_NORMS.get(family, ("layernorm", "post_layernorm"))
+        norms = (getattr(self.module, name, None) for name in names)
+        self.norm = next((norm for norm in norms if hasattr(norm, "weight")), None)
+        self.options: dict[str, Any] = {"output_hidden_states": True}
+        # A masked autoencoder drops some patches, and sorts the rest by the noise that it is given.
+        self.sorts_patches = family == "vit_mae"
+        if self.sorts_patches:
+            self.module.config.mask_ratio = 0.0
         if "interpolate_pos_encoding" in inspect.signature(self.module.forward).parameters:
             self.options["interpolate_pos_encoding"] = True
 
@@ -48,7 +60,11 @@ class LoadedNetwork:
             planes = torch.nn.functional.interpolate(planes, side, mode="bicubic", antialias=True)
             mean, deviation = (torch.tensor(v).reshape(-1, 1, 1) for v in (image_mean, image_std))
             pixels = ((planes.clamp(0, 1) - mean) / deviation).expand(1, 3, side, side).contiguous()
-            states = self.module(pixels.to(self.device, self.dtype), **self.options).hidden_states
+            options = dict(self.options)
+            if self.sorts_patches:
+                patches = (side // self.module.config.patch_size) ** 2
+                options["noise"] = torch.arange(patches, device=self.device)[None]
+            states = self.module(pixels.to(self.device, self.dtype), **options).hidden_states
             if missing := [layer for layer in layers if not -len(states) <= layer < len(states)]:
                 raise RunError(
                     f"descriptor.layer is {missing[0]}, but there are {len(states) - 1}."
@@ -56,7 +72,7 @@ class LoadedNetwork:
             return {layer: self._split(states[layer][0]) for layer in layers}
 
     def _split(self, state: Any) -> tuple[FloatArray, FloatArray]:
-        if state.ndim == 2 and self.norm and self.norm.normalized_shape == state.shape[1:]:
+        if state.ndim == 2 and self.norm and self.norm.weight.shape == state.shape[1:]:
             state = self.norm(state)  # The last layer's norm serves the earlier ones too.
         values = state.float().cpu().numpy()
         if not np.isfinite(values).all():
@@ -70,16 +86,18 @@ class LoadedNetwork:
 
 
 @lru_cache(maxsize=2)
-def load(folder: Path, digest: str, device: str, precision: str) -> LoadedNetwork:
+def load(
+    folder: Path, digest: str, device: str, precision: str, as_released: bool
+) -> LoadedNetwork:
     """Load the weights that have this digest, once for each process. No code is read with them."""
     if device in ("auto", "cuda") and count_gpus():
         device, _ = _own_gpu()
     place = torch.device("cpu" if device == "auto" else device)
     options: dict[str, Any] = {"dtype": torch.float32}
-    if precision == "auto" and place.type == "cpu" and "avx512bf16" in cpu_features():
-        options = {"dtype": torch.bfloat16, "attn_implementation": "eager"}  # Faster than fused.
-    elif precision == "auto" and place.type == "cuda" and torch.cuda.is_bf16_supported():
+    if (best_precision(device) if precision == "auto" else precision) == "bfloat16":
         options = {"dtype": torch.bfloat16}
+        if place.type == "cpu":
+            options["attn_implementation"] = "eager"  # Faster than fused.
     safe = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
     try:
         with _quiet():
@@ -94,7 +112,16 @@ def load(folder: Path, digest: str, device: str, precision: str) -> LoadedNetwor
         raise RunError(f"The network in {folder} cannot be loaded on {place}: {cause}") from error
     if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
         raise RunError(f"The network in {folder} lacks weights, such as {missing[0]}.")
-    return LoadedNetwork(module)
+    return LoadedNetwork(module, as_released)
+
+
+def best_precision(device: str) -> str:
+    """Choose bfloat16 if this machine's device computes in it, and does not just emulate it."""
+    if device.startswith(("auto", "cuda")) and count_gpus():
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device in ("auto", "cpu") and "avx512bf16" in cpu_features()
+    return "bfloat16" if native else "float32"
 
 
 def count_gpus() -> int:

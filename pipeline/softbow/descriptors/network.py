@@ -12,11 +12,25 @@ from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, at_most_rgb
 from softbow.descriptors.base import Descriptor
-from softbow.descriptors.weights import PREPROCESSING, Weights, find_weights
+from softbow.descriptors.weights import CORRECTED, PREPROCESSING, Weights, find_weights
 
 TORCH_BYTES = 600 * 2**20
 STAGED = ("resnet", "regnet", "convnext", "convnextv2")
 """Convolutional networks whose config gives the width of each stage."""
+FAMILIES = (
+    *STAGED,
+    *CORRECTED,
+    *("vit", "vit_msn", "deit", "beit", "data2vec-vision", "ijepa", "swin", "swinv2"),
+    *(
+        "dinov2",
+        "dinov2_with_registers",
+        "dinov3_convnext",
+        "clip_vision_model",
+        "siglip_vision_model",
+    ),
+    *("mobilenet_v1", "mobilenet_v2", "efficientnet", "bit"),
+)
+"""The values of `model_type` whose tokens are tested against those of transformers."""
 
 
 class Network(Descriptor):
@@ -32,7 +46,7 @@ class Network(Descriptor):
     device: str = Field(
         "auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$", description="`auto` is a GPU if any."
     )
-    precision: Literal["float32", "auto"] = Field(
+    precision: Literal["float32", "bfloat16", "auto"] = Field(
         "float32", description="`auto` is bfloat16 where the processor has it."
     )
     revision: str | None = Field(None, description="A branch or a commit on the hub.")
@@ -44,7 +58,7 @@ class Network(Descriptor):
 
     def weights(self) -> Weights:
         """Find the network's files, and refuse others than those that `digest` names."""
-        found = find_weights(self.model, self.revision)
+        found = find_weights(self.model, self.revision, self.digest)
         if self.digest not in (None, found.digest):
             raise InputError(
                 f"{self.model} now has other weights than those that were trained with: their "
@@ -53,7 +67,13 @@ class Network(Descriptor):
         return found
 
     def pinned(self, notes: list[str]) -> Self:
-        weights, layer = self.weights(), self.layer
+        weights, layer, precision = self.weights(), self.layer, self.precision
+        if self.digest is None:  # A trained model has one, and must go on as it began.
+            self._check_family(weights.config)
+            if precision == "auto":
+                from softbow.descriptors.inference import best_precision
+
+                precision = best_precision(self.device)
         if widths := _widths(weights.config):
             if not -len(widths) <= layer < len(widths):
                 raise InputError(
@@ -64,7 +84,20 @@ class Network(Descriptor):
         if not (weights.folder / PREPROCESSING).exists():
             notes.append(f"{self.model} has no {PREPROCESSING}, so ImageNet's colors are assumed.")
         pins = {"revision": weights.revision, "digest": weights.digest, "layer": layer}
-        return self.model_copy(update=pins)
+        return self.model_copy(update=pins | {"precision": precision})
+
+    def moved(self, folder: str | None) -> Self:
+        device = "cpu" if self.device == "cpu" else "auto"
+        return self.model_copy(update={"device": device, "model": folder or self.model})
+
+    def _check_family(self, config: dict[str, Any]) -> None:
+        if (family := config.get("model_type")) not in FAMILIES:
+            is_timm = family == "timm_wrapper" or "pretrained_cfg" in config
+            what = "a checkpoint of timm" if is_timm else f'of the family "{family}"'
+            raise InputError(
+                f"descriptor.model: {self.model} is {what}, whose tokens softbow is not known to "
+                f"lay out rightly. Give a transformers model of one of these: {', '.join(FAMILIES)}."
+            )
 
     def for_keys(self) -> Self:
         return self.model_copy(update={"model": "", "revision": None, "device": "auto"})
@@ -109,7 +142,9 @@ class Network(Descriptor):
         from softbow.descriptors.inference import load
 
         weights, described = self.weights(), []
-        network = load(weights.folder, weights.digest, self.device, self.precision)
+        network = load(
+            weights.folder, weights.digest, self.device, self.precision, weights.as_released
+        )
         for image in images:
             pixels = at_most_rgb(image) * np.float32(getattr(image, "exposure", 1))
             wanted = {output.layer for output in outputs}

@@ -3,8 +3,9 @@
 import json
 import os
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ INSTALL = 'pip install ".[deep]"'
 PREPROCESSING = "preprocessor_config.json"
 FILES = ["config.json", PREPROCESSING, "model*.safetensors", "model.safetensors.index.json"]
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+CORRECTED = ("dinov3_vit", "aimv2_vision_model", "vit_mae")
+"""The families whose tokens release 0.2.0 got wrong. Their digests differ from what it gave."""
 
 
 class Weights(NamedTuple):
@@ -30,6 +33,8 @@ class Weights(NamedTuple):
     config: dict[str, Any]
     normalization: dict[str, list[float]]
     size: int
+    as_released: bool
+    """Whether its tokens are taken as release 0.2.0 took them, which was wrong for some families."""
 
 
 def is_installed() -> bool:
@@ -37,19 +42,27 @@ def is_installed() -> bool:
     return all(find_spec(name) for name in ("torch", "transformers"))
 
 
-def find_weights(model: str, revision: str | None) -> Weights:
-    """Look in a folder, or else in the hub's cache. Download only what the cache lacks."""
+def find_weights(model: str, revision: str | None, digest: str | None = None) -> Weights:
+    """Look in a folder, or else in the hub's cache. Download only what the cache lacks.
+
+    If `digest` is what release 0.2.0 made of these files, they are read as it read them.
+    """
     if not is_installed():
         raise InputError(f"{model} needs torch and transformers. In softbow's folder: {INSTALL}")
     if os.path.isabs(model) and not os.path.isdir(model):
-        raise InputError(f"descriptor.model: the network's folder {model} does not exist.")
+        raise InputError(
+            f"The network's folder {model} does not exist. Check descriptor.model, or for a "
+            "trained model say where its network is now with --network."
+        )
     folder = Path(model) if os.path.isdir(model) else _snapshot(model, revision)
     if not (files := sorted(folder.glob("model*.safetensors"))):
         raise InputError(f"descriptor.model: {model} has no model.safetensors. No other is read.")
     files += [folder / "config.json", *folder.glob(PREPROCESSING)]
     try:
         stamps = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files)
-        return _read(folder, None if os.path.isdir(model) else folder.name, stamps)
+        read = partial(_read, folder, None if os.path.isdir(model) else folder.name, stamps)
+        readings = (read(*flags) for flags in product([False, True], repeat=2))
+        return next((one for one in readings if digest in (None, one.digest)), read(False, False))
     except (OSError, ValueError, TypeError) as error:
         place = getattr(error, "filename", None) or f"the JSON in {folder}"
         raise InputError(f"descriptor.model: cannot read {place}: {reason(error)}.") from error
@@ -61,6 +74,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
     with suppress(OSError, ValueError):
         cached = try_to_load_from_cache(model, "config.json", revision=revision)
         if isinstance(cached, str) and _is_whole(folder := Path(cached).parent):
+            _fetch_preprocessing(model, folder.name)
             return folder
     try:
         return Path(snapshot_download(model, revision=revision, allow_patterns=FILES))
@@ -73,6 +87,16 @@ def _snapshot(model: str, revision: str | None) -> Path:
         ) from error
 
 
+@cache
+def _fetch_preprocessing(model: str, commit: str) -> None:
+    """Fetch the file that other programs leave out of the cache, unless it is known to be absent."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if try_to_load_from_cache(model, PREPROCESSING, revision=commit) is None:
+        with suppress(Exception):  # A run then says that ImageNet's colors are assumed.
+            hf_hub_download(model, PREPROCESSING, revision=commit)
+
+
 def _is_whole(folder: Path) -> bool:
     names = ["model.safetensors"]
     if (index := folder / "model.safetensors.index.json").exists():
@@ -81,9 +105,15 @@ def _is_whole(folder: Path) -> bool:
 
 
 @cache
-def _read(folder: Path, revision: str | None, stamps: tuple[tuple[Path, int, int], ...]) -> Weights:
+def _read(
+    folder: Path,
+    revision: str | None,
+    stamps: tuple[tuple[Path, int, int], ...],
+    as_released: bool,
+    assumes_colors: bool,
+) -> Weights:
     config, given = dict(json.loads((folder / "config.json").read_bytes())), {}
-    if (folder / PREPROCESSING).exists():
+    if (folder / PREPROCESSING).exists() and not assumes_colors:
         given = dict(json.loads((folder / PREPROCESSING).read_bytes()))
     normalization = {key: given.get(key) or default for key, default in IMAGENET.items()}
     if not given.get("do_normalize", True):
@@ -91,11 +121,13 @@ def _read(folder: Path, revision: str | None, stamps: tuple[tuple[Path, int, int
     described = {
         k: v for k, v in config.items() if k not in ("_name_or_path", "transformers_version")
     }
-    hasher, size = xxh3_128(json.dumps([described, normalization], sort_keys=True).encode()), 0
+    config = config.get("vision_config", config)
+    corrected = ["corrected"] * (config.get("model_type") in CORRECTED and not as_released)
+    hasher = xxh3_128(json.dumps([described, normalization, *corrected], sort_keys=True).encode())
+    size = 0
     for file in (file for file, _, _ in stamps if file.suffix == ".safetensors"):
         with file.open("rb") as content:
             while chunk := content.read(1 << 24):
                 hasher.update(chunk)
                 size += len(chunk)
-    config = config.get("vision_config", config)
-    return Weights(folder, revision, hasher.hexdigest(), config, normalization, size)
+    return Weights(folder, revision, hasher.hexdigest(), config, normalization, size, as_released)

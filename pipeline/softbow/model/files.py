@@ -1,5 +1,6 @@
 """A model on disk: one Zarr group, `model.zarr`, in the folder that also has its report."""
 
+import os
 import re
 import shutil
 import tempfile
@@ -57,8 +58,8 @@ def staged_model(folder: Path, fitted: FittedPipeline) -> Iterator[None]:
             shutil.rmtree(member) if member.is_dir() else member.unlink()
 
 
-def read_model(folder: Path) -> FittedPipeline:
-    """Read the model in a folder that `softbow train` wrote."""
+def read_model(folder: Path, network: Path | None = None) -> FittedPipeline:
+    """Read the model in a folder that `softbow train` wrote, whose `network` may have moved."""
     check_exists(str(folder))
     if not (group := folder / GROUP).is_dir():
         raise InputError(
@@ -73,7 +74,7 @@ def read_model(folder: Path) -> FittedPipeline:
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
     packed.attrs.setdefault("training", {"versions": {"softbow": header.get("softbow")}})
-    return unpack(packed, str(folder))
+    return unpack(packed, str(folder), network and os.path.abspath(os.path.expanduser(network)))
 
 
 def model_checksum(folder: Path) -> str:

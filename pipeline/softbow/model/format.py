@@ -25,7 +25,7 @@ from softbow.pooling import POOLINGS
 from softbow.storage.groups import Attrs
 from softbow.storage.keys import digest
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 class Packed(NamedTuple):
@@ -92,8 +92,11 @@ def check_format(version: Any, name: str) -> None:
         )
 
 
-def unpack(packed: Packed, name: str) -> FittedPipeline:
-    """Rebuild a pipeline of this or an earlier format. `name` is what messages call it."""
+def unpack(packed: Packed, name: str, network: str | None = None) -> FittedPipeline:
+    """Rebuild a pipeline of this or an earlier format.
+
+    `name` is what messages call it, and `network` the folder in which its network now lies.
+    """
     check_format(packed.format_version, name)
     plugins.refresh()
     attrs, arrays = migrated(*packed)
@@ -108,7 +111,7 @@ def unpack(packed: Packed, name: str) -> FittedPipeline:
     reader, channels = method(attrs["reader"], Registry(Reader)), []
     for number, channel in enumerate(attrs["channels"]):
         descriptor = method(channel["descriptor"], DESCRIPTORS)
-        descriptor = descriptor if reader.arrays else descriptor.pinned([])
+        descriptor = descriptor if reader.arrays else descriptor.moved(network).pinned([])
         extractor = Extractor(descriptor, channel["dimensions"], channel["positioned"])
         transform = method(channel["transform"], Registry(Transform))
         axes, codebook = state(f"projection{number}") or None, state(f"codebook{number}")
@@ -116,6 +119,8 @@ def unpack(packed: Packed, name: str) -> FittedPipeline:
         encoder = make_encoder(coding, method(channel["pooling"], POOLINGS))
         vocabulary = Vocabulary(transform, axes, codebook)
         channels.append(FittedChannel(channel["name"], extractor, vocabulary, encoder))
+    if network and not any(channel.extractor.descriptor.provenance() for channel in channels):
+        raise InputError(f"--network: {name} uses no network. Leave it out.")
     return FittedPipeline(
         attrs["config"],
         reader,

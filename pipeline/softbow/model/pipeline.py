@@ -18,7 +18,7 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Pixels
 from softbow.core.learning import State
 from softbow.core.section import Section
-from softbow.core.text import suggestion
+from softbow.core.text import counted, suggestion
 from softbow.datasets.readers.raster import MOSTLY_MISSING
 from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
@@ -35,6 +35,7 @@ LARGE = (
     "the picture is many times larger than the training images, of about {} pixels. "
     "If it holds many scenes, label it in parts with softbow predict --tile"
 )
+OTHER_BANDS = "the file has {}, and the training images {}. Check that the same ones are used"
 
 Content = Any
 """What a reader gives: an image as a float array, or a precomputed DescriptorSet."""
@@ -58,6 +59,7 @@ class Extractor(NamedTuple):
             if self.positioned and content.frames is None:
                 raise InputError("its descriptors have no positions, unlike the other items'")
         else:
+            descriptor.check_bands(content[0, 0].size, self.dimensions)
             count = descriptor.expected_count(content.shape[1], content.shape[0]) or 0
         if count > descriptor.max_count:
             raise InputError(
@@ -177,6 +179,10 @@ class FittedPipeline:
             side = max(getattr(content, "original", [0]))
             if side > MUCH_LARGER * (usual := self.record.longest_side or side):
                 remarks.append(LARGE.format(usual))
+            bands, known = getattr(content, "file_bands", 0), self.record.bands
+            # Grey, RGB and either with alpha are all plain pictures, unless bands are chosen.
+            if known and bands not in (0, *known) and (self.reader.bands or max(bands, *known) > 4):
+                remarks.append(OTHER_BANDS.format(counted(bands, "band"), known[-1]))
         return [found[channel.extractor] for channel in self.channels]
 
     def signature(self, described: Sequence[DescriptorSet]) -> FloatArray:

@@ -19,6 +19,8 @@ class TrainingRecord:
     """The first column, the end and the weight of each kernel's part of the signature."""
     longest_side: int | None = None
     """In pixels, among the training images that were probed."""
+    bands: list[int] = field(default_factory=list)
+    """The numbers of bands that the files of those images had."""
     examples: list[dict[str, Any]] = field(default_factory=list)
     """Some of the training items, each with the fields of an `Item`."""
     digests: Array = field(default_factory=lambda: np.empty(0, np.uint64))

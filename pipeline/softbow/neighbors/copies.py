@@ -1,7 +1,7 @@
-"""Finding images that are copies of each other, though re-encoded, resized or lightly cropped.
+"""Finding images that are copies of each other, though re-encoded, resized, turned or cropped.
 
-Tiny views of each image's crops propose pairs. A pair counts if, once the two thumbnails are
-aligned, their fine detail agrees, which that of two views of one kind of scene does not.
+Tiny views of each image propose pairs. A pair counts if, once the two thumbnails are aligned, their
+fine detail agrees, and far better than is usual. Parts of one design share much of theirs.
 """
 
 from collections.abc import Iterator
@@ -9,18 +9,25 @@ from itertools import product
 
 import numpy as np
 
-from softbow.core.arrays import Array, FloatArray
+from softbow.core.arrays import Array, FloatArray, IntArray
 
 SIDE, VIEW_SIDE = 48, 8
-CROPS = [
+Crop = tuple[float, float, float]
+CROPS: list[Crop] = [
     (1.0, 0.0, 0.0),
     *((0.9, x, y) for x, y in product((0, 0.05, 0.1), repeat=2)),
     *((0.8, x, y) for x, y in [(0.1, 0.1), *product((0.03, 0.17), repeat=2)]),
 ]
 """The side, left and top of each crop, as fractions of the image."""
+VIEWS = [*product((0, 1), CROPS), *product(range(2, 8), CROPS[:1])]
+"""An orientation and a crop. Only an image as it is and its mirror image are tried with crops."""
 CANDIDATES = 3
 LEAST_VIEW_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.9
-CHUNK_VALUES = 1 << 22
+USUAL_RANK, USUAL_SHARE = 10, 0.05
+"""What is usual for an image is seen on those of about this rank or share, whichever is further."""
+MOST_OF_USUAL = 0.3
+"""A copy's distance, 1 less the correlation, is at most this share of the usual one."""
+CHUNK_ROWS, TILE_COLUMNS = 128, 1024
 
 
 def thumbnail(image: FloatArray) -> Array:
@@ -34,21 +41,51 @@ def thumbnail(image: FloatArray) -> Array:
 def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, float]]:
     """Yield one of `rows`, an image that is a copy or a crop of it, and their correlation."""
     wholes = _views(thumbnails, CROPS[0])
-    length = max(CHUNK_VALUES // (len(wholes) * len(CROPS)), 8)
-    for first in range(rows.start, rows.stop, length):
-        chunk = thumbnails[first : min(first + length, rows.stop)]
-        views = np.concatenate([_views(chunk, crop) for crop in CROPS])
-        by_crop = (views @ wholes.T).reshape(len(CROPS), len(chunk), -1)
-        for row, best in enumerate(by_crop.max(axis=0)):
-            best[first + row] = 0
+    rank = max(USUAL_RANK, int(USUAL_SHARE * len(wholes)))
+
+    def similarity(row: int, views: FloatArray, other: int) -> float:
+        orientation, crop = VIEWS[int((views @ wholes[other]).argmax())]
+        return _similarity(_oriented(thumbnails[row], orientation), thumbnails[other], crop)
+
+    for first in range(rows.start, rows.stop, CHUNK_ROWS):
+        chunk = thumbnails[first : min(first + CHUNK_ROWS, rows.stop)]
+        views = np.array([_views(_oriented(chunk, turn), crop) for turn, crop in VIEWS])
+        for row, best in enumerate(_best_of_views(views, wholes), first):
+            best[row], own, usual = -1, views[:, row - first], None
             near = np.flatnonzero(best > LEAST_VIEW_SIMILARITY)
-            for other in near[np.argsort(-best[near], kind="stable")[:CANDIDATES]].tolist():
-                crop = CROPS[by_crop[:, row, other].argmax()]
-                if (found := _similarity(chunk[row], thumbnails[other], crop)) > LEAST_SIMILARITY:
-                    yield first + row, other, found
+            for other in near[_at_ranks(best[near], 0, CANDIDATES)].tolist():
+                if (value := similarity(row, own, other)) <= LEAST_SIMILARITY:
+                    continue
+                if usual is None:
+                    others = _at_ranks(best, rank, min(rank + CANDIDATES, len(best) - 1))
+                    usual = max((similarity(row, own, one) for one in others), default=0.0)
+                if 1 - value < MOST_OF_USUAL * (1 - usual):
+                    yield row, other, value
 
 
-def _views(thumbnails: Array, crop: tuple[float, float, float]) -> FloatArray:
+def _oriented(images: Array, orientation: int) -> Array:
+    """Flip and turn the last two axes. 0 leaves them, 1 mirrors them, and 2 to 7 are the rest."""
+    return np.rot90(images[..., ::-1] if orientation % 2 else images, orientation // 2, (-2, -1))
+
+
+def _best_of_views(views: FloatArray, wholes: FloatArray) -> FloatArray:
+    """Give the (n, m) highest products of (views, n, 64) with (m, 64), in tiles that fit a cache."""
+    tiles = []
+    for first in range(0, len(wholes), TILE_COLUMNS):
+        columns = np.ascontiguousarray(wholes[first : first + TILE_COLUMNS].T)
+        tiles.append(best := views[0] @ columns)
+        for view in views[1:]:
+            np.maximum(best, view @ columns, out=best)
+    return np.hstack(tiles)
+
+
+def _at_ranks(values: FloatArray, first: int, stop: int) -> IntArray:
+    """List the places of the values from the `first` highest to before the `stop` highest."""
+    top = np.argpartition(-values, stop)[:stop] if stop < len(values) else np.arange(len(values))
+    return top[np.lexsort((top, -values[top]))][first:]
+
+
+def _views(thumbnails: Array, crop: Crop) -> FloatArray:
     """Average a crop of each thumbnail down to 8x8, with mean 0 and norm 1: (n, 64)."""
     side, left, top = crop
     edges, pixels = np.linspace(0, side * SIDE, VIEW_SIDE + 1)[:, None], np.arange(SIDE)
@@ -63,13 +100,13 @@ def _views(thumbnails: Array, crop: tuple[float, float, float]) -> FloatArray:
     return views / np.maximum(np.linalg.norm(views, axis=1, keepdims=True), 8)
 
 
-def _similarity(whole: Array, part: Array, crop: tuple[float, float, float]) -> float:
+def _similarity(whole: Array, part: Array, crop: Crop) -> float:
     """Align `part` with a crop of `whole` (Evangelidis and Psarakis, 2008), and correlate them."""
     import cv2
 
     side, left, top = crop
     warp: Array = np.array([[side, 0, left * SIDE], [0, side, top * SIDE]], np.float32)
-    whole, part = whole.astype(np.float32), part.astype(np.float32)
+    whole, part = whole.astype(np.float32, "C"), part.astype(np.float32)
     try:
         criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
         _, warp = cv2.findTransformECC(part, whole, warp, cv2.MOTION_AFFINE, criteria)

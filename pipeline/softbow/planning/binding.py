@@ -1,7 +1,7 @@
 """Binding arms to their data: listing it, suiting the channels to it, and splitting its items."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from softbow.config.arm import Arm, Channel
 from softbow.core.arrays import BoolArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
+from softbow.datasets.copies import Copies
 from softbow.datasets.listing import Listing
 from softbow.descriptors.base import Descriptor
 from softbow.planning.probing import ProbedDataset, probe_dataset
@@ -43,6 +44,15 @@ class BoundArm:
     def supervised(self) -> bool:
         return self.arm.classifier.needs != "nothing"
 
+    @property
+    def learns_from_all(self) -> bool:
+        """Whether a channel's words are learned from every item, whichever split is scored."""
+        return any(c.codebook.fit_on == "all" and c.codebook.learner() for c in self.channels)
+
+    def with_listing(self, listing: Listing) -> "BoundArm":
+        """Return the arm with the same items in other groups."""
+        return replace(self, dataset=replace(self.dataset, listing=listing))
+
     def classifier_for(self, split: Split) -> Classifier:
         """Return the arm's classifier, or what stands in for it with so many training items."""
         return for_size(self.arm.classifier, len(split.train), [c.kernel for c in self.channels])
@@ -70,6 +80,7 @@ class ExtractedArm:
 
     bound: BoundArm
     descriptors: Sequence[StoredDescriptors] = ()
+    copies: Copies = Copies([], {})  # noqa: RUF009
 
     @cached_property
     def skipped(self) -> dict[int, str]:
@@ -79,6 +90,14 @@ class ExtractedArm:
     @cached_property
     def readable(self) -> BoolArray:
         return ~np.isin(np.arange(len(self.bound.listing.items)), list(self.skipped))
+
+    @property
+    def digests(self) -> list[str | None]:
+        """Each item's digest, or None if it could not be read."""
+        digests = list(self.descriptors[0].digests) if self.descriptors else []
+        for index in self.skipped:
+            digests[index] = None
+        return digests
 
     def fit_indices(self, split: Split, fit_on: str) -> IntArray:
         """Return the items whose descriptors a vocabulary is learned from."""
@@ -108,11 +127,11 @@ class ExtractedArm:
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
-        blank, digests = [], list[str | None]()
+        blank = []
         for descriptors in self.descriptors[:1]:
             blank = np.flatnonzero(self.readable & (descriptors.nonflat_counts == 0)).tolist()
-            digests = descriptors.digests
-        return DatasetOutcome.of(self.bound.listing, splits, self.skipped, blank, digests)
+        known = self.skipped, blank, self.digests, self.copies
+        return DatasetOutcome.of(self.bound.listing, splits, *known)
 
 
 def bind(

@@ -13,7 +13,7 @@ from softbow.planning.session import Session
 from softbow.runtime.executor import Executor
 from softbow.runtime.merging import bundle, merge_passes
 from softbow.runtime.tasks import Task, graph_of
-from softbow.stages import copies, explain, score
+from softbow.stages import explain, score
 from softbow.storage.groups import Damaged
 from softbow.storage.store import Entry, Stored
 
@@ -95,11 +95,7 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
         if arm.bound.supervised:
             values = len(dataset.classes) * sum(len(split.test) for split in arm.splits)
             session.seconds["classify"] += values * score.OPERATIONS / OPERATIONS
-        if isinstance(fits[0], JobPlan) and not arm.bound.listing.reader.arrays:
-            if len(dataset.items) <= copies.MOST_ITEMS:
-                descriptors = fits[0].channels[0].encoding.descriptors
-                session.compute(copies.plan_copies(session.store, descriptors))
-            if arm.bound.supervised and not all(map(session.is_stored, fits)):
+            if not (arm.bound.listing.reader.arrays or all(map(session.is_stored, fits))):
                 pictured.add(id(dataset))
     for _ in pictured:
         session.stages["explain"].update(entries=4, tasks=4, files=16, disk=explain.MOST_BYTES)

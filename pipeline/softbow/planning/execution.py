@@ -13,7 +13,7 @@ from softbow.planning.explaining import run_explain
 from softbow.planning.final_model import collect_model
 from softbow.planning.fitting import Run, run_plan
 from softbow.planning.plan import Goal, make_plan
-from softbow.planning.scoring import bootstrap_maps, review_arms, score_run
+from softbow.planning.scoring import review_arms, score_run
 from softbow.planning.session import Session
 from softbow.report.outcome import Outcome, StageTally
 from softbow.runtime.executor import Executor
@@ -60,5 +60,4 @@ def _collect(session: Session, run: Run) -> Result:
             ]
     review_arms(session.executor, outcome)
     run_explain(session, outcome, run)
-    bootstrap_maps(session.executor, outcome)
     return Result(outcome, model)

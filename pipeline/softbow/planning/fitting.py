@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from softbow.config.arm import Sweep
 from softbow.core.items import Split
+from softbow.planning.copies import with_copies
 from softbow.planning.jobs import Job, JobPlan, make_job
-from softbow.planning.plan import ArmPlan, Goal, Plan, decide_splits
+from softbow.planning.plan import ArmPlan, Goal, Plan, decide_splits, keeps_copies_together
 from softbow.planning.probing import FEW_ITEMS
 from softbow.planning.runner import run_extract, run_jobs
 from softbow.planning.session import ResultsByKey, Session
@@ -66,18 +67,15 @@ def run_plan(session: Session, plan: Plan) -> Run:
 
 
 def extract(session: Session, plan: Plan) -> Plan:
-    """Give each arm its descriptors. If an item proves unreadable, split the rest again."""
+    """Give each arm its descriptors and its copies, and decide the splits again if those matter."""
     results = run_extract(session, [arm.bound for arm in plan.arms])
-    extracted = [results.values.get(arm.bound, arm.extracted) for arm in plan.arms]
+    extracted = with_copies(session, [results.values.get(a.bound, a.extracted) for a in plan.arms])
     errors = [results.errors.get(arm.bound) for arm in plan.arms]
-    if any(arm.skipped for arm in extracted):
+    if any(arm.skipped or keeps_copies_together(arm) for arm in extracted):
         plan = decide_splits(session, plan.sweep, plan.goal, extracted)
+        extracted = [arm.extracted for arm in plan.arms]
     triples = zip(plan.arms, extracted, errors, strict=True)
-    arms = [
-        replace(arm, extracted=replace(own, bound=arm.bound), error=error)
-        for arm, own, error in triples
-    ]
-    return plan._replace(arms=arms)
+    return plan._replace(arms=[replace(a, extracted=own, error=e) for a, own, e in triples])
 
 
 def finished(session: Session, fit: Fit) -> JobPlan:

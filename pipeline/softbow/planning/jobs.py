@@ -23,6 +23,8 @@ from softbow.stages.learn import CodebookFit
 from softbow.storage.keys import digest
 
 TUNING_FOLDS = 4
+FEW_IN_GROUPS = 0.2
+"""With a smaller share of items in groups, such as some copies, the others are enough to tune on."""
 
 
 class ChannelJob(NamedTuple):
@@ -115,8 +117,10 @@ def tuning_labels(listing: Listing, split: Split, unit_hashes: IntArray) -> Labe
     """Return the labels that a classifier may see, with the training items dealt to inner folds."""
     truth = listing.truth[np.concatenate([split.train, split.val])]
     folds = fold_numbers(unit_hashes[split.train], truth[: len(split.train)], TUNING_FOLDS)
-    grouped = bool(listing.groups[split.train].any())
-    return Labels(truth, folds, listing.multilabel, grouped)
+    in_groups = listing.groups[split.train] > 0
+    are_few = 0 < in_groups.mean() < FEW_IN_GROUPS
+    grouped = bool(in_groups.any() and not are_few)
+    return Labels(truth, folds, listing.multilabel, grouped, in_groups if are_few else None)
 
 
 def outer_folds(job: Job) -> list[IntArray]:

@@ -3,8 +3,9 @@
 `make_plan` lists, probes, decides the splits and refuses what cannot fit. It computes nothing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from softbow.core.arrays import IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.truth import class_sizes
+from softbow.datasets.copies import grouped_with_copies
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds
@@ -26,6 +28,9 @@ from softbow.storage.keys import digest
 
 CALIBRATION_FOLDS = 5
 TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
+WORDS_SEE_ALL = (
+    "The words are learned once from all images, the test folds too, but from none of their labels."
+)
 
 
 class Goal(NamedTuple):
@@ -77,10 +82,14 @@ def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | Non
     """Plan a sweep as if all its items could be read. A `listing` stands in for the arms' own."""
     arms, executor = sweep.arms, session.executor
     listings = [listing] * len(arms) if listing else _list_datasets(session, arms)
+    if goal.model and goal.score and arms[0].dataset.copies is None:
+        arms = [arms[0].with_dataset(copies="together")]
     if goal.model:
         arms = [_respecting_own_split(arms[0], listings[0], goal)]
         session.note(*[TEST_IS_KEPT_OUT] * _keeps_test_out(arms[0], listings[0], goal))
     bound = _probe(session, arms, listings)
+    if goal.model and goal.score and bound[0].supervised and bound[0].learns_from_all:
+        session.note(WORDS_SEE_ALL)
     plan = decide_splits(session, sweep, goal, [ExtractedArm(arm) for arm in bound])
     check_memory(fits_of(plan.arms), executor.memory_per_worker(), with_model=goal.model)
     return plan
@@ -96,21 +105,36 @@ def decide_splits(session: Session, sweep: Sweep, goal: Goal, arms: list[Extract
     if goal.model:
         planned = _plan_model(session, arms[0], goal)
         return Plan(replace(sweep, arms=[planned.bound.arm]).only(None), goal, [planned])
-    splits: dict[str, list[Split]] = {}
+    drawn: dict[str, tuple[ExtractedArm, list[Split]]] = {}
     plans = []
+    # An arm whose extraction failed comes last, since it knows of no copies.
+    for extracted in sorted(arms, key=lambda arm: not arm.descriptors):
+        if (key := _splits_key(extracted)) not in drawn:
+            drawn[key] = _draw_with_copies(session, extracted, _draw)
     for extracted in arms:
-        arm = extracted.bound.arm
-        key = digest(arm.dataset, arm.seed, extracted.bound.supervised, [*extracted.skipped])
-        if key not in splits:
-            splits[key] = _draw(extracted)
-        plans.append(ArmPlan(extracted, splits[key]))
+        grouped, splits = drawn[_splits_key(extracted)]
+        bound = extracted.bound.with_listing(grouped.bound.listing)
+        plans.append(ArmPlan(replace(extracted, bound=bound), splits))
     return Plan(sweep, goal, plans)
+
+
+def keeps_copies_together(arm: ExtractedArm) -> bool:
+    bound = arm.bound
+    return bool(arm.copies.sets) and bound.supervised and bound.arm.dataset.copies == "together"
+
+
+def _splits_key(extracted: ExtractedArm) -> str:
+    arm = extracted.bound.arm
+    return digest(arm.dataset, arm.seed, extracted.bound.supervised, [*extracted.skipped])
 
 
 def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     """Give each arm its listing. Each distinct dataset is listed once, and described."""
     listings, progress = dict[str, Listing](), session.executor.progress
-    keys = [digest(a.dataset.model_copy(update={"splits": None, "on_error": "skip"})) for a in arms]
+    keys = [
+        digest(a.dataset.model_copy(update={"splits": None, "on_error": "skip", "copies": None}))
+        for a in arms
+    ]
     for key, arm in zip(keys, arms, strict=True):
         if key not in listings:
             with progress.doing("listing the files"):
@@ -120,19 +144,25 @@ def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
 
 
 def _respecting_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
-    """Score a model on the data's own split, and keep its words from seeing the test part."""
-    if arm.classifier.needs == "nothing" or goal.include_test:
+    """Score a model on the data's own split, and keep its words from seeing the test part.
+
+    `include_test` has no say in the score. It acts on the final fit alone.
+    """
+    if arm.classifier.needs == "nothing" or not goal.score:
         return arm
-    if listing.given and not (goal.keep_splits or _keeps_test_out(arm, listing, goal)):
-        arm = arm.with_splits(Given())
-    if not _keeps_test_out(arm, listing, goal):
+    if listing.given and not (goal.keep_splits or _has_test_part(arm, listing)):
+        arm = arm.with_dataset(splits=Given())
+    if not _has_test_part(arm, listing):
         return arm
     return arm.with_fit_on("train", ["all"] if len(listing.items) < FEW_ITEMS else ["all", "auto"])
 
 
+def _has_test_part(arm: Arm, listing: Listing) -> bool:
+    return arm.classifier.needs != "nothing" and arm.dataset.split_scheme(listing).has_test_part
+
+
 def _keeps_test_out(arm: Arm, listing: Listing, goal: Goal) -> bool:
-    supervised = arm.classifier.needs != "nothing"
-    return supervised and not goal.include_test and arm.dataset.split_scheme(listing).has_test_part
+    return not goal.include_test and _has_test_part(arm, listing)
 
 
 def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -> list[BoundArm]:
@@ -150,19 +180,47 @@ def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -
     return bound
 
 
-def _draw(extracted: ExtractedArm) -> list[Split]:
+def _draw(extracted: ExtractedArm) -> tuple[ExtractedArm, list[Split]]:
     bound, readable = extracted.bound, extracted.readable
-    arm, supervised = bound.arm, bound.supervised
-    return arm.dataset.make_splits(bound.listing, readable, arm.seed, classify=supervised)
+    dataset, seed = bound.arm.dataset, bound.arm.seed
+    return extracted, dataset.make_splits(bound.listing, readable, seed, classify=bound.supervised)
+
+
+def _draw_with_copies(
+    session: Session,
+    arm: ExtractedArm,
+    draw: Callable[[ExtractedArm], tuple[ExtractedArm, list[Split]]],
+) -> tuple[ExtractedArm, list[Split]]:
+    """Draw an arm's splits with each set of copies in one group, if that is wanted and can be done.
+
+    The data's own split stays as it is, and the groups then hold for the folds inside it.
+    """
+    if not keeps_copies_together(arm):
+        return draw(arm)
+    listing = grouped_with_copies(arm.bound.listing, arm.copies.sets)
+    grouped = replace(arm, bound=arm.bound.with_listing(listing))
+    if _has_test_part(arm.bound.arm, listing):
+        return grouped, draw(arm)[1]
+    try:
+        return draw(grouped)
+    except InputError as error:
+        drawn = draw(arm)
+        session.note(
+            "Copies cannot be kept on one side of every split, so the score may be too high. "
+            f"As groups, they lead to this: {error}"
+        )
+        return drawn
 
 
 def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPlan:
     """Choose the items that a model is scored on, fitted to and calibrated on."""
     listing, supervised = extracted.bound.listing, extracted.bound.supervised
     keeps_test_out = _keeps_test_out(extracted.bound.arm, listing, goal)
-    splits: list[Split] = []
     if goal.score or keeps_test_out:
-        extracted, splits = _draw_as_many_as_fill(session, extracted)
+        draw = partial(_draw_as_many_as_fill, session)
+        extracted, splits = _draw_with_copies(session, extracted, draw)
+    else:
+        extracted, splits = _draw_with_copies(session, extracted, lambda arm: (arm, []))
     if keeps_test_out:
         train = np.union1d(splits[0].train, splits[0].val)
     else:
@@ -181,7 +239,7 @@ def _draw_as_many_as_fill(
     """Draw the splits, with fewer folds if a class or the groups cannot fill them all."""
     while True:
         try:
-            return extracted, _draw(extracted)
+            return _draw(extracted)
         except TooManyFolds as error:
             if error.folds < 2:
                 raise
@@ -189,7 +247,7 @@ def _draw_as_many_as_fill(
             arm, listing = extracted.bound.arm, extracted.bound.listing
             fewer = arm.dataset.split_scheme(listing).model_copy(update={"folds": error.folds})
             extracted = replace(
-                extracted, bound=replace(extracted.bound, arm=arm.with_splits(fewer))
+                extracted, bound=replace(extracted.bound, arm=arm.with_dataset(splits=fewer))
             )
 
 

@@ -44,6 +44,7 @@ class Probe(NamedTuple):
     positioned: bool = True
     original_side: int = 0
     """The longer side of an image before it was resized."""
+    file_bands: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,6 +225,7 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
                     found.shape[0],
                     found[0, 0].size,
                     original_side=max(cast(Pixels, found).original),
+                    file_bands=cast(Pixels, found).file_bands,
                 )
             [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
         count, dimensions = found.values.shape

@@ -6,6 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from softbow.config.document import document_of
 from softbow.core import plugins
 from softbow.core.errors import InputError, reason
@@ -56,18 +58,32 @@ def score_run(session: Session, run: Run) -> Outcome:
 
 
 def review_arms(executor: Executor, outcome: Outcome) -> None:
-    """Give the best arm of each dataset its `review`."""
-    best = [ranking.best for ranking in rank(outcome) if ranking.best]
-    for arm, review in zip(best, reduced(executor, [*map(plan_review, best)]), strict=True):
+    """Give the best arm of each dataset its `review` and any score `without_leaks`.
+
+    Each arm that is ranked by mAP also gets its `map_deviations`.
+    """
+    rankings = rank(outcome)
+    best = [ranking.best for ranking in rankings if ranking.best]
+    by_map = [arm for ranking in rankings if ranking.metric == "map" for arm in ranking.ranked]
+    results = reduced(executor, [*map(plan_review, best), *map(plan_map_deviations, by_map)])
+    for arm, review in zip(best, results, strict=False):
         arm.review = review
-
-
-def bootstrap_maps(executor: Executor, outcome: Outcome) -> None:
-    """Give each arm that is ranked by mAP its `map_deviations`. Copies must be known by now."""
-    arms = [arm for ranking in rank(outcome) if ranking.metric == "map" for arm in ranking.ranked]
-    tasks = [plan_map_deviations(arm) for arm in arms]
-    for arm, deviations in zip(arms, reduced(executor, tasks), strict=True):
+    for arm, deviations in zip(by_map, results[len(best) :], strict=True):
         arm.map_deviations = deviations
+    for ranking in rankings:
+        if ranking.best and ranking.dataset.duplicates:
+            ranking.best.without_leaks = _without_leaks(executor, ranking.best, ranking.metric)
+
+
+def _without_leaks(executor: Executor, arm: ArmOutcome, metric: str) -> tuple[float, int] | None:
+    leaking = [arm.dataset.leaking(split) for split in arm.dataset.splits]
+    if not (count := len(np.unique(np.concatenate(leaking)))):
+        return None
+    pairs = zip(arm.held_out(), leaking, strict=True)
+    rest = (held.only(held.items[~np.isin(held.items, items)]) for held, items in pairs)
+    splits = reduced(executor, [plan_scores(held, arm.dataset) for held in rest if len(held.items)])
+    scores = [split.values[metric] for split in splits if metric in split.values]
+    return float(np.mean(scores)) if scores else math.nan, count
 
 
 def reduced(executor: Executor, tasks: Sequence[Task]) -> list[Any]:

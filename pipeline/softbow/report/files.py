@@ -1,9 +1,10 @@
 """Files that appear whole or not at all, and CSV in which text stays text."""
 
+import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -21,7 +22,7 @@ Content = Iterable[str] | bytes
 
 
 @contextmanager
-def staged(path: Path, content: Content) -> Iterator[None]:
+def staged(path: Path, content: Content) -> Iterator[Path]:
     """Write `content` beside `path` on entry, and rename it to `path` if the block succeeds."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Give the name of a file to write.")
@@ -34,7 +35,7 @@ def staged(path: Path, content: Content) -> Iterator[None]:
                 file.writelines(content)
             file.flush()
             os.fsync(file.fileno())
-        yield
+        yield new
 
 
 def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
@@ -48,22 +49,29 @@ def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]
 
 
 def check_table_out(
-    out: Path, sources: Iterable[str], content: str, is_ours: Callable[[str], bool]
+    out: Path,
+    sources: Iterable[str],
+    content: str,
+    is_ours: Callable[[list[str]], bool],
+    flag: str = "--out",
 ) -> None:
-    """Let only an earlier table of the same `content` be replaced, which its header tells."""
+    """Let only an earlier table of the same `content` be replaced, which its columns tell."""
     if out.is_dir():
-        raise InputError(f"--out: {out} is a folder. Give a file, such as {out}/{content}.csv.")
-    check_writable(out.parent)
+        raise InputError(f"{flag}: {out} is a folder. Give a file, such as {out}/{content}.csv.")
+    check_writable(out.parent, flag)
     if not out.is_file() or not out.stat().st_size:
         return
     if any(os.path.realpath(out) == os.path.realpath(source) for source in sources):
-        raise InputError(f"--out: {out} is also an input. Choose another --out.")
-    with out.open(encoding="utf-8", errors="replace") as file:
-        if not is_ours(file.readline(1 << 20).rstrip("\n")):
-            raise InputError(
-                f"--out: {out} does not hold {content}, and would be replaced. "
-                "Move it, or choose another --out."
-            )
+        raise InputError(f"{flag}: {out} is also an input. Choose another {flag}.")
+    with out.open(encoding="utf-8", errors="replace", newline="") as file, suppress(csv.Error):
+        rows = csv.reader(file)
+        # A column that was added without a heading shows in the rows alone.
+        if is_ours(header := next(rows)) and all(len(row) <= len(header) for row in rows):
+            return
+    raise InputError(
+        f"{flag}: {out} does not hold {content} as softbow writes them, and would be replaced. "
+        f"Move it, or choose another {flag}."
+    )
 
 
 def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The output folder: which files in it are ours to replace, and how a run replaces them."""
 
+import hashlib
 import json
 import os
 import re
@@ -8,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
+
+from xxhash import xxh3_64
 
 from softbow.core.atomic import check_writable
 from softbow.core.errors import InputError
@@ -42,6 +45,7 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     """
     check_writable(out)
     _refuse_foreign_files(out, FILES, _ours(out))
+    _refuse_edited_files(out)
     config = out / "config.yaml"
     being_run = config_file is not None and os.path.realpath(config_file) == os.path.realpath(
         config
@@ -67,13 +71,17 @@ def publish(
     """
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names, _ours(out))
+    _refuse_edited_files(out)
     stale = {name for name in _ours(out) - {*names} if PAPER_FILE.fullmatch(name)}
     record = {"format_version": RUN_FORMAT, **record}
     record["model"] = model is not None
 
+    checksums: dict[str, str] = {}
+
     def run_json(complete: bool) -> list[str]:
         listed = sorted({*_ours(out), *names} - (stale if complete else set()))
         whole = {**record, "files": listed, "complete": complete}
+        whole["checksums"] = checksums if complete else {}
         return [json.dumps(whole, indent=2, ensure_ascii=False), "\n"]
 
     def delete_stale(failure: object, *_: object) -> None:
@@ -81,10 +89,11 @@ def publish(
             (out / name).unlink(missing_ok=True)
 
     with ExitStack() as stack:  # The renames happen in the reverse of this order.
-        stack.enter_context(staged(out / "run.json", run_json(complete=True)))
+        last = stack.enter_context(ExitStack())
         stack.push(delete_stale)
         for name, text in files.items():
-            stack.enter_context(staged(out / name, text))
+            checksums[name] = _checksum(stack.enter_context(staged(out / name, text)))
+        last.enter_context(staged(out / "run.json", run_json(complete=True)))
         stack.enter_context(model or nullcontext())
         stack.enter_context(staged(out / "run.json", run_json(complete=False)))
 
@@ -115,6 +124,21 @@ def safe_name(text: str) -> str:
     """Turn a user's text into one short path component that needs no quoting."""
     name = re.sub(r"[^\w.=-]+", "_", text).encode()[:120].decode(errors="ignore")
     return name.strip("._-=") or "unnamed"
+
+
+def _checksum(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, xxh3_64).hexdigest()  # type: ignore[arg-type]
+
+
+def _refuse_edited_files(out: Path) -> None:
+    """Refuse to replace a file that has changed since softbow wrote it. config.yaml may have."""
+    for name, checksum in read_record(out).get("checksums", {}).items():
+        if name != "config.yaml" and (file := out / name).is_file() and _checksum(file) != checksum:
+            raise InputError(
+                f"--out: {file} was edited after softbow wrote it, and this run would replace it. "
+                "Move it, or choose another --out."
+            )
 
 
 def _edited(config: Path) -> bool:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.core.arrays import FloatArray
+from softbow.core.text import counted
 from softbow.core.truth import Truth, balancing_weights, class_sizes
 from softbow.report.outcome import ArmOutcome
 from softbow.report.scores import SCORES, mean
@@ -62,6 +63,16 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     reach = Z * np.sqrt(value * (1 - value) / count + (Z / count) ** 2 / 4)
     low, high = np.clip(np.array([center - reach, center + reach]) / (1 + Z**2 / count), 0, 1)
     return Headline(metric, value, float(low), float(high), float(chance))
+
+
+def without_leaks(arm: ArmOutcome) -> str:
+    """Give the score without the test items that have a copy on the other side, if there are any."""
+    if arm.without_leaks is None:
+        return ""
+    value, count = arm.without_leaks
+    if np.isnan(value):
+        return "Every test item has a copy that was learned from, so the score says little."
+    return f"Without the {counted(count, 'test item')} with a copy that was learned from: {100 * value:.1f}%."
 
 
 def _t_quantile(freedom: int) -> float:

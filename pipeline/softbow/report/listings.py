@@ -1,6 +1,6 @@
 """The files that have a row for each item."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -74,16 +74,13 @@ def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
 
 def leaking_splits(dataset: DatasetOutcome) -> list[int]:
     """For each set of duplicates, the splits that test on one copy and learn from another."""
-    count, members = len(dataset.duplicates), [i for same in dataset.duplicates for i in same]
-    sets = np.repeat(np.arange(count), [len(copies) for copies in dataset.duplicates])
-    leaks = np.zeros(count, int)
-    for split in dataset.splits if count else []:
-        seen, tested = (
-            np.bincount(sets, np.isin(members, part, kind="table"), count) > 0
-            for part in (np.r_[split.train, split.val], split.test)
-        )
-        leaks += seen & tested
-    return [*leaks.tolist()]
+    if not dataset.duplicates:
+        return []
+    set_of = {index: number for number, same in enumerate(dataset.duplicates) for index in same}
+    leaks = Counter(
+        n for split in dataset.splits for n in {set_of[i] for i in dataset.leaking(split)}
+    )
+    return [leaks[number] for number in range(len(dataset.duplicates))]
 
 
 def labels_differ(dataset: DatasetOutcome, copies: list[int]) -> bool:

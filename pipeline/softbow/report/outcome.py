@@ -1,7 +1,6 @@
 """Everything that a run found out, as plain data for the output files and the report."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +12,7 @@ from softbow.classifiers.review import Review
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import Item, Split
 from softbow.core.truth import Truth
+from softbow.datasets.copies import Copies
 from softbow.datasets.listing import Listing, ResultFiles
 from softbow.storage.decision_blocks import Decisions
 from softbow.storage.keys import digest
@@ -50,17 +50,13 @@ class DatasetOutcome:
         skipped: dict[int, str],
         blank: list[int],
         digests: Sequence[str | None],
+        copies: Copies,
     ) -> "DatasetOutcome":
-        """Describe a listing that has been read. Items with equal digests are duplicates."""
-        known = [None if i in skipped else d for i, d in enumerate(digests)] if skipped else digests
-        counts, alike = Counter(filter(None, known)), defaultdict(list)
-        if repeated := {text for text, count in counts.items() if count > 1}:
-            for index in (index for index, text in enumerate(known) if text in repeated):
-                alike[known[index]].append(index)
-        content = digest(listing.names, listing.truth, [*filter(None, known)])
+        """Describe a listing that has been read. A skipped item has no digest."""
+        content = digest(listing.names, listing.truth, [*filter(None, digests)])
         data = listing.name, listing.items, listing.classes, listing.truth, listing.groups
-        problems = skipped, blank, list(alike.values())
-        return cls(*data, listing.multilabel, splits, *problems, listing.result_files, {}, content)
+        problems = skipped, blank, copies.sets, listing.result_files, copies.similarities
+        return cls(*data, listing.multilabel, splits, *problems, content)
 
     def units(self, indices: IntArray) -> IntArray:
         """Number these items' groups from 0. An item with none makes one with its copies."""
@@ -69,18 +65,12 @@ class DatasetOutcome:
             keys[copies] = copies[0]
         return np.unique(np.where(self.groups, -self.groups, keys)[indices], return_inverse=True)[1]
 
-    def add_copies(self, pairs: Iterable[tuple[int, int, float]]) -> None:
-        """Join pairs of near copies, each with its similarity, to the sets of duplicates."""
-        set_of = {index: copies for copies in self.duplicates for index in copies}
-        identical = set(set_of)
-        for first, second, similarity in pairs:
-            one, other = set_of.setdefault(first, [first]), set_of.setdefault(second, [second])
-            if one is not other:
-                one += other
-                set_of |= dict.fromkeys(other, one)
-            for index in {first, second} - identical:
-                self.similarities[index] = max(similarity, self.similarities.get(index, 0))
-        self.duplicates = sorted(sorted(c) for c in {id(c): c for c in set_of.values()}.values())
+    def leaking(self, split: Split) -> IntArray:
+        """List the test items of a split that have a copy among its training or validation items."""
+        members = np.array([index for copies in self.duplicates for index in copies], int)
+        sets = np.repeat(np.arange(len(self.duplicates)), [*map(len, self.duplicates)])
+        seen = sets[np.isin(members, np.r_[split.train, split.val], kind="table")]
+        return members[np.isin(sets, seen) & np.isin(members, split.test, kind="table")]
 
 
 @dataclass
@@ -137,6 +127,9 @@ class ArmOutcome:
     """Decisions on items that no split tests, so that their labels can be reviewed too."""
     review: Review | None = None
     """The best arm of each dataset has one."""
+    without_leaks: tuple[float, int] | None = None
+    """If the best arm has test items with a copy that it learned from: its score without them, and
+    their number."""
     map_deviations: FloatArray | None = None
     """If mAP ranks it: how far that of each bootstrap sample lies from their mean, or NaN."""
 

@@ -9,7 +9,7 @@ from softbow.core.text import counted
 from softbow.report import classes
 from softbow.report.chart import Figure, short
 from softbow.report.comparison import Cell, Table, arm_table, fit_on_meanings, paper_table
-from softbow.report.headline import Headline
+from softbow.report.headline import Headline, without_leaks
 from softbow.report.layout import draw
 from softbow.report.listings import labels_differ, leaking_splits, truth
 from softbow.report.outcome import Outcome
@@ -96,7 +96,11 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
-    environment.filters |= {"labels_differ": labels_differ, "drawn": draw}
+    environment.filters |= {
+        "labels_differ": labels_differ,
+        "drawn": draw,
+        "without_leaks": without_leaks,
+    }
     return environment.get_template(template).render(**values)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.core.arrays import FloatArray
+from softbow.core.items import Split
 from softbow.datasets.splits import stem
 from softbow.report.chart import DotPlot, Figure, Point, Series, linear_scale
 from softbow.report.comparison import Cell, Table
@@ -16,6 +17,7 @@ from softbow.storage.keys import digest
 
 COLUMNS = ["arm", "baseline", "difference", "low", "high", "p"]
 LEVEL = 0.05
+MOST_SUMS = 2**20
 
 
 class Difference(NamedTuple):
@@ -89,22 +91,47 @@ def compare(rankings: list[Ranking], baseline: str | None) -> list[Comparison]:
 
 
 def difference(arm: ArmOutcome, baseline: ArmOutcome, metric: str) -> Difference:
-    """Do the corrected resampled t-test (Nadeau and Bengio, 2003), or on one split a paired one.
-
-    Splits share training items, so the variance of the mean of J is (1 / J + test / train) s^2.
-    """
+    """Test the mean difference over the splits, or on one split that over its items."""
     from scipy.special import stdtr, stdtrit
 
-    found, splits = per_split(arm, metric) - per_split(baseline, metric), arm.dataset.splits
-    if np.ptp(found) > 1e-12:
-        overlap = sum(len(s.test) for s in splits) / sum(len(s.train) for s in splits)
-        variance, freedom = (1 / len(found) + overlap) * found.var(ddof=1), len(found) - 1
-    else:  # Splits that all give one difference say no more of its variance than one does.
-        variance, freedom = _variance_over_items(arm, baseline, metric)
-    value, error = float(found.mean()), float(np.sqrt(variance))
-    reach = float(stdtrit(freedom, 0.975)) * error
+    differences = per_split(arm, metric) - per_split(baseline, metric)
+    variance, gains = _variance_over_items(arm, baseline, metric)
+    value, freedom, exact = float(differences.mean()), max(len(gains) - 1, 1), None
+    if np.ptp(differences) > 1e-12:
+        variance = _variance_over_splits(differences, arm.dataset.splits, variance)
+        freedom = len(differences) - 1
+    elif metric != "map":  # Splits that all give one difference say no more than one does.
+        exact = sign_test(gains)
+    error = float(np.sqrt(variance))
     p = float(2 * stdtr(freedom, -abs(value) / error)) if error else 1.0
-    return Difference(arm.name, baseline.name, value, value - reach, value + reach, p)
+    if exact is not None and exact > p:  # The interval must not claim more than the test does.
+        error = abs(value) / float(stdtrit(freedom, 1 - exact / 2)) if exact < 0.5 else error
+    reach = float(stdtrit(freedom, 0.975)) * error
+    ends = value - reach, value + reach
+    return Difference(arm.name, baseline.name, value, *ends, p if exact is None else exact)
+
+
+def sign_test(gains: FloatArray) -> float | None:
+    """Give the exact chance of a sum this far from 0 if each gain had a random sign.
+
+    For gains of one size it is McNemar's exact test. With too many sums to list, give None.
+    """
+    from scipy.special import gammaln
+
+    sizes, counts = np.unique(np.abs(gains).round(12), return_counts=True)
+    sizes, counts = sizes[sizes > 0], counts[sizes > 0]
+    if np.prod(counts + 1.0) > MOST_SUMS:
+        return None
+    sums, chances = np.zeros(1), np.ones(1)
+    for size, count in zip(sizes, counts, strict=True):
+        wins = np.arange(count + 1)
+        logs = (
+            gammaln(count + 1) - gammaln(wins + 1) - gammaln(count - wins + 1) - count * np.log(2)
+        )
+        sums = np.add.outer(sums, size * (2 * wins - count)).ravel()
+        chances = np.outer(chances, np.exp(logs)).ravel()
+    slack = 1e-12 * (1 + counts.sum())
+    return min(float(chances[np.abs(sums) >= abs(gains.sum()) - slack].sum()), 1.0)
 
 
 def holm(values: FloatArray) -> FloatArray:
@@ -114,17 +141,36 @@ def holm(values: FloatArray) -> FloatArray:
     return np.minimum(corrected, 1)
 
 
-def _variance_over_items(arm: ArmOutcome, baseline: ArmOutcome, metric: str) -> tuple[float, int]:
-    """Estimate the variance of the first split's difference, and its degrees of freedom.
+def _variance_over_splits(differences: FloatArray, splits: list[Split], of_items: float) -> float:
+    """Estimate the variance of the mean difference over J splits of one dataset.
 
-    For an accuracy of items in no groups, it is the variance of McNemar's test.
+    The corrected resampled t-test takes (1 / J + test / train) s^2 (Nadeau and Bengio, 2003). That
+    is right if the test items cause all the spread, and far too large where few training items do.
+    Those can add no more than s^2 train / test, and the test items' own part is then `of_items`.
     """
-    (_, test, ours), (_, _, theirs) = next(arm.predicted()), next(baseline.predicted())
-    freedom = max(int((units := arm.dataset.units(test)).max()), 1)
+    spread = float(differences.var(ddof=1))
+    ratio = sum(len(split.test) for split in splits) / sum(len(split.train) for split in splits)
+    return spread / len(splits) + min(spread * ratio, spread / ratio + of_items)
+
+
+def _variance_over_items(
+    arm: ArmOutcome, baseline: ArmOutcome, metric: str
+) -> tuple[float, FloatArray]:
+    """Estimate the variance that the choice of test items causes, and give each group's gain.
+
+    An item's gain is its mean over the splits. With no groups, this is McNemar's variance.
+    """
+    dataset = arm.dataset
+    counts, sums = np.zeros((2, len(dataset.items)))
+    for (_, test, ours), (_, _, theirs) in zip(arm.predicted(), baseline.predicted(), strict=True):
+        counts[test] += 1
+        sums[test] += 1.0 * ours.right - theirs.right
+    tested = np.flatnonzero(counts)
+    weighted = sums[tested] / counts[tested] * item_weights(dataset.truth[tested], metric)
+    gains = np.bincount(dataset.units(tested), weighted)
     if arm.map_deviations is not None and baseline.map_deviations is not None:
-        return float(np.nanvar(arm.map_deviations - baseline.map_deviations, ddof=1)), freedom
-    gains = (1.0 * ours.right - theirs.right) * item_weights(arm.dataset.truth[test], metric)
-    return float(np.square(np.bincount(units, gains)).sum()), freedom
+        return float(np.nanvar(arm.map_deviations - baseline.map_deviations, ddof=1)), gains
+    return float(gains @ gains), gains
 
 
 def _splits_digest(ranking: Ranking) -> str:

@@ -8,7 +8,7 @@ from rich.text import Text
 from softbow.core.text import counted, one_line, plain_table
 from softbow.report.classes import class_scores, confusions
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
-from softbow.report.headline import headline
+from softbow.report.headline import headline, without_leaks
 from softbow.report.listings import duplicates_summary
 from softbow.report.outcome import Outcome
 from softbow.report.scores import at_full_size, mean, rank
@@ -32,9 +32,8 @@ def print_summary(outcome: Outcome, tables: Tables, console: Console) -> None:
     for ranking in (ranking for ranking in at_full_size(rankings)[:HEADLINES] if ranking.best):
         assert ranking.best is not None
         whose = ranking.name + f", {ranking.best.name}" * (len(ranking.arms) > 1)
-        console.print(
-            one_line(f"{whose}: {headline(ranking.best, ranking.metric)}."), soft_wrap=True
-        )
+        line = f"{whose}: {headline(ranking.best, ranking.metric)}. {without_leaks(ranking.best)}"
+        console.print(one_line(line.rstrip()), soft_wrap=True)
     for meaning in fit_on_meanings(outcome):
         console.print(Text(meaning, "dim"))
     for summary in tables.summary_rows:
@@ -49,6 +48,7 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
     lines, issues, dataset = [], [], ranking.dataset
     if arm := ranking.best:
         lines.append(f"{headline(arm, ranking.metric)}, {outcome.method}.")
+        lines += filter(None, [without_leaks(arm)])
         if (top5 := mean(arm, "top5_accuracy")) is not None:
             lines.append(f"Top-5 accuracy {100 * top5:.1f}%.")
         scores = class_scores(arm, confusions(arm))[:WEAKEST]

@@ -14,10 +14,10 @@ from softbow.storage.store import Entry, Store
 MOST_ITEMS = 100_000
 """The search takes time in the square of the items."""
 ROWS_PER_TASK = 2500
-READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 3000
+READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 5000
 """A task takes as long as this many for each thumbnail, and for each pair that it compares."""
-VERSION = 1
-"""Raise it when a change alters the thumbnails or the pairs."""
+THUMBNAIL_VERSION, PAIR_VERSION = 1, 2
+"""Raise one when a change alters the thumbnails, or the pairs."""
 
 
 def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
@@ -26,7 +26,7 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
     about = listing.about("near copies")
     for block in descriptors.plan.blocks:
         digests = descriptors.digests[block.start : block.stop]
-        entry = store.entry("explain", "thumbnails", VERSION, listing.reader, digests)
+        entry = store.entry("explain", "thumbnails", THUMBNAIL_VERSION, listing.reader, digests)
         args = listing.reader, Items(listing.items[block.start : block.stop]), digests, about
         operations = descriptors.plan.reading_operations(len(block))
         size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
@@ -34,9 +34,11 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
     sources, tasks = [task.entry for task in drawn], []
     source_keys = [source.key for source in sources]
     for rows in row_ranges(len(listing.items)):
-        entry = store.entry("explain", "copies", source_keys, rows.start, rows.stop)
+        entry = store.entry("explain", "copies", PAIR_VERSION, source_keys, rows.start, rows.stop)
         operations = len(listing.items) * (READ_OPERATIONS + PAIR_OPERATIONS * len(rows))
-        size = Estimate(0, 2 * len(listing.items) * SIDE**2, operations=operations)
+        size = Estimate(
+            0, 2 * len(listing.items) * SIDE**2, 0, {"pairs": []}, operations=operations
+        )
         args = sources, rows, about
         tasks.append(Task.writing(entry, write_copies, *args, after=drawn, estimate=size))
     return tasks

@@ -39,6 +39,7 @@ class SavedModel(NamedTuple):
     checksum: str
     plugins: tuple[Section, ...] = ()
     """They bring their code to the worker."""
+    network: Path | None = None
 
 
 class Encoded(NamedTuple):
@@ -214,7 +215,7 @@ def _try_item(model: SavedModel, item: Item) -> None:
 def _load(model: SavedModel) -> FittedPipeline:
     for method in model.plugins:
         plugins.adopt(method)
-    fitted = read_model(model.folder)
+    fitted = read_model(model.folder, model.network)
     if model_checksum(model.folder) != model.checksum:
         raise RunError(f"{model.folder} was replaced while it was in use. Run the command again.")
     return fitted

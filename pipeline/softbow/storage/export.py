@@ -1,4 +1,4 @@
-"""The Zarr group that `softbow encode` writes: `signatures`, `paths` and `labels`."""
+"""The Zarr group that `softbow encode` writes: `signatures`, `paths`, `labels` and `stamps`."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from softbow.storage.groups import check_replaceable, read_header
 
 EXPORT_FORMAT = 2
 """Only compact signatures need it. Whole ones are still written in format 1."""
-MEMBERS = ("signatures", "paths", "labels", *Embedding._fields)
+MEMBERS = ("signatures", "paths", "labels", "stamps", *Embedding._fields)
 READ_BYTES = 32 * 2**20
 TEXTS_PER_CHUNK = 1 << 16
 
@@ -32,6 +32,7 @@ def create_export(
     path: Path,
     paths: Sequence[str],
     labels: Sequence[str],
+    stamps: IntArray,
     dimensions: int,
     chunk_rows: int,
     model: str,
@@ -39,18 +40,22 @@ def create_export(
 ) -> None:
     """Write all but the signatures, whose rows read as NaN until they are written.
 
-    `model` identifies the model, and `compact` is the embedding that signatures go through, if any.
+    `stamps` are the items' `file_states`. `model` identifies the model, and `compact` is the
+    embedding that signatures go through, if any.
     """
     header: dict[str, Any] = {
         "softbow": __version__,
         "content": "signatures",
         "model": model,
         "folder": os.getcwd(),
+        "whole": True,
     }
     header |= {"format_version": EXPORT_FORMAT if compact else 1}
     group = zarr.create_group(zarr.storage.LocalStore(path), zarr_format=3, attributes=header)
-    for name, array in compact._asdict().items() if compact else ():
-        group.create_array(name, data=array, compressors=ZstdCodec(level=1, checksum=True))
+    options: Any = {"compressors": ZstdCodec(level=1, checksum=True)}
+    options["config"] = {"write_empty_chunks": True}
+    for name, array in ({"stamps": stamps} | (compact._asdict() if compact else {})).items():
+        group.create_array(name, data=array, **options)
     group.create_array(
         "signatures",
         shape=(len(paths), dimensions),
@@ -69,8 +74,8 @@ def create_export(
             shape=(len(texts),),
             chunks=(min(len(texts), TEXTS_PER_CHUNK),),
             dtype=str,
-            compressors=ZstdCodec(checksum=True),
             dimension_names=("item",),
+            **options,
         )[:] = np.array(escaped, object)
 
 
@@ -95,15 +100,13 @@ class Export:
         with self._reading():
             self._group = cast(Any, zarr.open_group(zarr.storage.LocalStore(path), mode="r"))
             self._signatures = self._group["signatures"]
+            self._check_whole(["paths", *(Embedding._fields if version > 1 else ())])
             parts = (self._group[name][...] for name in Embedding._fields)
             self.compact = Embedding(*parts) if version > 1 else None
         self.count, self.dimensions = self._signatures.shape
 
     def chunks(self, most_rows: int = 1 << 14) -> Iterator[FloatArray]:
         """Read all signatures in order, some at a time."""
-        whole = self._signatures.nchunks_initialized == self._signatures.nchunks
-        if "model" in self.header and not whole:  # Release 0.1.0 left out chunks of skipped items.
-            raise InputError(f"{self.path} is damaged: files are missing. Encode it again.")
         length = self._signatures.chunks[0]
         length *= max(min(READ_BYTES // (4 * self.dimensions), most_rows) // length, 1)
         for first in range(0, self.count, length):
@@ -117,9 +120,32 @@ class Export:
             found = self._group["paths"].oindex[(wanted := np.unique(indices))]
         return dict(zip(wanted.tolist(), found.tolist(), strict=True))
 
+    def stamps(self, indices: IntArray) -> dict[int, int]:
+        """Read the `file_states` of some rows. The exports of earlier releases have none."""
+        with self._reading():
+            wanted = np.unique(indices) if self.header.get("whole") else np.empty(0, int)
+            stamps = self._group["stamps"].oindex[wanted].tolist() if len(wanted) else []
+        return dict(zip(wanted.tolist(), stamps, strict=True))
+
+    def _check_whole(self, names: list[str]) -> None:
+        """Refuse an export that lacks a chunk, which Zarr would read as its fill value.
+
+        Release 0.1.0 left out the signatures of skipped items, and 0.2.0 chunks of zeros or of "".
+        """
+        names += ["signatures"] * ("model" in self.header)
+        is_whole = self.header.get("whole", False)
+        for name in names + ["labels", "stamps"] * is_whole:
+            array, may_be_zero = self._group[name], name in Embedding._fields[:2] and not is_whole
+            if array.nchunks_initialized < (1 if may_be_zero else array.nchunks):
+                raise InputError(
+                    f'{self.path} is damaged: files of "{name}" are missing. Encode it again.'
+                )
+
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except InputError:
+            raise
         except (KeyError, RuntimeError, ValueError) as error:
             raise InputError(f"{self.path} is damaged ({error}). Encode it again.") from error

@@ -18,6 +18,8 @@ from softbow.datasets.listing import PARTS, Listing
 
 WORDS = "masks?|seg|segmentations?|labels?|gt|annotations?"
 MASK = re.compile(rf"(?i)[_\-. ]({WORDS})(?=[._]\w+$)|(?<![^/])(({WORDS})/|mask[_-])")
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+PART_WORD = re.compile(rf"({'|'.join(PARTS)})(val)?(?:set|data|dataset|images|imgs)?")
 
 
 class Folders(Dataset):
@@ -69,7 +71,7 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
         notes += _empty_folders(names, others, parent)
     if not parents:
         notes += _split_as_classes([name.removeprefix(wrapper) for name in names])
-    notes += _masks(names)
+    notes += _masks(names) + _same_stems(names)
     files, reader = [file for _, file in found], dataset.reader(arrays=arrays)
     parts = [part for part, _ in places]
     listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
@@ -118,8 +120,9 @@ def _places(names: list[str]) -> list[tuple[Part | None, str]]:
 
 
 def _part_named(folder: str) -> Part | None:
-    """Return the one part whose name stands in a folder's, as in seg_train or TestSet."""
-    found = {part for word, part in PARTS.items() if word in folder.lower()}
+    """Return the one part that whole words of a folder's name give, as in seg_train or TestSet."""
+    words = (PART_WORD.fullmatch(word.lower()) for word in WORD.findall(folder))
+    found = {PARTS[name] for match in words if match for name in match.groups() if name}
     if found == {"train", "val"}:  # As in trainval.
         return "train"
     return found.pop() if len(found) == 1 else None
@@ -136,16 +139,17 @@ def _is_split(
 
 
 def _split_as_classes(names: list[str]) -> list[str]:
-    """Notice classes that look like the parts of a split, since the same folders lie in them."""
+    """Notice classes that look like folds or a split's parts: the same folders lie in them."""
     pairs = {tuple(name.split("/", 2)[:2]) for name in names if name.count("/") > 1}
     counts = Counter(inner for _, inner in pairs)
     shared = sorted(inner for inner, count in counts.items() if count > 1)
     tops = sorted({top for top, inner in pairs if inner in shared})
-    if len(shared) < 2 or not any(map(_part_named, tops)):
+    if len(shared) < 2:
         return []
     return [
-        f'"{tops[0]}" and "{tops[1]}" are taken as classes, though folders such as "{shared[0]}" '
-        "lie in several. If they are the parts of a split, name them train, val or test."
+        f'"{tops[0]}" and "{tops[1]}" are taken as classes, though "{shared[0]}" and "{shared[1]}" '
+        "lie in several. If those are the classes, name the folders above them train, val or test, "
+        "or list the images in a table."
     ]
 
 
@@ -182,4 +186,24 @@ def _masks(names: list[str]) -> list[str]:
         f"Named like the masks of other images, but used as images: {counted(count, 'file')}. "
         f"""To leave them out: --set 'dataset.exclude=["{glob}"]'"""
         for glob, count in globs.items()
+    ]
+
+
+def _same_stems(names: list[str]) -> list[str]:
+    """Notice files such as 0.png beside 0.jpg, which are often masks or other forms of them."""
+    endings = Counter(map(suffix, names))
+    if len(endings) < 2:
+        return []
+    by_stem = defaultdict(list)
+    for name in names:
+        by_stem[name.rpartition(".")[0]].append(name)
+    shared = [same for same in by_stem.values() if len(same) > 1]
+    if not shared:
+        return []
+    # A mask is saved without loss.
+    *_, image, mask = sorted(shared[0], key=lambda name: suffix(name) in (".png", ".bmp", ".gif"))
+    return [
+        f"Files with the same stem, such as {image} and {mask}, are all used as images: "
+        f"{counted(len(shared), 'stem')}. If some are masks, leave them out: "
+        f"""--set 'dataset.exclude=["*.{mask.rpartition(".")[2]}"]'"""
     ]

@@ -30,32 +30,35 @@ DELIMITERS = ",;\t|"
 TITLE_ROWS = 50
 
 Names = Mapping[str, tuple[str, ...]]
+Cells = tuple[int, dict[str, str]]
+"""A row's line number, and its text in each column."""
 
 
 class TableRows(NamedTuple):
-    cells: Iterator[tuple[int, dict[str, str]]]
+    cells: Iterator[Cells]
     """Each row's line number, and its text in each of the `COLUMNS` that the table has."""
     unused: list[str]
     """The headings of the other columns. If there is no label column, they may be columns of 0
     and 1, so each row has their text too, under the key "=<heading>"."""
+    headings: list[str]
 
 
 def read_rows(
-    path: str, encoding: str = "utf-8", named: Mapping[str, str] = {}
+    path: str, encoding: str = "utf-8", named: Mapping[str, str | None] = {}
 ) -> TableRows | None:
     """Read the rows below the header, or give None if no row names a path column.
 
-    `named` gives the heading of a column, in place of its usual names.
+    `named` gives the heading of a column, in place of its usual names, or None to do without it.
     """
     text = _sheet_as_csv(path) if suffix(path) == ".xlsx" else read_text(path, encoding)
-    known = COLUMNS | {column: (_key(heading),) for column, heading in named.items()}
+    known = COLUMNS | {column: (heading_key(h),) if h else () for column, h in named.items()}
     if (header := _find_header(text, known)) is None:
         return None
     line, delimiter = header
     records = _records(path, text, delimiter, line)
     _, headings = next(records)
     columns = _columns(headings, known)
-    keys = [_key(heading) for heading in headings]
+    keys = [heading_key(heading) for heading in headings]
     for index in columns.values():
         if keys.count(keys[index]) > 1:
             raise InputError(
@@ -63,14 +66,15 @@ def read_rows(
             )
     if "path" not in columns:
         return None
-    for column in named.keys() - columns.keys():
-        fix = suggestion(named[column], headings)
-        raise InputError(f'dataset.{column}_column: {path} has no column "{named[column]}". {fix}')
+    for column, heading in named.items():
+        if heading and column not in columns:
+            fix = suggestion(heading, headings)
+            raise InputError(f'dataset.{column}_column: {path} has no column "{heading}". {fix}')
     others = {name: at for at, name in enumerate(headings) if name and at not in columns.values()}
     if "label" not in columns:
         columns |= {f"={name}": at for name, at in others.items()}
 
-    def cells() -> Iterator[tuple[int, dict[str, str]]]:
+    def cells() -> Iterator[Cells]:
         for number, row in records:
             if any(row[len(headings) :]):
                 raise InputError(
@@ -81,18 +85,26 @@ def read_rows(
                 row += [""] * (len(headings) - len(row))
                 yield number, {column: row[index] for column, index in columns.items()}
 
-    return TableRows(cells(), list(others))
+    return TableRows(cells(), list(others), headings)
 
 
 def _sheet_as_csv(path: str) -> str:
+    """Write the first sheet as CSV, with a merged cell's value in each of its rows."""
+    import openpyxl
     import pandas as pd
 
     try:
         with as_input_error("not a whole .xlsx file"):
-            sheet = pd.read_excel(path, header=None, dtype=str, na_filter=False, engine="openpyxl")
+            book = openpyxl.load_workbook(path, data_only=True)
+            sheet = book.worksheets[0]
+            for merged in list(sheet.merged_cells.ranges):
+                sheet.unmerge_cells(merged.coord)
+                for row in range(merged.min_row, merged.max_row):
+                    sheet.cell(row + 1, merged.min_col, sheet.cell(row, merged.min_col).value)
+            cells = pd.read_excel(book, header=None, dtype=str, na_filter=False, engine="openpyxl")
     except InputError as error:
         raise InputError(f"{path}: {error}. Save it again, or as CSV.") from None
-    return str(sheet.to_csv(header=False, index=False, lineterminator="\n"))
+    return str(cells.to_csv(header=False, index=False, lineterminator="\n"))
 
 
 def _find_header(text: str, known: Names) -> tuple[int, str] | None:
@@ -120,7 +132,7 @@ def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple
 
 
 def _columns(headings: list[str], known: Names) -> dict[str, int]:
-    keys = [_key(heading) for heading in headings]
+    keys = [heading_key(heading) for heading in headings]
     columns = {
         column: keys.index(name)
         for column, names in known.items()
@@ -131,5 +143,6 @@ def _columns(headings: list[str], known: Names) -> dict[str, int]:
     return {column: index for column, index in columns.items() if has_box or column not in EDGES}
 
 
-def _key(heading: str) -> str:
+def heading_key(heading: str) -> str:
+    """Drop a heading's case and punctuation."""
     return re.sub(r"[\s_\-#:*\ufeff]", "", heading.lower())

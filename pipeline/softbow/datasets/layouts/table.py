@@ -4,10 +4,11 @@ import os
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
-from unicodedata import normalize
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -15,16 +16,18 @@ from softbow.core.errors import InputError
 from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import ARRAYS, IMAGES, File, look_up, refuse_container, suffix, walk
-from softbow.datasets.layouts.rows import EDGES, read_rows
+from softbow.datasets.layouts.labels import (
+    column_notes,
+    flag_columns,
+    label_notes,
+    labels_in_cells,
+    labels_in_flags,
+)
+from softbow.datasets.layouts.rows import EDGES, Cells, heading_key, read_rows
 from softbow.datasets.listing import PARTS, Listing
 
-FLAGS = {"0": False, "1": True, "0.0": False, "1.0": True}
-SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
 ELSEWHERE = re.compile(r"/|\w+:/")
 """The start of an absolute path or of a URL."""
-
-Cells = tuple[int, dict[str, str]]
-"""A row's line number, and its text in each column."""
 
 
 class Tabular(Dataset):
@@ -39,11 +42,21 @@ class Tabular(Dataset):
         False, description="Whether an item may have several labels, each on a row of its own."
     )
     path_column: str | None = Field(None, description="The heading of the paths or ids.")
-    label_column: str | None = Field(None, description="The heading of the labels.")
+    label_column: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = Field(
+        None, description="The heading of the labels, or a list of columns of 0 and 1."
+    )
+    group_column: str | None = Field(
+        None, description="The heading of what keeps items on one side of every split."
+    )
     label_separator: str | None = Field(
         None, description="The text between the labels of one cell, such as |."
     )
     encoding: str = Field("utf-8", description="The encoding of a CSV file, such as cp1252.")
+
+    def named_columns(self) -> dict[str, str | None]:
+        """Give the headings that the keys name. With a list of columns, no one has the labels."""
+        named = {"path": self.path_column, "label": self.label_column, "group": self.group_column}
+        return {k: v if isinstance(v, str) else None for k, v in named.items() if v}
 
     def listing(self) -> Listing:
         listing = super().listing()
@@ -81,6 +94,36 @@ def tables_at(path: str) -> dict[str, str]:
     return {str(t): t.parent.name for t in tables if t.parent.name.lower() in PARTS}
 
 
+def keys_like(trained_on: Mapping[str, Any], path: str) -> dict[str, Any]:
+    """Choose those keys of the dataset that a model was trained on that suit the table at `path`.
+
+    So a table like that one can be read, and so can a plain one.
+    """
+    keys = {
+        k: v
+        for k in Tabular.model_fields.keys() - Dataset.model_fields.keys()
+        if (v := trained_on.get(k))
+    }
+    with suppress(UnicodeError):
+        Path(path).read_text("utf-8")
+        keys.pop("encoding", None)
+    encoding, heading = keys.get("encoding", "utf-8"), keys.get("path_column")
+    if (rows := read_rows(path, encoding, {"path": heading}) if heading else None) is None:
+        keys.pop("path_column", None)
+        rows = read_rows(path, encoding)
+    if rows is None:
+        return {"encoding": encoding}
+    headings = {*map(heading_key, rows.headings)}
+    for key in keys.keys() & {"label_column", "group_column"}:
+        names = [keys[key]] if isinstance(keys[key], str) else keys[key]
+        if not headings >= {*map(heading_key, names)}:
+            del keys[key]
+    beside = (os.path.join(os.path.dirname(path), row["path"]) for _, row in islice(rows.cells, 20))
+    if any(map(os.path.exists, beside)) or not os.path.isdir(keys.get("root", "")):
+        keys.pop("root", None)
+    return keys
+
+
 def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
     """List the items of the table, or of the tables, at the dataset's path."""
     path, listed, notes = dataset.path, [], list[str]()
@@ -103,27 +146,16 @@ def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
             f"such as line {repeat.line} ({repeat.item.name})."
         )
     labels = sorted({label for item in items for label in item.labels or ()})
-    spellings = Counter(label.casefold() for label in labels)
-    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
-        notes.append(f"These differ only in case, but are separate classes: {', '.join(alike)}.")
+    notes += label_notes(labels, dataset.label_separator)
     if dataset.label_separator and all(len(item.labels or ()) < 2 for item in items):
         notes.append(f'No item has several labels parted by "{dataset.label_separator}".')
-    for label in () if dataset.label_separator else labels:
-        found = SEPARATOR.search(label)
-        if found and {piece.strip() for piece in label.split(found[0])} <= {*labels}:
-            notes.append(
-                f'"{label}" is a class of its own, though it is made of other labels. '
-                f"""For several labels an item: --set 'dataset.label_separator="{found[0]}"'"""
-            )
-            break
     reader = dataset.reader(arrays=arrays)
     return Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
 
 
 def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedItem]:
     refuse_container(path)
-    named = {"path": dataset.path_column, "label": dataset.label_column}
-    rows = read_rows(path, dataset.encoding, {k: v for k, v in named.items() if v})
+    rows = read_rows(path, dataset.encoding, dataset.named_columns())
     if rows is None:
         raise InputError(
             f'{path} has no "{dataset.path_column or "path"}" column. Start it with the header '
@@ -133,45 +165,19 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
         )
     cells, root = list(rows.cells), dataset.root or os.path.dirname(path)
     find_files(path, cells, root, notes)
-    _unify_accents(cells)
-    flags = _flag_columns(path, rows.unused, cells)
-    entries = read_entries(path, cells, root)
-    for number, (entry, (_, row)) in enumerate(zip(entries, cells, strict=True)):
-        if len(flags) > 1:
-            labels = {heading for heading in flags if FLAGS[row[f"={heading}"]]}
-        elif dataset.label_separator and row.get("label"):
-            labels = {piece.strip() for piece in row["label"].split(dataset.label_separator)} - {""}
-        else:
-            continue
-        entries[number] = entry._replace(item=entry.item._replace(labels=tuple(sorted(labels))))
-    if len(flags) > 1:
-        notes.append(f"Columns of 0 and 1 are taken as labels: {', '.join(flags)}.")
-    if unused := [heading for heading in rows.unused if len(flags) < 2 or heading not in flags]:
-        hint = "" if any(e.item.group for e in entries) else ' Only "group" keeps items together.'
-        notes.append(f"Columns that are not used: {', '.join(unused)}.{hint}")
+    listed = dataset.label_column if isinstance(dataset.label_column, tuple) else None
+    if flags := flag_columns(path, rows.unused, cells, listed):
+        guess = f"Columns of 0 and 1 are taken as labels: {', '.join(flags)}."
+        notes += [f"{guess} dataset.label_column takes a list of others."] * (not listed)
+        labels = labels_in_flags(cells, flags, notes)
+    else:
+        labels = labels_in_cells(cells, dataset.label_separator, notes)
+    pairs = zip(read_entries(path, cells, root), labels, strict=True)
+    entries = [entry._replace(item=entry.item._replace(labels=own)) for entry, own in pairs]
+    has_groups, has_boxes = any(e.item.group for e in entries), any(e.item.box for e in entries)
+    unused = [heading for heading in rows.unused if heading not in flags]
+    notes += column_notes(unused, has_groups=has_groups, has_boxes=has_boxes)
     return entries
-
-
-def _unify_accents(cells: list[Cells]) -> None:
-    """Give one spelling to labels that differ only in how their accents are encoded."""
-    labels = {row.get("label") for _, row in cells}
-    for _, row in cells:
-        if row.get("label") and (composed := normalize("NFC", row["label"])) in labels:
-            row["label"] = composed
-
-
-def _flag_columns(path: str, headings: list[str], cells: list[Cells]) -> list[str]:
-    """Return the columns of 0 and 1. One with a few other cells is refused, not dropped."""
-    odd = {h: [cell for cell in cells if cell[1].get(f"={h}") not in FLAGS] for h in headings}
-    flags = [heading for heading in headings if len(odd[heading]) <= len(cells) // 4]
-    for heading in flags if len(flags) > 1 else ():
-        for line, row in odd[heading]:
-            text = row[f"={heading}"]
-            raise InputError(
-                f'{path}, line {line}: "{text}" stands in "{heading}", '
-                "a column of 0 and 1. Write one of those."
-            )
-    return flags
 
 
 def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:

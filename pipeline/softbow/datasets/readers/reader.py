@@ -125,5 +125,5 @@ class Reader(Reading):
         pixels = flattened(raster, self.bands, self.nodata, white, remarks)
         size = size or (pixels.shape[1], len(pixels))
         image = resized(pixels, self.range, fitted(*size, self.max_side, self.min_side), remarks)
-        image.original = size
+        image.original, image.file_bands = size, np.atleast_3d(raster.pixels).shape[2]
         return image

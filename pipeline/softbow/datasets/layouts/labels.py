@@ -1,0 +1,143 @@
+"""The labels in a table's cells, and notes on what in a table may have been meant otherwise."""
+
+import ast
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from unicodedata import normalize
+
+from softbow.core.errors import InputError
+from softbow.core.text import counted, suggestion
+from softbow.datasets.layouts.rows import Cells, heading_key
+
+FLAGS = {
+    **dict.fromkeys(("", "0", "0.0", "false", "no"), False),
+    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
+}
+SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
+PLACEHOLDER = re.compile(r"(?i)-1(\.0)?|-+|\?+|#?n/?a|nan|null|none|unknown|unlabell?ed|tbd")
+GROUP_HEADING = re.compile(
+    "(patient|subject|person|participant|lesion|case|study|slide|specimen|video|site|animal)"
+    "(id|no|nr|number|name|uid)?"
+)
+BOX_HEADINGS = re.compile(r"(x|xmin|x1|left|xcenter|centerx|cx)|(w|width)|(bbox|boundingbox)")
+
+Labels = tuple[str, ...] | None
+
+
+def labels_in_cells(cells: list[Cells], separator: str | None, notes: list[str]) -> list[Labels]:
+    """Read each row's labels from its label cell. An empty cell gives None."""
+    texts = [row.get("label", "") for _, row in cells]
+    if any(texts) and None not in (lists := {t: _as_list(t) for t in {*texts} - {""}}).values():
+        notes.append(f"Each label cell is taken as a list, such as {next(filter(None, texts))}.")
+        pieces = [lists.get(text) for text in texts]
+    else:
+        pieces = [
+            (text.split(separator) if separator else [text]) if text else None for text in texts
+        ]
+    spelling = _spellings({piece.strip() for some in pieces for piece in some or ()}, notes)
+    return [
+        None if some is None else tuple(sorted({spelling[piece.strip()] for piece in some} - {""}))
+        for some in pieces
+    ]
+
+
+def flag_columns(
+    path: str, headings: list[str], cells: list[Cells], named: Sequence[str] | None
+) -> list[str]:
+    """Return the named columns, or else two or more columns of 0 and 1. A stray cell is refused."""
+    texts = {h: [row.get(f"={h}", "").lower() for _, row in cells] for h in headings}
+    by_key = {heading_key(heading): heading for heading in headings}
+    for name in named or ():
+        if heading_key(name) not in by_key:
+            fix = suggestion(name, headings)
+            raise InputError(f'dataset.label_column: {path} has no column "{name}". {fix}')
+    flags = [by_key[heading_key(name)] for name in named or ()]
+    for heading in () if named else headings:
+        filled = [text in FLAGS for text in texts[heading] if text]
+        flags += [heading] * (0 < len(filled) <= 4 * sum(filled) / 3)
+    if not named and len(flags) < 2:
+        return []
+    for heading in flags:
+        for line, row in (
+            c for c, text in zip(cells, texts[heading], strict=True) if text not in FLAGS
+        ):
+            raise InputError(
+                f'{path}, line {line}: "{row[f"={heading}"]}" stands in "{heading}", a column of 0 '
+                "and 1. Write one of those, or list other columns in dataset.label_column."
+            )
+    return flags
+
+
+def labels_in_flags(cells: list[Cells], flags: list[str], notes: list[str]) -> list[Labels]:
+    """Give each row the headings of those columns that have a 1."""
+    if empty := sum(not row[f"={heading}"] for _, row in cells for heading in flags):
+        notes.append(
+            f"In the columns of the labels, 0 is assumed for {counted(empty, 'empty cell')}."
+        )
+    return [tuple(sorted(h for h in flags if FLAGS[row[f"={h}"].lower()])) for _, row in cells]
+
+
+def label_notes(labels: list[str], separator: str | None) -> list[str]:
+    """Notice classes that may be one class, no class, or several."""
+    notes, spellings = [], Counter(label.casefold() for label in labels)
+    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
+        notes.append(f"These differ only in case, but are separate classes: {', '.join(alike)}.")
+    for label in filter(PLACEHOLDER.fullmatch, labels if len(labels) > 2 else ()):
+        notes.append(
+            f'"{label}" is a class of its own. If it means that an item has no label, empty those '
+            "cells, or list the other classes in dataset.classes."
+        )
+    for label in () if separator else labels:
+        match = SEPARATOR.search(label)
+        if match and {piece.strip() for piece in label.split(match[0])} <= {*labels}:
+            notes.append(
+                f'"{label}" is a class of its own, though it is made of other labels. '
+                f"""For several labels an item: --set 'dataset.label_separator="{match[0]}"'"""
+            )
+            break
+    return notes
+
+
+def column_notes(unused: list[str], *, has_groups: bool, has_boxes: bool) -> list[str]:
+    """Name the columns that are not used, and those of them that look like groups or boxes."""
+    if not unused:
+        return []
+    notes, keys = [f"Columns that are not used: {', '.join(unused)}."], [*map(heading_key, unused)]
+    groups = [h for h, key in zip(unused, keys, strict=True) if GROUP_HEADING.fullmatch(key)]
+    kinds = {match.lastindex for match in map(BOX_HEADINGS.fullmatch, keys) if match}
+    if not has_boxes and (kinds >= {1, 2} or 3 in kinds):
+        notes.append(
+            "Some of those look like boxes, but whole images are used. Give boxes in pixels, as "
+            "the columns left, top, right and bottom."
+        )
+    if groups and not has_groups:
+        notes.append(
+            f'If the items of one "{groups[0]}" are alike, the score is too high. To keep them on '
+            f"one side of every split: --set {shlex.quote(f'dataset.group_column={groups[0]}')}"
+        )
+    elif len(notes) == 1 and not has_groups:
+        notes[0] += " dataset.group_column names one that keeps items together."
+    return notes
+
+
+def _as_list(text: str) -> list[str] | None:
+    """Read a list as Python, pandas or JSON writes it, or give None."""
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+        values = ast.literal_eval(text) if text.startswith("[") else None
+        if isinstance(values, list) and all(isinstance(v, str | int | float) for v in values):
+            return [*map(str, values)]
+    return None
+
+
+def _spellings(labels: set[str], notes: list[str]) -> dict[str, str]:
+    """Give one spelling to labels that differ only in their accents' encoding, or in a .0."""
+    spelling = {}
+    for label in sorted(labels):
+        whole = re.sub(r"^(-?\d+)\.0+$", r"\1", label)
+        spelling[label] = next(s for s in (normalize("NFC", whole), whole, label) if s in labels)
+        if whole != label and whole in labels:
+            notes.append(f'The labels "{label}" and "{whole}" are taken as one class.')
+    return spelling
