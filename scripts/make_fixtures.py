@@ -3,7 +3,8 @@
     python scripts/make_fixtures.py OUT [FIXTURE ...]
 
 OUT is a new folder with the layout of tests/fixtures. Paths and times in it differ from those of
-the committed fixtures, and on another kind of CPU so do the learned words.
+the committed fixtures, and on another kind of CPU so do the learned words. The newest recording is
+of today's code: see tests/golden/recording.py.
 """
 
 import os

@@ -39,3 +39,19 @@ def annotate(root, image, boxes, size=(50, 40)):
     )
     shape = "<size><width>{}</width><height>{}</height></size>".format(*size)
     (root / f"Annotations/{image}.xml").write_text(f"<annotation>{objects}{shape}</annotation>")
+
+
+def drawn_part(rng, noise=6):
+    """A (200, 200) picture of a solar cell: one design, under its own noise and small flaws."""
+    import cv2
+
+    cell = np.full((200, 200), 150, np.float32)
+    cell[:, 5::12] -= 35
+    cell[46:54] = cell[146:154] = 40
+    for x, y in (0, 0), (0, 199), (199, 0), (199, 199):
+        cv2.circle(cell, (x, y), 22, 20, -1)
+    for _ in range(rng.integers(3)):
+        start = rng.integers(20, 180, 2)
+        cv2.line(cell, start.tolist(), (start + rng.integers(-25, 25, 2)).tolist(), 100, 1)
+    grain = cv2.GaussianBlur(rng.standard_normal(cell.shape, np.float32), (0, 0), 1)
+    return np.uint8(np.clip(cell * rng.uniform(0.9, 1.1) + 3.5 * noise * grain, 0, 255))

@@ -21,7 +21,7 @@ from benchmarks.scale.watch import watched
 from softbow.config.loading import load_config
 from softbow.planning.dry_run import dry_run
 from softbow.planning.memory import driver_memory
-from softbow.planning.plan import Goal, fits_of
+from softbow.planning.plan import Goal, splits_by_arm
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
@@ -151,7 +151,7 @@ def estimates(work, scratch):
             session, run = dry_run(load_config(config, data=images), executor, Goal(model=True))
             guesses = (
                 sum(session.seconds.values()) / executor.expected_workers(),
-                driver_memory(fits_of(arm.plan for arm in run.arms), with_model=True),
+                driver_memory(splits_by_arm(arm.plan for arm in run.arms), with_model=True),
                 max(counts["memory"] for counts in session.stages.values()),
             )
             cost, _ = train_anew(images, scratch, "--config", config)

@@ -17,7 +17,7 @@ from softbow.planning.dry_run import DryRun
 from softbow.planning.execution import execute
 from softbow.planning.fitting import run_plan
 from softbow.planning.plan import Goal, make_plan
-from softbow.planning.scoring import reduced, review_arms, score_run
+from softbow.planning.scoring import review_arms, run_reductions, score_run
 from softbow.planning.session import Session
 from softbow.report.outputs import write_outputs
 from softbow.runtime.executor import Executor
@@ -217,7 +217,7 @@ def record_at_size(sweep, store, out, photos, paths):
         started, session = time.perf_counter(), Rehearsal(executor, sweep.limits)
         run = run_plan(session, make_plan(session, sweep, Goal(model=True), listing))
         [arm] = (outcome := score_run(session, run)).arms
-        reduced(executor, [plan_calibration(arm.held_out(), arm.dataset)])
+        run_reductions(executor, [plan_calibration(arm.held_out(), arm.dataset)])
         review_arms(executor, outcome)
         write_outputs(outcome, out)
     recording = executor.recording

@@ -5,6 +5,7 @@ dataset:
   kind: flowers17
   name: Flowers 17
   path: ${SOFTBOW_DATA}/flowers17
+  copies: report
 descriptor: {kind: opponent_sift, detector: harris_laplace, points: 2300}
 transform: {root: true, xy: 0.3}
 codebook: {kind: kmeans, size: 1500, sample: 150000, fit_on: all}

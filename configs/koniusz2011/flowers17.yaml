@@ -4,6 +4,7 @@ dataset:
   kind: flowers17
   name: Flowers 17
   path: ${SOFTBOW_DATA}/flowers17
+  copies: report
 descriptor: {kind: opponent_sift, detector: harris_laplace, points: 2300}
 codebook: {kind: kmeans, size: 4000, fit_on: all}
 coding: {kind: soft, neighbors: all, sigma: auto}

@@ -4,6 +4,7 @@
 dataset:
   name: Scene-15
   path: ${SOFTBOW_DATA}/scene15
+  copies: report
   max_side: 300
   splits: {kind: per_class, train: 100, repeats: 10}
 descriptor: {kind: dense_sift, patch: 16, step: 8}

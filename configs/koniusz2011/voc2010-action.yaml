@@ -5,6 +5,7 @@ dataset:
   kind: voc_action
   name: VOC2010 actions
   path: ${SOFTBOW_DATA}/voc_action
+  copies: report
   year: 2010
 descriptor: {kind: dense_sift, patch: [32, 48, 64, 80], step: [8, 14, 20, 26]}
 codebook: {kind: kmeans, size: 4000, fit_on: all}

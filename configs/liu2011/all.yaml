@@ -12,6 +12,7 @@ sweep:
       dataset:
         name: Caltech-101
         path: ${SOFTBOW_DATA}/caltech101
+        copies: report
         max_side: 300
         splits: {kind: per_class, train: 30, repeats: 10}
       descriptor: {blur: 0.8, contrast: 0.03, opposite: 0.3}
@@ -19,6 +20,7 @@ sweep:
       dataset:
         name: Scene-15
         path: ${SOFTBOW_DATA}/scene15
+        copies: report
         max_side: 300
         splits: {kind: per_class, train: 100, repeats: 10}
       descriptor.gradient: forward  # Our choice for this set: see docs/results.md.
@@ -26,6 +28,7 @@ sweep:
       dataset:
         name: UIUC 8-Sport
         path: ${SOFTBOW_DATA}/uiuc8
+        copies: report
         max_side: 400
         splits: {kind: per_class, train: 70, test: 60, repeats: 10}
   method:

@@ -2,6 +2,7 @@
 dataset:
   name: Caltech-101
   path: ${SOFTBOW_DATA}/caltech101
+  copies: report
   max_side: 300
   splits: {kind: per_class, train: 30, repeats: 10}
 # The paper leaves blur, contrast and opposite open: see docs/results.md.

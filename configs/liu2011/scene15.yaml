@@ -2,6 +2,7 @@
 dataset:
   name: Scene-15
   path: ${SOFTBOW_DATA}/scene15
+  copies: report
   max_side: 300
   splits: {kind: per_class, train: 100, repeats: 10}
 # The paper does not say how gradients are taken. Forward ones are our choice: see docs/results.md.

@@ -2,6 +2,7 @@
 dataset:
   name: UIUC 8-Sport
   path: ${SOFTBOW_DATA}/uiuc8
+  copies: report
   max_side: 400
   splits: {kind: per_class, train: 70, test: 60, repeats: 10}
 descriptor: {kind: dense_sift, patch: 16, step: 8}

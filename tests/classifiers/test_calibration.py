@@ -37,3 +37,13 @@ def test_about_four_in_a_hundred_ordinary_items_are_unfamiliar(rng):
     assert 0.03 < np.mean([one.flags(draw(500)[0]) == "unfamiliar" for one in models]) < 0.05
     flags = models[0].flags(np.array([[5, 0, 0], [4, 4, 0], [-3, -9, -9.0]]))
     assert flags.tolist() == ["", "uncertain", "unfamiliar"]
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_no_new_item_is_surer_than_the_held_out_ones_can_vouch_for(multilabel):
+    truth = np.eye(3, dtype=bool)[[0, 1, 2] * 2]
+    probabilities = calibrate(truth * 0.1, truth, multilabel=multilabel).probabilities(
+        np.array([[9, 0.0, -9]])
+    )
+    assert probabilities[0, 0] == pytest.approx(7 / 8)
+    assert multilabel or probabilities.sum() == pytest.approx(1)

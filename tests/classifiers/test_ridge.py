@@ -25,7 +25,7 @@ def by_conjugate_gradients(items, scales, penalty, classes):
 def either_solver(request, monkeypatch):
     monkeypatch.setattr(least_squares, "TOLERANCE", 1e-4)
     if request.param != "directly":
-        monkeypatch.setattr(ridge, "DIRECT_DIMENSIONS", (0, 0))
+        monkeypatch.setattr(ridge, "_is_direct", lambda size: False)
 
 
 @pytest.mark.parametrize("classes", [2, 5])
@@ -38,7 +38,7 @@ def test_both_solvers_equal_scikit_learn_though_the_targets_are_dependent(
     peer = Ridge(alpha=3).fit(signatures * scales, 2.0 * truth - 1, sample_weight=weights)
     expected = np.vstack([scales[:, None] * peer.coef_.T, peer.intercept_])
     items = signatures, csr_array(truth), weights
-    parts = [least_squares.both_moments(*(a[n::2] for a in items)) for n in (0, 1)]
+    parts = [least_squares.normal_sums(*(a[n::2] for a in items)) for n in (0, 1)]
     assert_allclose(least_squares.solve_directly(parts, scales, 3), expected, atol=1e-4)
     groups = [by_conjugate_gradients(items, scales, 3, g) for g in (range(1), range(1, classes))]
     assert_allclose(np.hstack(groups), expected, atol=1e-4)
@@ -46,10 +46,20 @@ def test_both_solvers_equal_scikit_learn_though_the_targets_are_dependent(
     assert least_squares.variance(parts, scales) == pytest.approx(spread, rel=1e-4)
 
 
+def test_a_small_variance_of_low_rank_far_from_the_origin_is_solved_directly(rng):
+    signatures = np.float32(100 + rng.normal(size=(4000, 16)) @ rng.normal(size=(16, 64)) / 40)
+    truth = np.eye(2, dtype=bool)[(signatures[:, 0] > 100).astype(int)]
+    items = signatures, csr_array(truth), np.ones(4000, np.float32)
+    parts = [least_squares.normal_sums(*(a[n::4] for a in items)) for n in range(4)]
+    found = least_squares.solve_directly(parts, np.ones(64), 0.01).astype(float)
+    peer = Ridge(alpha=0.01).fit(signatures.astype(float), 2.0 * truth - 1)
+    assert_allclose(signatures @ found[:-1] + found[-1], peer.predict(signatures), atol=0.02)
+
+
 def test_equal_signatures_leave_only_the_biases():
     truth = csr_array(np.eye(2, dtype=bool)[[0, 1, 1, 1]])
     items = np.ones((4, 3), np.float32), truth, np.ones(4, np.float32)
-    direct = least_squares.solve_directly([least_squares.both_moments(*items)], np.ones(3), 1e-9)
+    direct = least_squares.solve_directly([least_squares.normal_sums(*items)], np.ones(3), 1e-9)
     for found in direct, by_conjugate_gradients(items, np.ones(3), 1e-9, range(2)):
         assert_allclose(found, [[0, 0]] * 3 + [[-0.5, 0.5]], atol=1e-6)
 

@@ -162,10 +162,12 @@ def test_bad_networks_are_refused(tiny, tmp_path):
 def test_code_that_comes_with_a_network_is_never_run(images, store, tiny, tmp_path):
     overrides, config = tiny(), tmp_path / "net/config.json"
     (tmp_path / "net/theirs.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    own = {"model_type": "theirs", "auto_map": {"AutoModel": "theirs.A", "AutoConfig": "theirs.B"}}
+    own = {"auto_map": {"AutoModel": "theirs.A", "AutoConfig": "theirs.B"}}
     config.write_text(json.dumps(json.loads(config.read_text()) | own))
-    [arm] = run(images, store, overrides).arms
-    assert ("cannot be loaded" in arm.splits[0].error, arm.dataset.skipped) == (True, {})
+    assert numbers(run(images, store, overrides))
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"model_type": "theirs"}))
+    with pytest.raises(InputError, match='of the family "theirs"'):
+        run(images, store, overrides)
     assert not (tmp_path / "ran").exists()
 
 

@@ -110,8 +110,12 @@ def test_a_recorded_store_is_reused_and_gives_the_same_results(recording):
     }
     arms = load_config("config.json").arms
     refitted = [arm.name for arm in arms if f"classifier {arm.classifier.kind}" in raised]
-    pictures, stages = len([*Path("store/explain").iterdir()]), run_sweep()
-    assert stages.pop("explain")["reused"] == pictures  # A later report may have more of them.
+    # Earlier softbows looked for copies in another way.
+    pictures = sum(
+        recording or "pairs" not in header(e)["attrs"] for e in Path("store/explain").iterdir()
+    )
+    stages = run_sweep()
+    assert stages.pop("explain")["reused"] == pictures
     assert stages.pop("classify")["computed"] == len(refitted)
     assert {name: stage["computed"] for name, stage in stages.items()} == dict.fromkeys(
         ["extract", "learn", "smooth", "encode", "kernel"], 0

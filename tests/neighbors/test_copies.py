@@ -1,14 +1,37 @@
 import io
 
 import numpy as np
+import pytest
 from PIL import Image
-from skimage import data
+from skimage import data as samples
 
 from softbow.neighbors.copies import find_copies, thumbnail
+from tests.drawing import drawn_part
+
+
+def as_jpeg(image, quality=75):
+    image.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
+
+
+def pairs_among(images):
+    thumbnails = np.array([thumbnail(np.asarray(image, np.float32) / 255) for image in images])
+    return {(min(pair), max(pair)) for *pair, _ in find_copies(thumbnails, range(len(images)))}
+
+
+def with_planted_copies(images):
+    """Give the share of the images that are listed with each other, and the missed copies."""
+    copies = [
+        as_jpeg(image.transpose(turn)) for image, turn in zip(images, Image.Transpose, strict=False)
+    ]
+    copies += [as_jpeg(images[7]), images[8].resize((images[8].width * 2, images[8].height * 2))]
+    pairs, count = pairs_among(images + copies), len(images)
+    listed = {index for pair in pairs if pair[1] < count for index in pair}
+    return len(listed) / count, {(n, count + n) for n in range(len(copies))} - pairs
 
 
 def test_edited_copies_are_found_and_other_parts_of_the_same_picture_are_not():
-    pictures = data.camera(), data.brick(), data.grass(), data.astronaut()[..., 1]
+    pictures = samples.camera(), samples.brick(), samples.grass(), samples.astronaut()[..., 1]
     corners = np.ndindex(2, 2)
     images = [
         Image.fromarray(p[256 * y :, 256 * x :][:256, :256]) for y, x in corners for p in pictures
@@ -20,3 +43,19 @@ def test_edited_copies_are_found_and_other_parts_of_the_same_picture_are_not():
     found = list(find_copies(thumbnails, range(len(images))))
     assert {frozenset(pair) for *pair, _ in found} == {*map(frozenset, [(0, 16), (3, 17), (4, 18)])}
     assert [*find_copies(thumbnails, range(4)), *find_copies(thumbnails, range(4, 21))] == found
+
+
+@pytest.mark.parametrize("noise", [2, 6])
+def test_parts_of_one_design_are_no_copies_but_their_turned_copies_are(rng, noise):
+    share, missed = with_planted_copies(
+        [Image.fromarray(drawn_part(rng, noise)) for _ in range(150)]
+    )
+    assert (share < 0.02, missed) == (True, set())
+
+
+def test_distinct_magnetic_tiles_are_no_copies(data):
+    """The set has each tile under several exposures, so one exposure gives distinct tiles."""
+    paths = sorted(data.glob("tiles/images/*/exp2_*"))
+    paths.remove(data / "tiles/images/Blowhole/exp2_num_108923.jpg")  # The same tile as 108741.
+    share, missed = with_planted_copies([Image.open(path).convert("L") for path in paths])
+    assert (len(paths) > 80, share < 0.02, missed) == (True, True, set())

@@ -121,13 +121,14 @@ def test_a_driver_that_is_killed_in_each_stage_in_turn_loses_nothing(images, sto
     def parent(path):
         return os.path.basename(os.path.dirname(path))
 
-    for number, stage in enumerate(STAGES):
+    order = "extract", "explain", *STAGES[1:-1]  # Copies are looked for before any learning.
+    for number, stage in enumerate(order):
         assert in_a_fork(lambda stage=stage: killed_in(stage)) == (-signal.SIGKILL, None)
         assert list(store.glob(f"{stage}/.unfinished-*/zarr.json"))
-        assert {entry.stage for entry in entries(store)} == set(STAGES[:number])
+        assert {entry.stage for entry in entries(store)} == set(order[:number])
     outcome = run(images, store)
     assert (numbers(outcome), stored(store)) == (clean.numbers, clean.stored)
-    assert computed(outcome) == {}
+    assert computed(outcome) == {"classify": 1}
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -161,7 +162,7 @@ def test_a_disk_that_fills_at_any_point_gives_one_line_and_loses_nothing(
         assert ended.status == 1
         assert ended.err.splitlines()[-1].startswith(f"Cannot write to the store {store}: No space")
         assert not list(store.glob("*/.unfinished-*"))
-        stages.add(entries(store)[-1].stage)
+        stages.add(entries(store, *STAGES[:-1])[-1].stage)
     assert len(stages) >= 4
     assert stored(store) == clean.stored
     assert numbers(run(images, store)) == clean.numbers

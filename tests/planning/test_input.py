@@ -209,6 +209,20 @@ def test_without_a_terminal_each_stage_gets_a_line_in_order(images, store):
     line = r"\d\d:\d\d:\d\d (\w+): (\d+) of \2 tasks, ([\d,.]+ items a second, )?0 s left"
     matches = [re.fullmatch(line, text) for text in lines[1:]]
     stages = [None, *(match[1] for match in matches)]
-    assert [match[1] for match in matches if match[3]] == ["extract", "encode", "explain"]
+    assert [match[1] for match in matches if match[3]] == [
+        "extract",
+        "explain",
+        "encode",
+        "explain",
+    ]
     assert lines[0] == "images: 18 images in 3 classes: class0 (6), class1 (6), class2 (6)"
-    assert stages[1:] == ["extract", "learn", "smooth", "encode", "kernel", "classify", "explain"]
+    assert stages[1:] == [
+        "extract",
+        "explain",
+        "learn",
+        "smooth",
+        "encode",
+        "kernel",
+        "classify",
+        "explain",
+    ]

@@ -24,7 +24,7 @@ SOLVERS = {
 
 @pytest.fixture(autouse=True)
 def many_dimensions(monkeypatch):
-    monkeypatch.setattr(ridge, "DIRECT_DIMENSIONS", (0, 0))
+    monkeypatch.setattr(ridge, "_is_direct", lambda size: False)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -91,8 +91,8 @@ def test_workers_score_and_review_in_blocks_as_one_process_does_and_the_driver_r
 ):
     settings = SOLVERS["conjugate gradients"] | {"report.metric": "map"}
     [whole] = run(images, store / "whole", settings).arms
-    monkeypatch.setattr(scoring, "FEW_BYTES", 0)
-    monkeypatch.setattr(decision_blocks, "RUN_VALUES", 1)
+    monkeypatch.setattr(scoring, "DRIVER_DECISION_BYTES", 0)
+    monkeypatch.setattr(decision_blocks, "CHUNK_VALUES", 1)
     read, arrays = set(), Entry.arrays
     monkeypatch.setattr(Entry, "arrays", lambda *args: read.add(args[0].stage) or arrays(*args))
     [parts] = run(images, store / "parts", settings, target=Target(workers=2)).arms

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from softbow.core.items import Item, Split
-from softbow.planning.scoring import reduced, review_arms
+from softbow.planning.scoring import review_arms, run_reductions
 from softbow.report.outcome import (
     ArmOutcome,
     DatasetOutcome,
@@ -39,7 +39,7 @@ def make_dataset(classes=("cat", "dog", "eel"), *, name="pets", size=8, splits=3
 def scored(dataset, test, decisions, **values):
     """The outcome of a split with these decisions on its test items."""
     held = Decisions(test, [DecisionBlock(test, decisions.copy)])
-    [split] = reduced(NO_WORKERS, [plan_scores(held, dataset)])
+    [split] = run_reductions(NO_WORKERS, [plan_scores(held, dataset)])
     return replace(split, values=split.values | values, decisions=held)
 
 

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -6,10 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from softbow.classifiers.metrics import Predictions
+from softbow.core.items import Split
 from softbow.report.outcome import SplitOutcome
 from softbow.report.scores import per_split, rank
-from softbow.report.significance import compare, difference, holm
-from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep
+from softbow.report.significance import compare, difference, holm, sign_test
+from tests.report.synthetic import make_arm, make_dataset, make_outcome, make_sweep, scored
 
 
 def nearest_mean_arm(dataset, name, rng, signal=0.3):
@@ -67,3 +69,39 @@ def test_the_baseline_is_the_named_arm_or_else_the_best(baseline, expected):
 def test_arms_on_other_splits_are_not_compared():
     arms = [make_arm(make_dataset(name=f"set{n}", size=n), {"set": str(n)}) for n in (8, 10)]
     assert compare(rank(make_outcome(arms)), None) == []
+
+
+def learning_curve_point(per_class, signal, pairs, seed=0):
+    """The p-values of pairs of arms, each on a new dataset of 60 items a class, or of 200."""
+    rng, size = np.random.default_rng(seed), 60 if per_class < 60 else 200
+    dataset = make_dataset(("a", "b"), size=size, splits=0)
+    for _ in range(10):
+        train = np.concatenate([rng.permutation(size) < per_class for _ in "ab"])
+        dataset.splits.append(Split(np.flatnonzero(train), np.arange(0), np.flatnonzero(~train)))
+    arms = ([nearest_mean_arm(dataset, "x", rng, s) for s in (signal, 0.6)] for _ in range(pairs))
+    return np.array([difference(*pair, "balanced_accuracy").p for pair in arms])
+
+
+@pytest.mark.parametrize("per_class", [3, 10, 30, 100])
+def test_the_test_keeps_its_level_and_has_power_along_a_learning_curve(per_class):
+    assert np.mean(learning_curve_point(per_class, 0.6, 200) < 0.05) < 0.075
+    assert np.mean(learning_curve_point(per_class, 1.6, 40) < 0.05) > 0.8
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (5, 1), (12, 3), (0, 0)])
+def test_one_split_gets_mcnemars_exact_test_and_an_interval_that_agrees(wins, losses):
+    dataset = make_dataset(("a", "b"), size=40, splits=1)
+    test, arms = dataset.splits[0].test, []
+    for wrong in slice(wins, wins + losses), slice(wins):
+        decisions = dataset.truth[test] * 1.0
+        decisions[wrong] *= -1
+        arms.append(replace(make_arm(dataset), splits=[scored(dataset, test, decisions)]))
+    found = difference(*arms, "balanced_accuracy")
+    assert found.p == pytest.approx(stats.binomtest(wins, wins + losses).pvalue if wins else 1)
+    assert (found.low > 0) == (found.p < 0.05)
+
+
+def test_the_sign_test_equals_trying_every_sign(rng):
+    gains = rng.choice([0, 0.1, -0.1, 0.25, 0.4], 10)
+    sums = np.array([*product([-1, 1], repeat=10)]) @ gains
+    assert sign_test(gains) == pytest.approx(np.mean(np.abs(sums) >= abs(gains.sum()) - 1e-9))

@@ -40,7 +40,11 @@ def test_a_task_that_fails_in_a_bundle_fails_alone(store):
 def test_the_scheduler_holds_a_part_of_a_graph_whose_results_and_failures_still_pass_on(
     store, monkeypatch
 ):
-    for name, value in {"SUBMITTED_TOGETHER": 7, "WAITING": 5, "WAITING_PER_WORKER": 0}.items():
+    for name, value in {
+        "SUBMITTED_TOGETHER": 7,
+        "MOST_PENDING": 5,
+        "PENDING_PER_WORKER": 0,
+    }.items():
         monkeypatch.setattr(on_dask, name, value)
     terms, unfinished = inverses(150), []
     total, failing = plan_total("a", sum, terms[1:]), plan_total("a", sum, terms)

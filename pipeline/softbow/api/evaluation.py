@@ -1,10 +1,10 @@
 """The `evaluate` command: a saved model's score on labelled data, as a run's tables and report."""
 
 import os
-import tempfile
+import shutil
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -13,12 +13,13 @@ from typing import cast
 from unicodedata import normalize
 
 import numpy as np
+from rich.filesize import decimal
 
 from softbow.api.model import UNCALIBRATED
 from softbow.api.model_runner import ModelRunner
 from softbow.config.loading import load_config
 from softbow.core.arrays import FloatArray
-from softbow.core.atomic import UNFINISHED
+from softbow.core.atomic import temporary_name
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.text import counted
@@ -32,7 +33,7 @@ from softbow.datasets.splits import NOTHING
 from softbow.model.files import GROUP
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
-from softbow.planning.scoring import reduced, review_arms
+from softbow.planning.scoring import review_arms, run_reductions
 from softbow.report.folder import check_out
 from softbow.report.outcome import (
     ArmOutcome,
@@ -61,9 +62,8 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     if (out / GROUP).exists():
         raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     listing, left_out = _labelled_listing(runner, data, overrides)
-    runner.executor.store.prepare()
-    with tempfile.TemporaryDirectory(prefix=UNFINISHED, dir=runner.executor.store.root) as scratch:
-        dataset, blocks, digests = _decide(runner, listing, Store(Path(scratch)))
+    with _scratch_store(runner, out, 4 * len(listing.items) * len(listing.classes)) as store:
+        dataset, blocks, digests = _decide(runner, listing, store)
         test = np.flatnonzero(listing.labelled)
         if not len(test := test[~np.isin(test, [*dataset.skipped, *left_out])]):
             raise InputError(f"{data}: none of its labelled items can be read. Check the files.")
@@ -82,6 +82,26 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     with runner.executor.progress.doing("writing the report"):
         write_outputs(outcome, out)
     return outcome
+
+
+@contextmanager
+def _scratch_store(runner: ModelRunner, out: Path, size: int) -> Iterator[Store]:
+    """Make room for the decision values: beside `out`, or in the store if workers are elsewhere."""
+    is_local = runner.executor.target is None or runner.executor.target.is_local
+    near = out.absolute() if is_local else runner.executor.store.root
+    if not is_local:
+        runner.executor.store.prepare()
+    store = Store(temporary_name(next(f for f in (near, *near.parents) if f.is_dir()) / "scratch"))
+    if size > store.free_bytes():
+        raise InputError(
+            f"Scoring needs {decimal(size)} for a while in {store.root.parent}, which has "
+            f"{decimal(store.free_bytes())} free. Free some, or choose another "
+            + ("--out." if is_local else "--store.")
+        )
+    try:
+        yield store
+    finally:
+        shutil.rmtree(store.root, ignore_errors=True)
 
 
 def _labelled_listing(
@@ -168,7 +188,7 @@ def store_decisions(
 
 def _score(runner: ModelRunner, dataset: DatasetOutcome, decisions: Decisions) -> Outcome:
     fitted, executor = runner.fitted, runner.executor
-    [split] = reduced(executor, [plan_scores(decisions, dataset)])
+    [split] = run_reductions(executor, [plan_scores(decisions, dataset)])
     split.values["dimensions"], split.decisions = fitted.dimensions, decisions
     arm = ArmOutcome(
         "default", {}, fitted.settings, "train", dataset, [split], [], None, fitted.calibration

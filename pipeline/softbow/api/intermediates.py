@@ -82,7 +82,7 @@ class Intermediates:
 
             def encode() -> Any:
                 [extracted] = extract(session, plan).arms
-                read, [dataset] = extracted.checked(), describe_datasets([extracted])
+                read, [dataset] = extracted.extracted_or_raise(), describe_datasets([extracted])
                 if origin.get("data", {}).get(chosen.name, dataset.digest) != dataset.digest:
                     raise InputError(f"{chosen.dataset.path} has changed since the run. Run again.")
                 if split not in range(len(dataset.splits)):

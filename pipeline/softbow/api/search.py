@@ -125,7 +125,8 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 
 
 def _checked(runner: ModelRunner, export: Export) -> Export:
-    """Refuse an export that another model made."""
+    """Refuse an export that is not whole, or that another model made."""
+    export.check_signatures()
     maker, fitted = export.header.get("model"), runner.fitted
     if maker != identity(fitted) if maker else export.dimensions != fitted.dimensions:
         raise InputError(

@@ -49,6 +49,8 @@ class Cost(NamedTuple):
     """Its time, as that of so many multiplications and additions in a matrix product."""
     advice: str = "Use classifier.kind=linear, which holds neither signatures nor a kernel matrix."
     """What to do if there is too little memory."""
+    states: int = 0
+    """The bytes that a solver's states take in the store until it has finished."""
 
 
 class Classifier(Section):

@@ -34,8 +34,10 @@ class Kda(KernelMachine):
     tuning_items: ClassVar[int] = 1600
 
     def also_reads(self, labels: Labels) -> list[object]:
-        some_classes = ["some classes"] * labels.samples_classes(self.tuning_items)
-        return [labels.grouped, *some_classes, *[labels.in_groups] * (labels.in_groups is not None)]
+        inputs: list[object] = [labels.grouped]
+        if labels.samples_classes(self.tuning_items):
+            inputs.append("some classes")
+        return inputs if labels.in_groups is None else [*inputs, labels.in_groups]
 
     def tuning_scores(
         self, kernel: FloatArray, labels: Labels, regularizations: Sequence[float]

@@ -6,11 +6,12 @@ targets less their mean, the coefficients are S v, where (S X'W X S + ridge I) v
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from softbow.core.arrays import FloatArray
-from softbow.core.learning import State, summed
+from softbow.core.learning import State
 from softbow.core.truth import Truth
 
 MOST_STEPS, USUAL_STEPS = 40, 10
@@ -28,19 +29,31 @@ def first_moments(
     members = truth[:, classes.start : classes.stop].multiply(weights[:, None]).T.tocsr()
     return {
         "mass": np.array(weights.sum(dtype=float)),
-        "total": (weights @ signatures).astype(float),
+        "total": np.einsum("i,ij->j", weights, signatures, dtype=float),
         "class_masses": members.sum(axis=1, dtype=float),
         "class_totals": members @ signatures,
     }
 
 
-def both_moments(signatures: FloatArray, truth: Truth, weights: FloatArray) -> State:
-    """Give the `first_moments` of all classes, and the lower triangle of the Gram matrix X'W X."""
+def normal_sums(signatures: FloatArray, truth: Truth, weights: FloatArray) -> dict[str, Any]:
+    """Give a block's part of the normal equations: its `first_moments`, and its scatter matrix.
+
+    That is taken about the block's own mean, since float32 would lose a small variance about any
+    other. It is packed as a lower triangle. The means are a list, so adding blocks collects them.
+    """
     from scipy.linalg import blas, lapack
 
-    rooted = signatures if (weights == 1).all() else signatures * np.sqrt(weights)[:, None]
-    gram, _ = lapack.strttp(blas.ssyrk(1.0, rooted.T, lower=True), "L")
-    return first_moments(signatures, truth, weights, range(truth.shape[1])) | {"gram": gram}
+    moments = first_moments(signatures, truth, weights, range(truth.shape[1]))
+    mean = (moments["total"] / moments["mass"]).astype(np.float32)
+    deviations = signatures - mean
+    deviations *= np.sqrt(weights)[:, None]
+    scatter, _ = lapack.strttp(blas.ssyrk(1.0, deviations.T, lower=True), "L")
+    return moments | {"scatter": scatter, "means": [(float(moments["mass"]), mean)]}
+
+
+def added(parts: Sequence[State]) -> State:
+    """Add up the sums of some sets of items."""
+    return {name: sum((part[name] for part in parts[1:]), parts[0][name]) for name in parts[0]}
 
 
 def centered(moments: State) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -51,22 +64,23 @@ def centered(moments: State) -> tuple[FloatArray, FloatArray, FloatArray]:
 
 
 def variance(parts: Sequence[State], scales: FloatArray) -> float:
-    """Return the scaled signatures' mean squared distance from their mean, from `both_moments`."""
-    mass, diagonal = summed(parts, "mass"), np.r_[0, np.cumsum(np.arange(len(scales), 1, -1))]
-    squares = sum(part["gram"][diagonal].astype(float) for part in parts)
-    return float(scales**2 @ (squares / mass - (summed(parts, "total") / mass) ** 2))
+    """Return the scaled signatures' mean squared distance from their mean, from `normal_sums`."""
+    diagonal = np.r_[0, np.cumsum(np.arange(len(scales), 1, -1))]
+    sums = added([part | {"scatter": part["scatter"][diagonal]} for part in parts])
+    squares = sums["scatter"] + np.square(_spread_of_means(sums)).sum(axis=0)
+    return float(scales**2 @ squares / sums["mass"])
 
 
 def solve_directly(parts: Sequence[State], scales: FloatArray, ridge: float) -> FloatArray:
-    """Find (dimensions + 1, classes) coefficients from the `both_moments` of some sets of items."""
+    """Find (dimensions + 1, classes) coefficients from the `normal_sums` of some sets of items."""
     from scipy.linalg import blas, cho_factor, cho_solve, lapack
 
-    moments = {name: sum((p[name] for p in parts[1:]), parts[0][name]) for name in parts[0]}
-    mean, average, products = centered(moments)
-    system, _ = lapack.stpttr(len(mean), moments.pop("gram"), "L")
-    # A float32 Gram matrix is positive definite only to within its rounding.
-    rounding = 1e-6 * np.sqrt(len(mean)) * system.diagonal() * scales**2
-    system = blas.ssyr(-moments["mass"], mean, lower=True, a=system, overwrite_a=True)
+    sums = added(parts)
+    mean, average, products = centered(sums)
+    system, _ = lapack.stpttr(len(mean), sums.pop("scatter"), "L")
+    system = blas.ssyrk(1.0, _spread_of_means(sums).T, 1.0, system, lower=True, overwrite_c=True)
+    # A float32 scatter matrix is positive definite only to within its rounding.
+    rounding = 2e-6 * np.sqrt(len(mean)) * system.diagonal() * scales**2
     system *= scales.astype(np.float32)
     system *= scales.astype(np.float32)[:, None]
     system[np.diag_indices(len(mean))] += np.maximum(ridge, rounding)
@@ -74,6 +88,12 @@ def solve_directly(parts: Sequence[State], scales: FloatArray, ridge: float) -> 
     right = (scales[:, None] * products).astype(np.float32)
     planes = scales[:, None] * cho_solve(factor, right, overwrite_b=True, check_finite=False)
     return np.vstack([planes, average - mean @ planes]).astype(np.float32)
+
+
+def _spread_of_means(sums: State) -> FloatArray:
+    """Give the (blocks, dimensions) rows whose products add the scatter between the blocks."""
+    masses, means = map(np.array, zip(*sums["means"], strict=True))
+    return (np.sqrt(masses)[:, None] * (means - sums["total"] / sums["mass"])).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -93,7 +113,7 @@ class ConjugateGradients:
         residual = scales[:, None] * products
         problem = {"mean": mean, "average": average, "scales": scales, "ridge": np.array(ridge)}
         progress = {"point": np.zeros_like(residual), "decreases": np.zeros(0)}
-        return _searching(problem | progress | {"residual": residual}, residual)
+        return _with_directions(problem | progress | {"residual": residual}, residual)
 
     def sums(
         self, signatures: FloatArray, truth: Truth, weights: FloatArray, query: FloatArray
@@ -114,10 +134,10 @@ class ConjugateGradients:
         if decreases[-1] <= TOLERANCE**2 * decreases.sum() or len(decreases) == MOST_STEPS:
             return _finished(state)
         conjugate = residual - directions @ np.linalg.solve(curvature, products.T @ residual)
-        return _searching(state, conjugate)
+        return _with_directions(state, conjugate)
 
 
-def _searching(state: State, directions: FloatArray) -> State:
+def _with_directions(state: State, directions: FloatArray) -> State:
     """Make the directions orthonormal and ask for their product, or finish if none is left."""
     energies, axes = np.linalg.eigh(directions.T @ directions)
     if not (kept := energies > max(1e-9 * energies[-1], 1e-30)).any():

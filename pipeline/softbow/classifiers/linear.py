@@ -48,7 +48,8 @@ class Linear(Hyperplanes):
         memory = max(solver, 2 * min(BLOCK_BYTES, 4 * size.items * size.dimensions))
         passes = self.steps + (len(COSTS) * self.steps // 2 if self.C == "auto" else 0)
         each_pass = 4 * size.training_items * size.dimensions * (size.classes + 30)
-        return Cost(memory, passes * each_pass, SMALLER)
+        states = 2 * 4 * (2 * MEMORY + 6) * size.dimensions * size.classes
+        return Cost(memory, passes * each_pass, SMALLER, states)
 
     def plan(self, data: BlockData) -> Rounds[Deferred]:
         classes, dimensions = data.labels.truth.shape[1], data.kernels[-1].columns.stop
@@ -94,7 +95,7 @@ class Lbfgs:
 
     classes: range
     usual_steps: int
-    """It takes no more."""
+    """The most steps, all of which it usually takes."""
 
     def start(self, spread: State, cost: float, earlier: State | None) -> State:
         """Start from an earlier solution if that is for the same classes, and else from zero."""
@@ -106,7 +107,7 @@ class Lbfgs:
         numbers = {"unit": unit, "cost": cost, "count": spread["count"], "passes": 0, "length": 0.0}
         state = {name: np.array(number) for name, number in numbers.items()}
         history = np.zeros((0, 2, *point.shape), np.float32)
-        return _asking(state | {"mean": mean, "point": point, "history": history}, point)
+        return _with_query(state | {"mean": mean, "point": point, "history": history}, point)
 
     def sums(
         self, signatures: FloatArray, truth: Truth, weights: FloatArray, query: FloatArray
@@ -144,7 +145,7 @@ class Lbfgs:
             state["length"] = np.array(1.0)
         if settled or state["passes"] > self.usual_steps:
             return {"solution": _coefficients(state, state["point"]), "cost": state["cost"]}
-        return _asking(state, state["point"] + state["length"] * state["direction"])
+        return _with_query(state, state["point"] + state["length"] * state["direction"])
 
 
 def spread_sums(signatures: FloatArray, truth: Truth, weights: FloatArray) -> State:
@@ -190,7 +191,7 @@ def _coefficients(state: State, point: FloatArray) -> FloatArray:
     return np.vstack([planes, BIAS_DAMPING * point[-1] - state["mean"] @ planes], dtype=np.float32)
 
 
-def _asking(state: State, point: FloatArray) -> State:
+def _with_query(state: State, point: FloatArray) -> State:
     return state | {"query": _coefficients(state, point)}
 
 

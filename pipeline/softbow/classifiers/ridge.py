@@ -21,14 +21,16 @@ from softbow.classifiers.hyperplanes import (
 )
 from softbow.classifiers.kda import Kda
 from softbow.classifiers.kernels import KernelName
-from softbow.classifiers.least_squares import ConjugateGradients, both_moments, first_moments
+from softbow.classifiers.least_squares import ConjugateGradients, first_moments, normal_sums
 from softbow.classifiers.machines import chosen_values
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.learning import State
 from softbow.core.truth import dense
 
-DIRECT_DIMENSIONS = (1024, 12_288)
-"""The normal equations are solved directly up to the first, and to the second if that is faster."""
+ALWAYS_DIRECT = 1024
+"""Up to so many dimensions, the normal equations are solved directly."""
+MOST_DIRECT = 12_288
+"""Up to so many, they are if that is faster than conjugate gradients."""
 RIDGES = (100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 """What `ridge: auto` tries on held-out items, for signatures of variance 1."""
 GROUP_BYTES = 64 * 2**20
@@ -58,10 +60,11 @@ class Ridge(Hyperplanes):
         sample = min(items, Kda.tuning_items) * dimensions
         tuning = sample * Kda.tuning_items
         if _is_direct(size):
-            memory = max(2 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
+            memory = max(3 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
             return Cost(memory, tuning + _direct_operations(size), SMALLER)
         solver = 20 * min(GROUP_BYTES, 4 * dimensions * classes)
-        return Cost(max(2 * block, 4 * sample, solver), tuning + _pass_operations(size), SMALLER)
+        memory, states = max(2 * block, 4 * sample, solver), 2 * 28 * dimensions * classes
+        return Cost(memory, tuning + _pass_operations(size), SMALLER, states)
 
     def also_reads(self, labels: Labels) -> list[object]:
         return self._as_kda().also_reads(labels)
@@ -92,7 +95,9 @@ class Ridge(Hyperplanes):
         labels, dimensions = data.labels, data.kernels[-1].columns.stop
         parts, held_out = _parts(data)
         size = 2 * dimensions * (dimensions + 2 * labels.truth.shape[1])
-        sums = [data.sum(both_moments, rows, weights[rows], size) for rows in parts]
+        sums = [data.sum(normal_sums, rows, weights[rows], size) for rows in parts]
+        while len(sums) > 5:  # So that no task holds many.
+            sums = [data.call(least_squares.added, sums[:4]), *sums[4:]]
         if self.ridge != "auto" or len(labels.folds) <= Kda.tuning_items or not len(held_out):
             return [data.call(_solved, sums, *self._plan_tuning(data))]
         scales, _ = self._plan_tuning(data, with_ridge=False)
@@ -140,9 +145,8 @@ def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) 
 
 
 def _is_direct(size: ProblemSize) -> bool:
-    always, at_most = DIRECT_DIMENSIONS
     faster = _direct_operations(size) < _pass_operations(size)
-    return size.dimensions <= always or (size.dimensions <= at_most and faster)
+    return size.dimensions <= ALWAYS_DIRECT or (size.dimensions <= MOST_DIRECT and faster)
 
 
 def _direct_operations(size: ProblemSize) -> float:
@@ -159,8 +163,8 @@ def _pass_operations(size: ProblemSize) -> float:
 def _parts(data: BlockData) -> tuple[list[IntArray], IntArray]:
     """Divide the training rows into parts, and choose the rows to tune on.
 
-    Those are the validation items, or else the last part. The folds of a cross-validation make the
-    best parts, since all its fits then share their sums.
+    The parts are the outer folds if there are any, since all fits then share their sums. Else they
+    are an inner fold and the rest. Tuning is on the validation items, or else on the last part.
     """
     if len(data.outer_folds) > 1:
         return data.outer_folds, data.outer_folds[-1]

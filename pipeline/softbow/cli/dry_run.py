@@ -9,7 +9,7 @@ from softbow.core.errors import reason
 from softbow.core.text import console, one_line, plain_table, rough_time
 from softbow.planning.dry_run import dry_run
 from softbow.planning.memory import driver_memory
-from softbow.planning.plan import Goal, fits_of
+from softbow.planning.plan import Goal, splits_by_arm
 from softbow.report.folder import check_out
 from softbow.runtime.executor import Executor
 from softbow.storage.store import STAGES
@@ -35,7 +35,7 @@ def print_plan(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> None:
         sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
         stages.append([stage, stored, *counts, *sizes, rough_time(session.seconds[stage])])
     disk, seconds = (sum(c["disk"] for c in session.stages.values()), sum(session.seconds.values()))
-    driver = driver_memory(fits_of(arm.plan for arm in run.arms), with_model=goal.model)
+    driver = driver_memory(splits_by_arm(arm.plan for arm in run.arms), with_model=goal.model)
     if goal.model:
         lines.append("The stages include the model's final fit and its calibration.")
     lines.append(f"Disk is an upper estimate, {decimal(disk)} in all.")

@@ -39,3 +39,8 @@ def reason(error: BaseException) -> str:
 def is_items_fault(error: BaseException) -> bool:
     """Tell whether a failure to read an item lies with its file, and not with the machine."""
     return isinstance(error, InputError) or getattr(error, "errno", None) in FILE_ERRORS
+
+
+def as_run_error(error: Exception) -> Exception:
+    """Return an error of softbow's own as it is, and any other as a RunError with its reason."""
+    return error if isinstance(error, InputError | RunError) else RunError(reason(error))

@@ -1,4 +1,4 @@
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 LIBRARIES = "dask distributed numba numpy opencv-python-headless scikit-learn scipy zarr"
 

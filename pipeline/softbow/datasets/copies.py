@@ -21,7 +21,7 @@ class Copies(NamedTuple):
     def of(
         cls, digests: Sequence[str | None], pairs: Iterable[tuple[int, int, float]] = ()
     ) -> "Copies":
-        """Join the items that have equal digests, and pairs of near copies with their similarity."""
+        """Join the items of equal digests, and pairs of near copies with their similarity."""
         counts, alike = Counter(filter(None, digests)), defaultdict(list)
         if repeated := {text for text, count in counts.items() if count > 1}:
             for index in (index for index, text in enumerate(digests) if text in repeated):

@@ -141,6 +141,7 @@ def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], 
     found = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=itemgetter(0))
     names, paths, reals = ([row[column] for row in found if row[2]] for column in range(3))
     others = [name for name, _, real in found if not real]
+    del found  # At a million files, this lowers the peak of memory.
     return list(zip(names, _stamp_all(paths, reals), strict=True)), others
 
 

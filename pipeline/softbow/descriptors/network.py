@@ -21,14 +21,8 @@ FAMILIES = (
     *STAGED,
     *CORRECTED,
     *("vit", "vit_msn", "deit", "beit", "data2vec-vision", "ijepa", "swin", "swinv2"),
-    *(
-        "dinov2",
-        "dinov2_with_registers",
-        "dinov3_convnext",
-        "clip_vision_model",
-        "siglip_vision_model",
-    ),
-    *("mobilenet_v1", "mobilenet_v2", "efficientnet", "bit"),
+    *("dinov2", "dinov2_with_registers", "clip_vision_model", "siglip_vision_model"),
+    "mobilenet_v1",
 )
 """The values of `model_type` whose tokens are tested against those of transformers."""
 
@@ -67,7 +61,7 @@ class Network(Descriptor):
         return found
 
     def pinned(self, notes: list[str]) -> Self:
-        weights, layer, precision = self.weights(), self.layer, self.precision
+        weights, layer, precision = self.weights(), self.layer, str(self.precision)
         if self.digest is None:  # A trained model has one, and must go on as it began.
             self._check_family(weights.config)
             if precision == "auto":
@@ -96,7 +90,7 @@ class Network(Descriptor):
             what = "a checkpoint of timm" if is_timm else f'of the family "{family}"'
             raise InputError(
                 f"descriptor.model: {self.model} is {what}, whose tokens softbow is not known to "
-                f"lay out rightly. Give a transformers model of one of these: {', '.join(FAMILIES)}."
+                f"lay out rightly. Give a transformers model of one of: {', '.join(FAMILIES)}."
             )
 
     def for_keys(self) -> Self:

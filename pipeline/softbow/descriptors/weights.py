@@ -34,7 +34,7 @@ class Weights(NamedTuple):
     normalization: dict[str, list[float]]
     size: int
     as_released: bool
-    """Whether its tokens are taken as release 0.2.0 took them, which was wrong for some families."""
+    """Whether its tokens are taken as release 0.2.0 took them, wrongly for some families."""
 
 
 def is_installed() -> bool:
@@ -89,7 +89,7 @@ def _snapshot(model: str, revision: str | None) -> Path:
 
 @cache
 def _fetch_preprocessing(model: str, commit: str) -> None:
-    """Fetch the file that other programs leave out of the cache, unless it is known to be absent."""
+    """Fetch the file that other programs leave out of the cache, unless the hub has none."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if try_to_load_from_cache(model, PREPROCESSING, revision=commit) is None:

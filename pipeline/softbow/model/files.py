@@ -1,6 +1,5 @@
 """A model on disk: one Zarr group, `model.zarr`, in the folder that also has its report."""
 
-import os
 import re
 import shutil
 import tempfile
@@ -74,7 +73,7 @@ def read_model(folder: Path, network: Path | None = None) -> FittedPipeline:
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
     packed.attrs.setdefault("training", {"versions": {"softbow": header.get("softbow")}})
-    return unpack(packed, str(folder), network and os.path.abspath(os.path.expanduser(network)))
+    return unpack(packed, str(folder), str(network.expanduser().absolute()) if network else None)
 
 
 def model_checksum(folder: Path) -> str:

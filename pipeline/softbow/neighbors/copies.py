@@ -25,7 +25,7 @@ CANDIDATES = 3
 LEAST_VIEW_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.9
 USUAL_RANK, USUAL_SHARE = 10, 0.05
 """What is usual for an image is seen on those of about this rank or share, whichever is further."""
-MOST_OF_USUAL = 0.3
+MOST_OF_USUAL = 0.4
 """A copy's distance, 1 less the correlation, is at most this share of the usual one."""
 CHUNK_ROWS, TILE_COLUMNS = 128, 1024
 
@@ -69,7 +69,7 @@ def _oriented(images: Array, orientation: int) -> Array:
 
 
 def _best_of_views(views: FloatArray, wholes: FloatArray) -> FloatArray:
-    """Give the (n, m) highest products of (views, n, 64) with (m, 64), in tiles that fit a cache."""
+    """Give the (n, m) highest products of (views, n, 64) with (m, 64), tile by tile."""
     tiles = []
     for first in range(0, len(wholes), TILE_COLUMNS):
         columns = np.ascontiguousarray(wholes[first : first + TILE_COLUMNS].T)

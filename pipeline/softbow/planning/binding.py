@@ -47,7 +47,8 @@ class BoundArm:
     @property
     def learns_from_all(self) -> bool:
         """Whether a channel's words are learned from every item, whichever split is scored."""
-        return any(c.codebook.fit_on == "all" and c.codebook.learner() for c in self.channels)
+        learned = (channel.codebook for channel in self.channels if channel.codebook.learner())
+        return self.supervised and any(codebook.fit_on == "all" for codebook in learned)
 
     def with_listing(self, listing: Listing) -> "BoundArm":
         """Return the arm with the same items in other groups."""

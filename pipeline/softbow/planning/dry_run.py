@@ -6,9 +6,10 @@ from functools import cache
 
 from softbow.config.arm import Sweep
 from softbow.config.schema import SweepKeys
-from softbow.planning.fitting import Fit, Run, run_plan
+from softbow.planning.fitting import JobResult, Run, run_plan
 from softbow.planning.jobs import JobPlan
-from softbow.planning.plan import Goal, Plan, make_plan
+from softbow.planning.memory import check_memory
+from softbow.planning.plan import Goal, Plan, make_plan, splits_by_arm
 from softbow.planning.session import Session
 from softbow.runtime.executor import Executor
 from softbow.runtime.merging import bundle, merge_passes
@@ -67,7 +68,7 @@ class DryRun(Session):
             return Stored(task.entry, dict(task.estimate.attrs), task.entry.key)
         return super().read(task)
 
-    def is_stored(self, fit: Fit) -> bool:
+    def is_stored(self, fit: JobResult) -> bool:
         """Tell whether a job has nothing left to compute."""
         return isinstance(fit, JobPlan) and all(t.entry not in self.planned for t in fit.results)
 
@@ -90,6 +91,7 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
     """Plan a sweep. The report's pictures depend on the scores, so the most of them are counted."""
     session = DryRun(executor, sweep.limits)
     plan = make_plan(session, sweep, goal)
+    check_memory(splits_by_arm(plan.arms), executor.memory_per_worker(), with_model=goal.model)
     run, pictured = session.until_done(lambda: run_plan(session, plan)), set()
     for arm, dataset, fits, *_ in run.arms:
         if arm.bound.supervised:
@@ -102,15 +104,18 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
     return session, run
 
 
-def check_disk(executor: Executor, plan: Plan) -> None:
-    """Refuse a plan whose signatures cannot be stored, by a dry run if they may be that large."""
-    most = sum(
-        4
-        * len(arm.bound.listing.items)
-        * arm.bound.base_kernels()[-1].columns.stop
-        * len(arm.splits)
-        for arm in plan.arms
-    )
+def check_fits(executor: Executor, plan: Plan) -> None:
+    """Refuse a plan that needs too much memory or, as a dry run shows if it may, too much disk."""
+    splits, most = splits_by_arm(plan.arms), 0
+    check_memory(splits, executor.memory_per_worker(), with_model=plan.goal.model)
+    for bound, own in splits.items():
+        items, classes = len(bound.listing.items), len(bound.listing.classes)
+        most += (
+            4
+            * len(own)
+            * (items + 50 * classes)
+            * (bound.base_kernels()[-1].columns.stop + classes)
+        )
     if most > executor.store.free_bytes():
         session = DryRun(executor, plan.sweep.limits)
         session.until_done(lambda: run_plan(session, plan))

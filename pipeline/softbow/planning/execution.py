@@ -1,14 +1,13 @@
 """Carrying out a plan: extract, fit, score, put the model together, and explain."""
 
 import time
-from dataclasses import replace
 from typing import NamedTuple
 
 from softbow.config.arm import Sweep
 from softbow.core.errors import RunError
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
-from softbow.planning.dry_run import check_disk
+from softbow.planning.dry_run import check_fits
 from softbow.planning.explaining import run_explain
 from softbow.planning.final_model import collect_model
 from softbow.planning.fitting import Run, run_plan
@@ -16,6 +15,7 @@ from softbow.planning.plan import Goal, make_plan
 from softbow.planning.scoring import review_arms, score_run
 from softbow.planning.session import Session
 from softbow.report.outcome import Outcome, StageTally
+from softbow.report.scores import failed, failure
 from softbow.runtime.executor import Executor
 from softbow.storage.store import STAGES
 
@@ -31,8 +31,10 @@ def execute(sweep: Sweep, executor: Executor, goal: Goal, listing: Listing | Non
     started, earlier = time.perf_counter(), executor.seconds.copy()
     session = Session(executor, sweep.limits)
     plan = make_plan(session, sweep, goal, listing)
-    check_disk(executor, plan)
-    outcome, model = session.until_done(lambda: _collect(session, run_plan(session, plan)))
+    check_fits(executor, plan)
+    outcome, model = session.until_done(
+        lambda: _score_and_build_model(session, run_plan(session, plan))
+    )
     for stage in STAGES:
         seconds = executor.seconds.get(stage, 0.0) - earlier[stage]
         outcome.stages[stage] = StageTally(seconds, *session.tally(stage))
@@ -48,16 +50,15 @@ def fit_model(sweep: Sweep, executor: Executor, listing: Listing | None = None) 
     return model
 
 
-def _collect(session: Session, run: Run) -> Result:
+def _score_and_build_model(session: Session, run: Run) -> Result:
+    """Score the fits that have been run, put any model together, and add what the report shows."""
     outcome, model = score_run(session, run), None
     if run.goal.model:
-        for error in (s.error for arm in outcome.arms for s in arm.splits if s.error):
-            raise RunError(f"No model was saved: {error}")
+        if errors := [failure(arm) for arm in outcome.arms if failed(arm)]:
+            raise RunError(f"No model was saved: {errors[0]}")
         model, held_out = collect_model(session, run.arms[0])
-        if model.calibration and run.arms[0].plan.keeps_test_out:
-            outcome.arms = [
-                replace(a, calibration=model.calibration, training=held_out) for a in outcome.arms
-            ]
+        if outcome.arms and model.calibration and run.arms[0].plan.keeps_test_out:
+            outcome.arms[0].calibration, outcome.arms[0].training = model.calibration, held_out
     review_arms(session.executor, outcome)
     run_explain(session, outcome, run)
     return Result(outcome, model)

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from softbow.core.errors import InputError, RunError, reason
+from softbow.core.errors import as_run_error, reason
 from softbow.core.seeds import ranking
 from softbow.core.version import versions
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import TrainingRecord, short_digests
 from softbow.planning.binding import ExtractedArm
-from softbow.planning.fitting import ArmRun, Fit, finished
+from softbow.planning.fitting import ArmRun, JobResult, finished
 from softbow.planning.jobs import JobPlan, stored_pipeline
-from softbow.planning.scoring import reduced
+from softbow.planning.scoring import run_reductions
 from softbow.planning.session import ResultsByKey, Session
 from softbow.stages.score import plan_calibration
 from softbow.storage.decision_blocks import Decisions
@@ -24,11 +24,14 @@ EXAMPLES = 500
 def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[Decisions]]:
     """Return the calibrated model, and the held-out decisions that it was calibrated on."""
     assert run.final is not None
-    final, folds = run.final, run.folds or []
-    loaded = ResultsByKey([run.plan], lambda arm: _load(session, arm.extracted, final))
-    for error in loaded.errors.values():
-        raise error if isinstance(error, InputError) else RunError(reason(error))
-    model = loaded[run.plan]
+    try:
+        final = finished(session, run.final)
+    except Exception as error:
+        raise as_run_error(error) from error.__cause__
+    folds, extracted = run.calibration_fits, run.plan.extracted
+    model = replace(
+        stored_pipeline(extracted.bound, final).load(), record=_record(extracted, final)
+    )
     if not run.plan.bound.supervised:
         return model, []
     held_out = ResultsByKey(range(len(folds)), lambda n: _decisions(session, folds[n]))
@@ -36,16 +39,13 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
         causes = [*map(reason, held_out.errors.values()), "the items are all of one group."]
         session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
         return model, []
-    [calibration] = reduced(session.executor, [plan_calibration(list(held_out), run.dataset)])
+    [calibration] = run_reductions(
+        session.executor, [plan_calibration(list(held_out), run.dataset)]
+    )
     return replace(model, calibration=calibration), list(held_out)
 
 
-def _load(session: Session, extracted: ExtractedArm, fit: Fit) -> FittedPipeline:
-    plan = finished(session, fit)
-    return replace(stored_pipeline(extracted.bound, plan).load(), record=_record(extracted, plan))
-
-
-def _decisions(session: Session, fit: Fit) -> Decisions:
+def _decisions(session: Session, fit: JobResult) -> Decisions:
     classify = finished(session, fit).classify
     assert classify is not None
     return classify.decisions

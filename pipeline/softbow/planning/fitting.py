@@ -1,5 +1,6 @@
 """Running a plan's fits: those that are scored, the model's, and those that calibrate it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,8 +17,11 @@ from softbow.report.outcome import DatasetOutcome
 
 ITEMS_FOR_ALL_FOLDS = 5000
 """With more training items, one fold holds out enough to calibrate on."""
+WORDS_SEE_ALL = (
+    "The words are learned once from all images, the test folds too, but from none of their labels."
+)
 
-Fit = JobPlan | Exception
+JobResult = JobPlan | Exception
 """The plan of a job that has been run, or what kept it from being planned."""
 
 
@@ -26,11 +30,10 @@ class ArmRun(NamedTuple):
 
     plan: ArmPlan
     dataset: DatasetOutcome
-    scored: list[Fit]
+    scored: list[JobResult]
     """One for each split, if the goal is to score."""
-    final: Fit | None = None
-    folds: list[Fit] | None = None
-    """Those that calibrate the model, if it has a classifier."""
+    final: JobResult | None = None
+    calibration_fits: Sequence[JobResult] = ()
 
 
 class Run(NamedTuple):
@@ -41,6 +44,8 @@ class Run(NamedTuple):
 
 def run_plan(session: Session, plan: Plan) -> Run:
     """Run the stages from extract to classify."""
+    if plan.goal.model and plan.goal.score and plan.arms[0].bound.learns_from_all:
+        session.note(WORDS_SEE_ALL)
     plan = extract(session, plan)
     datasets = describe_datasets(plan.arms)
     for dataset in {id(dataset): dataset for dataset in datasets}.values():
@@ -48,7 +53,11 @@ def run_plan(session: Session, plan: Plan) -> Run:
 
     def job_of(key: tuple[ArmPlan, Split]) -> Job:
         arm, split = key
-        return _final_job(arm) if split is arm.final else make_job(arm.checked(), split, arm.splits)
+        return (
+            _final_job(arm)
+            if split is arm.final
+            else make_job(arm.extracted_or_raise(), split, arm.splits)
+        )
 
     scored = {arm: arm.splits if plan.goal.score else [] for arm in plan.arms}
     keys = [(arm, split) for arm in plan.arms for split in (*scored[arm], arm.final) if split]
@@ -61,7 +70,7 @@ def run_plan(session: Session, plan: Plan) -> Run:
         run = ArmRun(arm, dataset, [fits[arm, split] for split in scored[arm]])
         if arm.final:
             run = run._replace(final=fits[arm, arm.final])
-            run = run._replace(folds=_run_calibration_folds(session, run))
+            run = run._replace(calibration_fits=_run_calibration_folds(session, run))
         runs.append(run)
     return Run(plan.sweep, plan.goal, runs)
 
@@ -78,7 +87,7 @@ def extract(session: Session, plan: Plan) -> Plan:
     return plan._replace(arms=[replace(a, extracted=own, error=e) for a, own, e in triples])
 
 
-def finished(session: Session, fit: Fit) -> JobPlan:
+def finished(session: Session, fit: JobResult) -> JobPlan:
     """Return the plan of a job whose results are stored, or raise what made it fail."""
     if isinstance(fit, Exception):
         raise fit
@@ -97,29 +106,43 @@ def describe_datasets(arms: list[ArmPlan]) -> list[DatasetOutcome]:
 
 
 def _final_job(arm: ArmPlan) -> Job:
-    """Make the model's job. If a test part is kept out, it takes the words that were scored."""
+    """Make the model's job. If a test part is kept out, it reuses the first split's words."""
     assert arm.final is not None
     scored = arm.splits[0] if arm.keeps_test_out else None
-    job = make_job(arm.checked(), arm.final, [arm.final], scored)
+    job = make_job(arm.extracted_or_raise(), arm.final, [arm.final], scored)
     return replace(job, siblings=arm.splits, keeps_signatures=True)
 
 
-def _run_calibration_folds(session: Session, run: ArmRun) -> list[Fit] | None:
+def _run_calibration_folds(session: Session, run: ArmRun) -> list[JobResult]:
     """Cross-validate the model's classifier, as it was tuned, on the model's training items."""
     arm, final = run.plan, run.final
     if not (isinstance(final, JobPlan) and final.classify) or session.has_failed(final.results):
-        return None
-    bound, count, were_scored = arm.bound, len(final.data.split.train), arm.folds is arm.splits
-    if were_scored and count > ITEMS_FOR_ALL_FOLDS:
+        return []
+    bound, count, folds_were_scored = (
+        arm.bound,
+        len(final.data.split.train),
+        arm.calibration_splits is arm.splits,
+    )
+    if folds_were_scored and count > ITEMS_FOR_ALL_FOLDS:
         return run.scored
     # Residuals to words that were learned from a few items say nothing of those very items.
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
-    own_words = were_scored or (residuals and count < FEW_ITEMS)
+    relearns_words = folds_were_scored or (residuals and count < FEW_ITEMS)
     tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
     bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
-    for fold in arm.folds[: 1 if count > ITEMS_FOR_ALL_FOLDS else None]:
-        job = make_job(arm.extracted, fold, arm.folds) if own_words else _final_job(arm)
+    for fold in arm.calibration_splits[: 1 if count > ITEMS_FOR_ALL_FOLDS else None]:
+        job = (
+            make_job(arm.extracted, fold, arm.calibration_splits)
+            if relearns_words
+            else _final_job(arm)
+        )
         jobs.append(
-            replace(job, bound=bound, split=fold, siblings=arm.folds, keeps_signatures=False)
+            replace(
+                job,
+                bound=bound,
+                split=fold,
+                siblings=arm.calibration_splits,
+                keeps_signatures=False,
+            )
         )
     return list(run_jobs(session, jobs).results.values())

@@ -24,7 +24,7 @@ from softbow.storage.keys import digest
 
 TUNING_FOLDS = 4
 FEW_IN_GROUPS = 0.2
-"""With a smaller share of items in groups, such as some copies, the others are enough to tune on."""
+"""With a smaller share of items in groups, such as some copies, the rest are enough to tune on."""
 
 
 class ChannelJob(NamedTuple):
@@ -124,7 +124,7 @@ def tuning_labels(listing: Listing, split: Split, unit_hashes: IntArray) -> Labe
 
 
 def outer_folds(job: Job) -> list[IntArray]:
-    """List the rows of a job's training items that each other split tests, if those are all."""
+    """Group the training rows by the fold that tests them. Give [] unless each is tested once."""
     row_of = np.full(len(job.bound.listing.items), -1)
     row_of[job.split.train] = np.arange(len(job.split.train))
     folds = [rows for other in job.siblings if len(rows := row_of[other.test]) and rows.min() >= 0]

@@ -15,7 +15,7 @@ DRIVER_BYTES = 280 * 10**6
 ITEM_BYTES, EXTRACTION_BYTES, SPLIT_BYTES = 600, 40, 30
 """What the driver holds of an item besides its path: once, for each descriptor, for each fit."""
 
-Fits = Mapping[BoundArm, Sequence[Split]]
+SplitsByArm = Mapping[BoundArm, Sequence[Split]]
 """The splits that each arm is fitted on."""
 
 
@@ -27,7 +27,7 @@ def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
         executor.reserve(memory, min(limits, default=None))
 
 
-def driver_memory(fits: Fits, *, with_model: bool) -> int:
+def driver_memory(fits: SplitsByArm, *, with_model: bool) -> int:
     """Estimate the most bytes that the driver holds: a few for each item, and any model."""
     total = DRIVER_BYTES
     for listing in {bound.listing for bound in fits}:
@@ -41,7 +41,7 @@ def driver_memory(fits: Fits, *, with_model: bool) -> int:
     return total
 
 
-def check_memory(fits: Fits, worker_memory: int, *, with_model: bool) -> None:
+def check_memory(fits: SplitsByArm, worker_memory: int, *, with_model: bool) -> None:
     """Refuse a fit that is too large for a worker, and a run that is too large for the driver."""
     for bound, splits in fits.items():
         kernels = bound.base_kernels()

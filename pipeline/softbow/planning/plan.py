@@ -1,6 +1,6 @@
 """The plan that `run`, `train`, the estimator and a dry run share: what is fitted to which items.
 
-`make_plan` lists, probes, decides the splits and refuses what cannot fit. It computes nothing.
+`make_plan` lists the data, probes a few items and decides the splits. It runs no task.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -21,16 +21,13 @@ from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, takes_seconds
-from softbow.planning.memory import Fits, check_memory, reserve_for
+from softbow.planning.memory import SplitsByArm, reserve_for
 from softbow.planning.probing import FEW_ITEMS
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
 
 CALIBRATION_FOLDS = 5
 TEST_IS_KEPT_OUT = "The model does not learn from the test part. --include-test adds it."
-WORDS_SEE_ALL = (
-    "The words are learned once from all images, the test folds too, but from none of their labels."
-)
 
 
 class Goal(NamedTuple):
@@ -54,7 +51,7 @@ class ArmPlan:
     """Those that it is scored on. Arms with the same splits have the same list."""
     final: Split | None = None
     """The items of the model, if one is wanted."""
-    folds: Sequence[Split] = ()
+    calibration_splits: Sequence[Split] = ()
     """The folds of those items that calibrate the model. They may be `splits` themselves."""
     keeps_test_out: bool = False
     error: Exception | None = None
@@ -64,7 +61,7 @@ class ArmPlan:
     def bound(self) -> BoundArm:
         return self.extracted.bound
 
-    def checked(self) -> ExtractedArm:
+    def extracted_or_raise(self) -> ExtractedArm:
         """Return the arm with its descriptors, or raise what kept them from being extracted."""
         if self.error:
             raise self.error
@@ -80,22 +77,18 @@ class Plan(NamedTuple):
 
 def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | None = None) -> Plan:
     """Plan a sweep as if all its items could be read. A `listing` stands in for the arms' own."""
-    arms, executor = sweep.arms, session.executor
+    arms = sweep.arms
     listings = [listing] * len(arms) if listing else _list_datasets(session, arms)
-    if goal.model and goal.score and arms[0].dataset.copies is None:
-        arms = [arms[0].with_dataset(copies="together")]
-    if goal.model:
-        arms = [_respecting_own_split(arms[0], listings[0], goal)]
-        session.note(*[TEST_IS_KEPT_OUT] * _keeps_test_out(arms[0], listings[0], goal))
+    if goal.model and goal.score:
+        arm = arms[0].with_dataset(copies=arms[0].dataset.copies or "together")
+        arms = [_with_own_split(arm, listings[0], goal)]
+    if goal.model and _keeps_test_out(arms[0], listings[0], goal):
+        session.note(TEST_IS_KEPT_OUT)
     bound = _probe(session, arms, listings)
-    if goal.model and goal.score and bound[0].supervised and bound[0].learns_from_all:
-        session.note(WORDS_SEE_ALL)
-    plan = decide_splits(session, sweep, goal, [ExtractedArm(arm) for arm in bound])
-    check_memory(fits_of(plan.arms), executor.memory_per_worker(), with_model=goal.model)
-    return plan
+    return decide_splits(session, sweep, goal, [ExtractedArm(arm) for arm in bound])
 
 
-def fits_of(arms: Iterable[ArmPlan]) -> Fits:
+def splits_by_arm(arms: Iterable[ArmPlan]) -> SplitsByArm:
     """List the splits that each arm is fitted on, with any model's first."""
     return {arm.bound: [*filter(None, [arm.final]), *arm.splits] for arm in arms}
 
@@ -143,12 +136,12 @@ def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     return [listings[key] for key in keys]
 
 
-def _respecting_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
+def _with_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
     """Score a model on the data's own split, and keep its words from seeing the test part.
 
     `include_test` has no say in the score. It acts on the final fit alone.
     """
-    if arm.classifier.needs == "nothing" or not goal.score:
+    if arm.classifier.needs == "nothing":
         return arm
     if listing.given and not (goal.keep_splits or _has_test_part(arm, listing)):
         arm = arm.with_dataset(splits=Given())
@@ -217,7 +210,7 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
     listing, supervised = extracted.bound.listing, extracted.bound.supervised
     keeps_test_out = _keeps_test_out(extracted.bound.arm, listing, goal)
     if goal.score or keeps_test_out:
-        draw = partial(_draw_as_many_as_fill, session)
+        draw = partial(_draw_with_fewer_folds, session)
         extracted, splits = _draw_with_copies(session, extracted, draw)
     else:
         extracted, splits = _draw_with_copies(session, extracted, lambda arm: (arm, []))
@@ -233,7 +226,7 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
     return ArmPlan(extracted, splits, Split(train, NOTHING, NOTHING), folds, keeps_test_out)
 
 
-def _draw_as_many_as_fill(
+def _draw_with_fewer_folds(
     session: Session, extracted: ExtractedArm
 ) -> tuple[ExtractedArm, list[Split]]:
     """Draw the splits, with fewer folds if a class or the groups cannot fill them all."""

@@ -47,7 +47,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     kept = _within_budget(session, list(plans))
     session.compute(task for plan in kept.values() for task in plan.tasks)
     stored = ResultsByKey(
-        plans, lambda p: stored_descriptors(kept[p], [*map(session.read, kept[p].tasks)])
+        plans, lambda p: stored_descriptors(kept[p], map(session.read, kept[p].tasks))
     )
     read = ResultsByKey(
         arms, lambda arm: ExtractedArm(arm, [stored[plan] for plan in arm.extractions])
@@ -120,7 +120,7 @@ def run_jobs(
 
 
 def _run_batch(session: Session, plans: list[JobPlan]) -> None:
-    """Run encode, kernel and classify as one graph, and then the fits that need blocks."""
+    """Run encode, kernel and classify as one graph, and then the solvers that sum over blocks."""
     results = [task for plan in plans for task in plan.results]
     fits = [p.classify for p in plans if p.classify and p.classify.classifier.needs == "blocks"]
     later = {task.entry for fit in fits for task in (fit.fit, *fit.decide)}

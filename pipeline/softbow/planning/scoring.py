@@ -20,8 +20,9 @@ from softbow.runtime.executor import Executor
 from softbow.runtime.retries import checked, run_with_retries
 from softbow.runtime.tasks import Results, Task, WorkerLost, graph_of, run_here
 from softbow.stages.score import plan_map_deviations, plan_review, plan_scores
+from softbow.storage.keys import digest
 
-FEW_BYTES = 4 * 2**20
+DRIVER_DECISION_BYTES = 4 * 2**20
 """So few decision values are reduced in the driver, which is quicker than asking a worker."""
 
 
@@ -65,7 +66,7 @@ def review_arms(executor: Executor, outcome: Outcome) -> None:
     rankings = rank(outcome)
     best = [ranking.best for ranking in rankings if ranking.best]
     by_map = [arm for ranking in rankings if ranking.metric == "map" for arm in ranking.ranked]
-    results = reduced(executor, [*map(plan_review, best), *map(plan_map_deviations, by_map)])
+    results = run_reductions(executor, [*map(plan_review, best), *map(plan_map_deviations, by_map)])
     for arm, review in zip(best, results, strict=False):
         arm.review = review
     for arm, deviations in zip(by_map, results[len(best) :], strict=True):
@@ -81,20 +82,22 @@ def _without_leaks(executor: Executor, arm: ArmOutcome, metric: str) -> tuple[fl
         return None
     pairs = zip(arm.held_out(), leaking, strict=True)
     rest = (held.only(held.items[~np.isin(held.items, items)]) for held, items in pairs)
-    splits = reduced(executor, [plan_scores(held, arm.dataset) for held in rest if len(held.items)])
+    splits = run_reductions(
+        executor, [plan_scores(held, arm.dataset) for held in rest if len(held.items)]
+    )
     scores = [split.values[metric] for split in splits if metric in split.values]
     return float(np.mean(scores)) if scores else math.nan, count
 
 
-def reduced(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
-    """Run plans of `stages/score.py` and list their results, or raise the first failure."""
+def run_reductions(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
+    """Run tasks that reduce decision values, and list their results or raise the first failure."""
     results = _reduce(executor, tasks)
     return [checked(results[task]) for task in tasks]
 
 
 def _reduce(executor: Executor, tasks: Collection[Task]) -> Results:
-    small = [task for task in tasks if task.estimate.memory <= FEW_BYTES]
-    large = [task for task in tasks if task.estimate.memory > FEW_BYTES]
+    small = [task for task in tasks if task.estimate.memory <= DRIVER_DECISION_BYTES]
+    large = [task for task in tasks if task.estimate.memory > DRIVER_DECISION_BYTES]
     return run_here(graph_of(small), small) | run_with_retries(executor, large)
 
 
@@ -144,7 +147,9 @@ def _identical_arms(runs: list[ArmRun]) -> list[str]:
     for run in runs:
         tasks = [p.classify.fit for p in run.scored if isinstance(p, JobPlan) and p.classify]
         if len(runs) > 1 and tasks and all(task.entry.exists() for task in tasks):
-            contents = tuple(task.entry.summary().content for task in tasks)
-            names[contents].append(run.plan.bound.arm.name)
+            contents = [task.entry.summary().content for task in tasks]
+            names[digest(contents, [split.test for split in run.plan.splits])].append(
+                run.plan.bound.arm.name
+            )
     same = ('", "'.join(group) for group in names.values() if len(group) > 1)
     return [f'These arms give exactly the same decision values: "{group}".' for group in same]

@@ -1,4 +1,4 @@
-"""Steering the fits that need blocks. The driver learns only whether each solver has finished.
+"""Steering `ridge` and `linear`. The driver learns only whether each solver has finished.
 
 All fits advance together, one round of tasks at a time. A solver's state lies in the store between
 rounds, so an interrupted fit goes on from its last step. The states are dropped once it is stored.
@@ -21,12 +21,10 @@ from softbow.planning.jobs import JobPlan
 from softbow.planning.session import ResultsByKey, Session
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.classify import write_fit
-from softbow.stages.sums import Passes, Summand, block_edges
-from softbow.storage.signature_blocks import JoinedSignatures
+from softbow.stages.sums import Passes, Summand
+from softbow.storage.keys import digest
 from softbow.storage.store import Entry
 
-BLOCKS_PER_CHUNK, MOST_CHUNKS = 8, 48
-"""A sample is gathered by a task for so many blocks, since each of their entries is read whole."""
 STEP_DIGITS = 6
 """The key of a solver's state ends in its step's number, so that the last one can be found."""
 
@@ -49,8 +47,8 @@ def run_solvers(session: Session, plans: list[JobPlan]) -> None:
                 session.fail(fit, error)
             running = {fit: running[fit] for fit, tasks in asked.values.items() if tasks}
             passes.plan()
-            later_items = sum(planner.later_items for planner in planners)
-            session.executor.progress.announce("classify", later_items)
+            items_to_go = sum(planner.items_to_go for planner in planners)
+            session.executor.progress.announce("classify", items_to_go)
             session.compute(task for tasks in asked for task in tasks)
 
 
@@ -70,7 +68,7 @@ class BlockPlanner:
         self._encodings = [channel.encoding for channel in plan.channels]
         self._indices = np.concatenate([plan.data.split.train, plan.data.split.val])
         self._finished: list[Entry] = []
-        self.later_items = 0
+        self.items_to_go = 0
         """About how many items its solvers will still go through, in all their steps."""
 
     def rounds(self) -> Iterator[list[Task]]:
@@ -87,10 +85,7 @@ class BlockPlanner:
 
     def gather(self, rows: IntArray, base: BaseKernel | None = None) -> list[Task]:
         encodings = [self._encodings[base.channel]] if base else self._encodings
-        signatures = JoinedSignatures([encoding.signatures for encoding in encodings])
-        count = min(-(-len(block_edges(encodings, 0)) // BLOCKS_PER_CHUNK), MOST_CHUNKS, len(rows))
-        chunks = np.array_split(self._indices[rows], count) if count else []
-        return [self.call(JoinedSignatures.read, signatures.around(c), c) for c in chunks]
+        return self._passes.gather(encodings, self._indices[rows])
 
     def sum(
         self,
@@ -101,43 +96,51 @@ class BlockPlanner:
         *args: Any,
     ) -> Task:
         summand = Summand(function, self._indices[rows], self.labels.truth[rows], weights, args)
-        return self._passes.ask(self.classifier.kind, self._encodings, summand, size)
+        return self._passes.request_sum(self.classifier.kind, self._encodings, summand, size)
 
     def iterate(
         self, solvers: Sequence[Solver], starts: list[Task], rows: IntArray, weights: FloatArray
     ) -> Rounds[list[Task]]:
-        session, stored = self._session, self._session.stored_keys("classify")
-        steps, superseded = dict[Solver, Task](), list[Entry]()
-        for number, (solver, start) in enumerate(
-            zip(solvers, starts, strict=True), len(self._finished)
-        ):
-            stem = session.store.entry("classify", self.fit.entry.key, number).key[:-STEP_DIGITS]
-            *earlier, last = sorted(key for key in stored if key.startswith(stem)) or [stem + "0"]
-            superseded += [self.fit.entry._replace(key=key) for key in earlier]
-            steps[solver] = self._plan_step(solver, stem, int(last.removeprefix(stem), 16), start)
+        session, steps, superseded = self._session, dict[Solver, Task](), list[Entry]()
+        for place, (solver, start) in enumerate(zip(solvers, starts, strict=True)):
+            prefix, stored = self._stored_states(len(self._finished) + place)
+            steps[solver] = self._plan_step(
+                solver, prefix, _step_of(stored[-1]) if stored else 0, start
+            )
+            superseded += stored[:-1]
         running = list(solvers)
         while running:
             yield [steps[solver] for solver in running]
             running = [s for s in running if not session.read(steps[s]).attrs["finished"]]
             while superseded:
                 session.drop(superseded.pop())
-            self.later_items = 0
+            self.items_to_go = 0
             for solver in running:
                 superseded.append(last := steps[solver].entry)
                 size = 4 * self.kernels[-1].columns.stop * len(solver.classes)
                 sums = self.sum(solver_sums, rows, weights, size, solver, last)
-                number = int(last.key[-STEP_DIGITS:], 16) + 1
-                self.later_items += len(rows) * max(solver.usual_steps - number + 1, 1)
+                number = _step_of(last) + 1
+                self.items_to_go += len(rows) * max(solver.usual_steps - number + 1, 1)
                 state = self.call(solver.step, self.call(Entry.arrays, last), sums)
                 steps[solver] = self._plan_step(solver, last.key[:-STEP_DIGITS], number, state)
         self._finished += [step.entry for step in steps.values()]
         return [self.call(Entry.arrays, step.entry) for step in steps.values()]
 
-    def _plan_step(self, solver: Solver, stem: str, number: int, state: Task) -> Task:
-        entry = self.fit.entry._replace(key=f"{stem}{number:0{STEP_DIGITS}x}")
+    def _stored_states(self, number: int) -> tuple[str, list[Entry]]:
+        """Give the start of the keys of this fit's nth solver, and its stored states in order."""
+        prefix = digest(self.fit.entry.key, number)[:-STEP_DIGITS]
+        keys = sorted(k for k in self._session.stored_keys("classify") if k.startswith(prefix))
+        return prefix, [self.fit.entry._replace(key=key) for key in keys]
+
+    def _plan_step(self, solver: Solver, prefix: str, number: int, state: Task) -> Task:
+        entry = self.fit.entry._replace(key=f"{prefix}{number:0{STEP_DIGITS}x}")
         estimate = Estimate(attrs={"finished": number >= solver.usual_steps})
         about = f"{self._about}, an unfinished fit"
         return Task.writing(entry, write_state, state, about, estimate=estimate, counted=False)
+
+
+def _step_of(state: Entry) -> int:
+    return int(state.key[-STEP_DIGITS:], 16)
 
 
 def solver_sums(

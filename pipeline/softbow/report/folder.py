@@ -128,7 +128,7 @@ def safe_name(text: str) -> str:
 
 def _checksum(file: Path) -> str:
     with file.open("rb") as content:
-        return hashlib.file_digest(content, xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(content, xxh3_64).hexdigest()
 
 
 def _refuse_edited_files(out: Path) -> None:

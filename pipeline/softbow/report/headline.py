@@ -66,13 +66,14 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
 
 
 def without_leaks(arm: ArmOutcome) -> str:
-    """Give the score without the test items that have a copy on the other side, if there are any."""
+    """Give the score without the test items that have a copy on the other side, if any do."""
     if arm.without_leaks is None:
         return ""
     value, count = arm.without_leaks
     if np.isnan(value):
         return "Every test item has a copy that was learned from, so the score says little."
-    return f"Without the {counted(count, 'test item')} with a copy that was learned from: {100 * value:.1f}%."
+    items = counted(count, "test item")
+    return f"Without the {items} with a copy that was learned from: {100 * value:.1f}%."
 
 
 def _t_quantile(freedom: int) -> float:

@@ -98,15 +98,20 @@ def duplicates_summary(dataset: DatasetOutcome) -> str:
 
 
 def item_warnings(dataset: DatasetOutcome) -> list[str]:
-    """Name the first few items that are skipped, blank or on both sides of a split."""
+    """Name the first few items that are skipped, blank or copied to both sides of a split."""
     items, leaks = dataset.items, zip(dataset.duplicates, leaking_splits(dataset), strict=True)
-    leaking = [", ".join(items[i].name for i in same[:4]) for same, count in leaks if count]
+    leaking = [
+        f"{'Copies' if dataset.similarities.keys() & same else 'Identical items'} on both sides of "
+        f"a split: {', '.join(items[index].name for index in same[:4])}."
+        for same, count in leaks
+        if count
+    ]
     flat = "is flat or smaller than a patch. It is kept, but says nothing."
     lines = []
     for kind, found in {
         "skipped": [f"Skipped {items[i].name}: {why}." for i, why in dataset.skipped.items()],
         "blank": [f"{items[index].name} {flat}" for index in dataset.blank],
-        "identical": [f"Identical items on both sides of a split: {names}." for names in leaking],
+        "duplicate": leaking,
     }.items():
         lines += found[:NAMED]
         if len(found) > NAMED:

@@ -66,7 +66,7 @@ class DatasetOutcome:
         return np.unique(np.where(self.groups, -self.groups, keys)[indices], return_inverse=True)[1]
 
     def leaking(self, split: Split) -> IntArray:
-        """List the test items of a split that have a copy among its training or validation items."""
+        """List a split's test items that have a copy among its training or validation items."""
         members = np.array([index for copies in self.duplicates for index in copies], int)
         sets = np.repeat(np.arange(len(self.duplicates)), [*map(len, self.duplicates)])
         seen = sets[np.isin(members, np.r_[split.train, split.val], kind="table")]

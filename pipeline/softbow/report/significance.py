@@ -167,7 +167,7 @@ def _variance_over_items(
         sums[test] += 1.0 * ours.right - theirs.right
     tested = np.flatnonzero(counts)
     weighted = sums[tested] / counts[tested] * item_weights(dataset.truth[tested], metric)
-    gains = np.bincount(dataset.units(tested), weighted)
+    gains = np.bincount(dataset.units(tested), weighted).astype(float)
     if arm.map_deviations is not None and baseline.map_deviations is not None:
         return float(np.nanvar(arm.map_deviations - baseline.map_deviations, ddof=1)), gains
     return float(gains @ gains), gains

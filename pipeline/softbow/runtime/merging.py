@@ -11,7 +11,7 @@ PASS_BYTES = 512 * 2**20
 """The most memory that the tasks of one shared pass may take together."""
 MOST_BUNDLED = 16
 BUNDLES_PER_WORKER = 6
-"""A bundle is small enough that the tasks from it on make this many for each worker."""
+"""Bundles shrink so that at least this many remain for each worker."""
 
 
 def merge_passes(tasks: Sequence[Task]) -> dict[Task, list[Task]]:

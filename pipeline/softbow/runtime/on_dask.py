@@ -19,7 +19,7 @@ from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
 CHECK_SECONDS = 0.5
 SUBMITTED_TOGETHER = 256
-WAITING, WAITING_PER_WORKER = 1024, 8
+MOST_PENDING, PENDING_PER_WORKER = 1024, 8
 """The scheduler is given more tasks whenever it has fewer than this many that are not done."""
 
 Key = tuple[str, str]
@@ -63,7 +63,7 @@ def run_on_dask(
             connection.check()
             progress.say(*connection.notes)
             progress.show_status(connection.status())
-            room = WAITING + WAITING_PER_WORKER * connection.count_workers() - waiting
+            room = MOST_PENDING + PENDING_PER_WORKER * connection.count_workers() - waiting
             if room > 0 and (tasks := list(islice(unsubmitted, SUBMITTED_TOGETHER))):
                 submit(tasks)
                 waiting += len(tasks)

@@ -24,8 +24,7 @@ class StageProgress:
     items: int = 0
     tasks_done: int = 0
     items_done: int = 0
-    least_items: int = 0
-    """As announced."""
+    announced_items: int = 0
     earlier_seconds: float = 0.0
     """The time that it took until it last had nothing to do."""
     resumed: float = field(default_factory=time.monotonic)
@@ -37,7 +36,7 @@ class StageProgress:
     def pace(self) -> list[str]:
         """Say how many items it does in a second and how long it still needs, as far as known."""
         seconds = self.earlier_seconds + (time.monotonic() - self.resumed) * self.is_running
-        items = max(self.items, self.least_items)
+        items = max(self.items, self.announced_items)
         share = self.tasks_done / max(self.tasks, 1)
         share = self.items_done / items if self.items_done < items else share
         rate = self.items_done / max(seconds, 1e-3)
@@ -90,6 +89,9 @@ class Progress:
     def expect(self, tasks: Iterable[tuple[str, int]]) -> None:
         """Count in some tasks, each given by its stage and its number of items."""
         for name, items in tasks:
+            if name in self._ended:  # It takes another turn, after the stages so far.
+                self._ended.remove(name)
+                self.stages[name] = self.stages.pop(name)
             if not (stage := self.stages[name]).is_running:
                 stage.resumed = time.monotonic()
             stage.tasks += 1
@@ -98,7 +100,7 @@ class Progress:
 
     def announce(self, name: str, items: int) -> None:
         """Say how many more items a stage will go through, if its tasks come in several lots."""
-        self.stages[name].least_items = self.stages[name].items + items
+        self.stages[name].announced_items = self.stages[name].items + items
 
     def advance(self, name: str, items: int) -> None:
         """Count one task of a stage as done."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from softbow.core.errors import InputError, RunError, reason
+from softbow.core.errors import as_run_error
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.merging import bundle, merge_passes
@@ -78,6 +78,5 @@ def results_of(executor: Executor, tasks: Sequence[Task]) -> list[Any]:
 def checked(result: Any) -> Any:
     """Return a task's result, or raise it if it is a failure."""
     if isinstance(result, Exception):
-        known = isinstance(result, InputError | RunError)
-        raise result if known else RunError(reason(result)) from result.__cause__
+        raise as_run_error(result) from result.__cause__
     return result

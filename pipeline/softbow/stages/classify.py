@@ -82,7 +82,7 @@ class FitPlan(NamedTuple):
 
     classifier: Classifier
     fit: Task
-    """If the classifier needs blocks, `planning/solving.py` lays out the work behind this task."""
+    """For `ridge` and `linear`, `planning/solving.py` lays out the work behind this task."""
     decide: list[Task]
     """The tasks that decide the test items, unless `fit` does."""
     decisions: Decisions
@@ -106,26 +106,29 @@ def plan_classify(
 ) -> FitPlan:
     """Plan one fit, after the tasks that write the tiles or the signatures that it needs."""
     split, labels = data.split, data.labels
+    in_blocks, truth = classifier.needs == "blocks", labels.truth
+    truth = (truth.shape, truth.indptr, truth.indices) if in_blocks else truth  # Quicker to hash.
     entry = store.entry(
         "classify",
         classifier,
         [encoding.key for encoding in encodings],
         [(base.name, versioned(base.kernel)) for base in data.kernels],
         (split.train, split.val, split.test),
-        (labels.truth, labels.folds, labels.multilabel, *classifier.also_reads(labels)),
+        (truth, labels.folds, labels.multilabel, *classifier.also_reads(labels)),
         *data.outer_folds,
     )
     size = problem_size(split, data.kernels, labels.truth.shape[1])
-    cost, in_blocks = classifier.cost(size), classifier.needs == "blocks"
+    cost = classifier.cost(size)
     disk = 4 * size.classes * (size.items if classifier.needs == "kernel" else size.dimensions)
     about = encodings[0].descriptors.plan.listing.about(classifier.brief())
-    arrays, attrs = 1 if in_blocks else 2, {"values": dict[str, float]()}
-    estimate = Estimate(disk, cost.memory, arrays, attrs, operations=cost.operations)
+    tuned = {key: 1.0 for key, value in classifier if value == "auto"}
+    arrays, attrs = 1 if in_blocks else 2, {"values": tuned}
+    estimate = Estimate(disk + cost.states, cost.memory, arrays, attrs, operations=cost.operations)
     if not in_blocks:
         fit = Task.writing(entry, train, classifier, data, about, after=after, estimate=estimate)
         block = DecisionBlock.stored(split.test, entry)
         return FitPlan(classifier, fit, [], Decisions(split.test, [block]), about)
-    fit = Task.writing(entry, report_missing, after=after, estimate=estimate)
+    fit = Task.writing(entry, placeholder_fit, after=after, estimate=estimate)
     planned = list(_plan_decide(store, fit, split.test, encodings, size, about))
     decide, blocks = [task for task, _ in planned], [block for _, block in planned]
     return FitPlan(classifier, fit, decide, Decisions(split.test, blocks), about)
@@ -175,7 +178,7 @@ def write_fit(entry: Entry, trained: Trained, about: str) -> None:
     entry.write(trained.arrays, about=about, **trained.attrs)
 
 
-def report_missing(entry: Entry) -> None:
+def placeholder_fit(entry: Entry) -> None:
     """Stand in for a fit in blocks. It is called only if the fit's entry has since gone."""
     raise Damaged(entry, "it is missing")
 

@@ -39,8 +39,9 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
         size = Estimate(
             0, 2 * len(listing.items) * SIDE**2, 0, {"pairs": []}, operations=operations
         )
-        args = sources, rows, about
-        tasks.append(Task.writing(entry, write_copies, *args, after=drawn, estimate=size))
+        tasks.append(
+            Task.writing(entry, write_copies, sources, rows, about, after=drawn, estimate=size)
+        )
     return tasks
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -187,18 +186,18 @@ def unenlarged_entries(store: Store, plan: Extraction) -> list[Entry]:
     ]
 
 
-def stored_descriptors(plan: Extraction, blocks: Sequence[Stored]) -> StoredDescriptors:
+def stored_descriptors(plan: Extraction, blocks: Iterable[Stored]) -> StoredDescriptors:
     """Put together what the stored blocks of an extraction say about their items."""
-    digests, counts = ([*chain(*(b.attrs[key] for b in blocks))] for key in ("digests", "lively"))
-    digests = [text and sys.intern(text) for text in digests]  # Channels and fits share them.
-    pairs = list(zip(plan.blocks, blocks, strict=True))
-    skipped, remarks = (
-        sorted((rows[row], text) for rows, b in pairs for row, text in b.attrs.get(key, ()))
-        for key in ("skipped", "remarks")
-    )
-    entries = [block.entry for block in blocks]
+    entries, digests, counts, skipped, remarks = [], list[str | None](), [], [], []
+    for indices, (entry, attrs, _) in zip(plan.blocks, blocks, strict=True):
+        entries.append(entry)
+        digests += (text and sys.intern(text) for text in attrs["digests"])  # Channels share them.
+        counts += attrs["lively"]
+        skipped += [(indices[row], text) for row, text in attrs["skipped"]]
+        remarks += [(indices[row], text) for row, text in attrs.get("remarks", ())]
+    nonflat = np.array(counts, np.int64)
     return StoredDescriptors(
-        plan, entries, digests, np.array(counts, np.int64), dict(skipped), remarks
+        plan, entries, digests, nonflat, dict(sorted(skipped)), sorted(remarks)
     )
 
 

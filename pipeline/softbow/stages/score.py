@@ -1,4 +1,4 @@
-"""Reducing stored decision values to scores, calibrations and reviews, a run of items at a time.
+"""Reducing stored decision values to scores, calibrations and reviews, a chunk of items at a time.
 
 Nothing is stored. A plan's last task gives the driver a few numbers for each item, and the memory
 in its estimate is that of all the decision values behind it.
@@ -19,7 +19,7 @@ from softbow.core.seeds import stream
 from softbow.core.truth import Truth, dense
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, SplitOutcome
 from softbow.runtime.tasks import Estimate, Task, plan_total
-from softbow.storage.decision_blocks import Decisions, run_edges
+from softbow.storage.decision_blocks import Decisions, chunk_edges
 
 OPERATIONS = 3000
 """Scoring and reviewing a decision value takes as long as this many."""
@@ -30,11 +30,17 @@ MOST_RESAMPLED = 2000
 
 def plan_scores(decisions: Decisions, dataset: DatasetOutcome) -> Task:
     """Plan the `SplitOutcome` of one fit, without its `decisions`."""
-    runs, truth = [run for [run] in _runs([decisions], dataset)], dataset.truth[decisions.items]
-    judged = [_reading("classify", judge, run, dataset.truth[run.items]) for run in runs]
-    thresholds = Task("classify", thresholds_of, (truth, judged))
-    counts = [_reading("classify", count_reaching, run, thresholds) for run in runs]
-    args = truth, judged, thresholds, plan_total("classify", sum, counts), dataset.multilabel
+    chunks, truth = (
+        [chunk for [chunk] in _chunks([decisions], dataset)],
+        dataset.truth[decisions.items],
+    )
+    predicted = [
+        _chunk_task("classify", predict_chunk, chunk, dataset.truth[chunk.items])
+        for chunk in chunks
+    ]
+    thresholds = Task("classify", thresholds_of, (truth, predicted))
+    counts = [_chunk_task("classify", count_reaching, chunk, thresholds) for chunk in chunks]
+    args = truth, predicted, thresholds, plan_total("classify", sum, counts), dataset.multilabel
     return Task("classify", split_outcome, args, estimate=_size([decisions], dataset))
 
 
@@ -42,7 +48,7 @@ def plan_calibration(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> 
     """Plan the `Calibration` that the decisions of some folds give."""
     items, chunks = _plan_sample(held_out, dataset)
     args = chunks, dataset.truth[items], np.ones(len(items), bool), dataset.multilabel
-    return Task("classify", calibrated, args, estimate=_size(held_out, dataset))
+    return Task("classify", fit_calibration, args, estimate=_size(held_out, dataset))
 
 
 def plan_review(arm: ArmOutcome) -> Task:
@@ -58,15 +64,15 @@ def plan_review(arm: ArmOutcome) -> Task:
         others = ~np.isin(items, decisions.items, kind="table")
         enough = others.sum() >= LEAST_TO_CALIBRATE
         args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel
-        calibrations.append(arm.calibration or Task("explain", calibrated, args))
+        calibrations.append(arm.calibration or Task("explain", fit_calibration, args))
         independent[decisions.items] = enough or arm.calibration is not None
     calibrations += [arm.calibration] * len(arm.training)
     blocks = []
-    for run in _runs(held_out, dataset):
-        items = _union(run)
+    for chunk in _chunks(held_out, dataset):
+        items = _union(chunk)
         about = dataset.truth[items], independent[items], dataset.multilabel
         estimate = Estimate(items=len(items))
-        blocks.append(Task("explain", review, (run, calibrations, *about), estimate=estimate))
+        blocks.append(Task("explain", review, (chunk, calibrations, *about), estimate=estimate))
     return Task("explain", Review.joined, (blocks,), estimate=_size(held_out, dataset))
 
 
@@ -78,18 +84,18 @@ def plan_map_deviations(arm: ArmOutcome) -> Task:
     kept = (stream("resampled").random(len(tested)) < share)[firsts[units]]
     first_rows, items = (np.cumsum(kept) - 1)[firsts[units]][kept], tested[kept]
     sample = [d.only(np.intersect1d(d.items, items, assume_unique=True)) for d in arm.held_out()]
-    chunks = [Task("explain", mean_values, (run,)) for run in _runs(sample, dataset)]
+    chunks = [Task("explain", mean_values, (chunk,)) for chunk in _chunks(sample, dataset)]
     args = dataset.truth[items], chunks, first_rows, share
     return Task("explain", map_deviations, args, estimate=_size(arm.held_out(), dataset))
 
 
-def judge(decisions: Decisions, truth: Truth) -> tuple[Predictions, FloatArray]:
+def predict_chunk(decisions: Decisions, truth: Truth) -> tuple[Predictions, FloatArray]:
     values = decisions.read()
     return Predictions.of(truth, values), metrics.true_values(truth, values)
 
 
-def thresholds_of(truth: Truth, judged: list[tuple[Predictions, FloatArray]]) -> Thresholds:
-    return Thresholds.of(truth, [values for _, values in judged])
+def thresholds_of(truth: Truth, predicted: list[tuple[Predictions, FloatArray]]) -> Thresholds:
+    return Thresholds.of(truth, [values for _, values in predicted])
 
 
 def count_reaching(decisions: Decisions, thresholds: Thresholds) -> IntArray:
@@ -98,41 +104,41 @@ def count_reaching(decisions: Decisions, thresholds: Thresholds) -> IntArray:
 
 def split_outcome(
     truth: Truth,
-    judged: list[tuple[Predictions, FloatArray]],
+    predicted: list[tuple[Predictions, FloatArray]],
     thresholds: Thresholds,
     reaching: IntArray,
     multilabel: bool,
 ) -> SplitOutcome:
-    predictions = Predictions.joined([block for block, _ in judged])
+    predictions = Predictions.joined([block for block, _ in predicted])
     precisions = thresholds.average_precisions(reaching)
     values = metrics.scores(truth, predictions, precisions, multilabel=multilabel)
     return SplitOutcome(None, values, precisions, predictions)
 
 
-def calibrated(
+def fit_calibration(
     chunks: list[FloatArray], truth: Truth, used: BoolArray, multilabel: bool
 ) -> Calibration:
     return calibrate(np.concatenate(chunks)[used], dense(truth)[used], multilabel=multilabel)
 
 
 def review(
-    run: list[Decisions],
+    chunk: list[Decisions],
     calibrations: list[Calibration],
     truth: Truth,
     independent: BoolArray,
     multilabel: bool,
 ) -> Review:
-    means = mean_values(run, [calibration.probabilities for calibration in calibrations])
-    return Review.of(_union(run), means, dense(truth), independent, multilabel=multilabel)
+    means = mean_values(chunk, [calibration.probabilities for calibration in calibrations])
+    return Review.of(_union(chunk), means, dense(truth), independent, multilabel=multilabel)
 
 
 def mean_values(
-    run: list[Decisions], transforms: Sequence[Callable[[FloatArray], FloatArray]] = ()
+    chunk: list[Decisions], transforms: Sequence[Callable[[FloatArray], FloatArray]] = ()
 ) -> FloatArray:
     """Average each item's decision values over the fits that have it, each transformed first."""
-    items, sums = _union(run), np.empty(0, np.float32)
+    items, sums = _union(chunk), np.empty(0, np.float32)
     counts = np.zeros((len(items), 1), np.float32)
-    for number, decisions in enumerate(run):
+    for number, decisions in enumerate(chunk):
         if len(rows := items.searchsorted(decisions.items)):
             values = transforms[number](decisions.read()) if transforms else decisions.read()
             sums = sums if sums.size else np.zeros((len(items), values.shape[1]), np.float32)
@@ -155,16 +161,16 @@ def _plan_sample(
     """Plan to read enough rows to calibrate on. Return their items, and a task for each chunk."""
     step = sample_step(sum(len(decisions.items) for decisions in held_out), len(dataset.classes))
     samples = [decisions.only(decisions.items[::step]) for decisions in held_out]
-    runs = [run for sample in samples for [run] in _runs([sample], dataset)]
-    chunks = [Task("classify", Decisions.read, (run,)) for run in runs]
+    parts = [chunk for sample in samples for [chunk] in _chunks([sample], dataset)]
+    chunks = [Task("classify", Decisions.read, (chunk,)) for chunk in parts]
     return np.concatenate([sample.items for sample in samples]), chunks
 
 
-def _runs(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Iterator[list[Decisions]]:
-    """Yield, for each run of items that a task can take, every fit's decisions on them."""
-    for first, stop in pairwise(run_edges(held_out, len(dataset.classes))):
-        if len(_union(run := [decisions.between(first, stop) for decisions in held_out])):
-            yield run
+def _chunks(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Iterator[list[Decisions]]:
+    """Yield, for each chunk of items that a task can take, every fit's decisions on them."""
+    for first, stop in pairwise(chunk_edges(held_out, len(dataset.classes))):
+        if len(_union(chunk := [decisions.between(first, stop) for decisions in held_out])):
+            yield chunk
 
 
 def _union(held_out: Sequence[Decisions]) -> IntArray:
@@ -172,8 +178,8 @@ def _union(held_out: Sequence[Decisions]) -> IntArray:
     return items[np.diff(items, prepend=-1) > 0]
 
 
-def _reading(stage: str, function: Callable[..., Any], run: Decisions, *args: Any) -> Task:
-    return Task(stage, function, (run, *args), estimate=Estimate(items=len(run.items)))
+def _chunk_task(stage: str, function: Callable[..., Any], chunk: Decisions, *args: Any) -> Task:
+    return Task(stage, function, (chunk, *args), estimate=Estimate(items=len(chunk.items)))
 
 
 def _size(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Estimate:

@@ -22,7 +22,9 @@ from softbow.storage.keys import digest
 from softbow.storage.signature_blocks import JoinedSignatures
 
 LEAST_BLOCKS = 4
-PASS_SUMS, PASS_BYTES = 8, 128 * 2**20
+GATHERED_BLOCKS, MOST_GATHERING = 8, 48
+"""One task reads a sample's rows from so many blocks, or from more to keep to so many tasks."""
+PASS_SUMS, RESULT_BYTES = 8, 128 * 2**20
 """The most sums that share a pass, and the most bytes that their results may take together."""
 
 
@@ -46,12 +48,15 @@ class Passes:
     """Collects the sums that some fits ask for, and then plans them in as few passes as it can."""
 
     def __init__(self) -> None:
+        self._gathered: dict[Hashable, list[Task]] = {}
         self._asked: dict[Hashable, Task] = {}
         self._passes: list[tuple[JoinedSignatures, list[int], list[tuple[Summand, Task]]]] = []
         self._open: dict[Hashable, tuple[list[tuple[Summand, Task]], int]] = {}
 
-    def ask(self, kind: str, encodings: Sequence[Encoding], summand: Summand, size: int) -> Task:
-        """Return the task whose result will be the sum, of `size` bytes, once `plan` is called.
+    def request_sum(
+        self, kind: str, encodings: Sequence[Encoding], summand: Summand, size: int
+    ) -> Task:
+        """Return a task for the sum, which has `size` bytes. It lacks its input until `plan`.
 
         Only classifiers of one `kind` share a pass, so that one kind's failure spares the others.
         """
@@ -61,10 +66,10 @@ class Passes:
         if key in self._asked:
             return self._asked[key]
         members, total = self._open.get(source, ([], 0))
-        if not 0 < len(members) < PASS_SUMS or total + size > PASS_BYTES:
+        if not 0 < len(members) < PASS_SUMS or total + size > RESULT_BYTES:
             edges, members, total = block_edges(encodings, truth.shape[1]), [], 0
-            if size > PASS_BYTES:  # So large a result is worth making only of a full block.
-                edges = [*edges[: -1 : max(round(edges[-1] / len(indices)), 1)], edges[-1]]
+            if size > RESULT_BYTES:
+                edges = _widened(edges, indices)
             joined = JoinedSignatures([encoding.signatures for encoding in encodings])
             self._passes.append((joined, edges, members))
         task = self._asked[key] = Task("classify", itemgetter(len(members)))
@@ -72,8 +77,19 @@ class Passes:
         self._open[source] = members, total + size
         return task
 
+    def gather(self, encodings: Sequence[Encoding], indices: IntArray) -> list[Task]:
+        """Plan to read the signatures of a few sorted items, in chunks. Fits may share these."""
+        key = *(encoding.key for encoding in encodings), digest(indices)
+        if key not in self._gathered:
+            signatures = JoinedSignatures([encoding.signatures for encoding in encodings])
+            count = -(-len(block_edges(encodings, 0)) // GATHERED_BLOCKS)
+            chunks = np.array_split(indices, min(count, MOST_GATHERING, len(indices)) or 1)
+            calls = ((signatures.around(chunk), chunk) for chunk in chunks if len(chunk))
+            self._gathered[key] = [Task("classify", JoinedSignatures.read, args) for args in calls]
+        return self._gathered[key]
+
     def plan(self) -> None:
-        """Give each task that `ask` has returned its input, and start collecting anew."""
+        """Give each task that `request_sum` has returned its input, and start collecting anew."""
         for signatures, edges, members in self._passes:
             summands = [summand for summand, _ in members]
             blocks = [_plan_block(signatures, summands, *ends) for ends in pairwise(edges)]
@@ -91,7 +107,7 @@ def block_edges(encodings: Sequence[Encoding], classes: int) -> list[int]:
     items, channels = len(encodings[0].descriptors.digests), [e.signatures for e in encodings]
     size = 4 * items * (classes + sum(channel.parts * channel.width for channel in channels))
     count = 2 * -(-max(LEAST_BLOCKS, -(-size // BLOCK_BYTES)) // 2)
-    # No entry of the channel with the most is then read for two blocks.
+    # Cut between the entries of the channel that has the most, so that none is read twice.
     starts = np.append(max((channel.starts for channel in channels), key=len), items)
     return [*np.unique(starts[starts.searchsorted(np.linspace(0, items, count + 1))]).tolist()]
 
@@ -126,6 +142,15 @@ def add_sums(terms: list[list[State]]) -> list[State]:
         {name: reduce(add, (term[name] for term in some)) for name in some[0]} if some else {}
         for some in present
     ]
+
+
+def _widened(edges: list[int], indices: IntArray) -> list[int]:
+    """Join blocks while these items alone fit in one, so that fewer large results are made."""
+    rows, most, kept = indices.searchsorted(edges), 1.1 * max(np.diff(edges)), [0]
+    for number in range(1, len(edges) - 1):
+        if rows[number + 1] - rows[kept[-1]] > most:
+            kept.append(number)
+    return [edges[number] for number in (*kept, -1)]
 
 
 def _plan_block(

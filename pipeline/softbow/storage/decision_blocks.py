@@ -10,7 +10,7 @@ import numpy as np
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.storage.store import Entry
 
-RUN_VALUES = 2**22
+CHUNK_VALUES = 2**22
 """About how many decision values a task takes, unless one block has more."""
 
 
@@ -49,14 +49,14 @@ class Decisions(NamedTuple):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-def run_edges(held_out: Sequence[Decisions], classes: int) -> list[int]:
-    """Cut the indices of all items into runs that one task can take, between blocks."""
+def chunk_edges(held_out: Sequence[Decisions], classes: int) -> list[int]:
+    """Cut the indices of all items into chunks that one task can take, between blocks."""
     values: Counter[int] = Counter()
     for block in (block for decisions in held_out for block in decisions.blocks):
         values[block.start] += len(block.items) * classes
     edges, total = [0], 0
     for start in sorted(values):
-        if total >= RUN_VALUES:
+        if total >= CHUNK_VALUES:
             edges, total = [*edges, start], 0
         total += values[start]
     return [*edges, max(int(decisions.items.max(initial=0)) for decisions in held_out) + 1]

@@ -101,9 +101,15 @@ class Export:
             self._group = cast(Any, zarr.open_group(zarr.storage.LocalStore(path), mode="r"))
             self._signatures = self._group["signatures"]
             self._check_whole(["paths", *(Embedding._fields if version > 1 else ())])
+            self._check_whole(["labels", "stamps"] if self.header.get("whole") else [])
             parts = (self._group[name][...] for name in Embedding._fields)
             self.compact = Embedding(*parts) if version > 1 else None
         self.count, self.dimensions = self._signatures.shape
+
+    def check_signatures(self) -> None:
+        """Refuse an export that lacks some. Release 0.1.0 left out those of skipped items."""
+        with self._reading():
+            self._check_whole(["signatures"] if "model" in self.header else [])
 
     def chunks(self, most_rows: int = 1 << 14) -> Iterator[FloatArray]:
         """Read all signatures in order, some at a time."""
@@ -130,11 +136,10 @@ class Export:
     def _check_whole(self, names: list[str]) -> None:
         """Refuse an export that lacks a chunk, which Zarr would read as its fill value.
 
-        Release 0.1.0 left out the signatures of skipped items, and 0.2.0 chunks of zeros or of "".
+        Release 0.2.0 left out the chunks of `gains` and `mean` that were all zeros.
         """
-        names += ["signatures"] * ("model" in self.header)
         is_whole = self.header.get("whole", False)
-        for name in names + ["labels", "stamps"] * is_whole:
+        for name in names:
             array, may_be_zero = self._group[name], name in Embedding._fields[:2] and not is_whole
             if array.nchunks_initialized < (1 if may_be_zero else array.nchunks):
                 raise InputError(

@@ -168,7 +168,7 @@ def test_rows_can_be_excluded(table):
     assert (len(listing.items), listing.classes) == (3, ["1.0", "NA"])
 
 
-@pytest.mark.parametrize("cell", ["", "yes", "2"])
+@pytest.mark.parametrize("cell", ["0.5", "maybe", "2"])
 def test_one_odd_cell_does_not_drop_a_column_of_0_and_1(table, cell):
     rows = f"im/1.jpg,1,0,0\nim/2.jpg,0,1,0\nim/4.jpg,0,0,1\nim/é 3.jpg,1,0,{cell}\n"
     with pytest.raises(InputError, match=f'line 5: "{cell}" stands in "c"'):

@@ -13,7 +13,7 @@ from softbow.core.text import counted, suggestion
 from softbow.datasets.layouts.rows import Cells, heading_key
 
 FLAGS = {
-    **dict.fromkeys(("", "0", "0.0", "false", "no"), False),
+    **dict.fromkeys(("", "0", "0.0", "-1", "-1.0", "false", "no"), False),
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
 }
 SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
@@ -73,10 +73,11 @@ def flag_columns(
 
 def labels_in_flags(cells: list[Cells], flags: list[str], notes: list[str]) -> list[Labels]:
     """Give each row the headings of those columns that have a 1."""
-    if empty := sum(not row[f"={heading}"] for _, row in cells for heading in flags):
-        notes.append(
-            f"In the columns of the labels, 0 is assumed for {counted(empty, 'empty cell')}."
-        )
+    unsure = Counter(row[f"={heading}"].removesuffix(".0") for _, row in cells for heading in flags)
+    for text, noun in ("", "empty cell"), ("-1", "cell"):
+        if unsure[text]:
+            which = counted(unsure[text], noun) + f" of {text}" * bool(text)
+            notes.append(f"In the columns of the labels, 0 is assumed for {which}.")
     return [tuple(sorted(h for h in flags if FLAGS[row[f"={h}"].lower()])) for _, row in cells]
 
 
