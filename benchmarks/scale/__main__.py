@@ -7,6 +7,7 @@ WORK is a folder for the crops, which are kept for the next time. Part `driver` 
 checkout of an earlier softbow that $EARLIER names.
 """
 
+import gc
 import json
 import os
 import sys
@@ -165,6 +166,7 @@ def crops(work, counts, side):
 
 def workers(work, scratch):
     """`train` with presets/fast: photos, workers, simulated time, and real time or efficiency."""
+    gc.set_threshold(100_000)  # As the command does.
     flowers = sorted(SCENE15.with_name("flowers17").glob("jpg/*.jpg"))
     paths, settings = (
         write_photos(flowers, work / "photos"),

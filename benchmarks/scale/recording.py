@@ -221,6 +221,8 @@ def record_at_size(sweep, store, out, photos, paths):
         review_arms(executor, outcome)
         write_outputs(outcome, out)
     recording = executor.recording
+    for task in (task for task in recording.costs if name_of(task) == "<lambda>"):
+        task.function = Decisions.read  # The stand-ins above cannot be packed.
     read = sum(size_of(task) for task in recording.costs if task.stage == "extract") * entry_seconds
     planning = time.perf_counter() - started - executor.task_seconds
     recording.driver_seconds = listing_seconds + read + planning

@@ -74,12 +74,12 @@ def _replay_round(wanted, costs, workers, cluster):
         _, _, task = heapq.heappop(queue)
         clock, holder[task] = heapq.heappop(free)
         clock, cost = max(clock, ready[task]), cost_of[task]
+        asked = received = clock
         for other in (other for other in set(graph[task]) if holder[other] != holder[task]):
-            size = cost_of[other].result_bytes
-            clock = sending[holder[other]] = (
-                max(clock, sending[holder[other]]) + size / cluster.link
-            )
-            moved += size
+            size, sender = cost_of[other].result_bytes, holder[other]
+            sending[sender] = max(asked, sending[sender]) + size / cluster.link
+            received, moved = received + size / cluster.link, moved + size
+            clock = max(clock, received, sending[sender])
         clock += cost.seconds + cost.store_bytes / cluster.link
         heapq.heappush(free, (clock, holder[task]))
         last_end = max(last_end, clock)

@@ -33,7 +33,7 @@ MOST_DIRECT = 12_288
 """Up to so many, they are if that is faster than conjugate gradients."""
 RIDGES = (100, 30, 10, 3, 1, 0.3, 0.1, 0.03, 0.01)
 """What `ridge: auto` tries on held-out items, for signatures of variance 1."""
-GROUP_BYTES = 64 * 2**20
+GROUP_BYTES = 48 * 2**20
 """The most coefficients that conjugate gradients solve for together."""
 
 
@@ -62,7 +62,7 @@ class Ridge(Hyperplanes):
         if _is_direct(size):
             memory = max(3 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
             return Cost(memory, tuning + _direct_operations(size), SMALLER)
-        solver = 20 * min(GROUP_BYTES, 4 * dimensions * classes)
+        solver = 32 * min(GROUP_BYTES, 4 * dimensions * classes)
         memory, states = max(2 * block, 4 * sample, solver), 2 * 28 * dimensions * classes
         return Cost(memory, tuning + _pass_operations(size), SMALLER, states)
 
@@ -101,10 +101,11 @@ class Ridge(Hyperplanes):
         if self.ridge != "auto" or len(labels.folds) <= Kda.tuning_items or not len(held_out):
             return [data.call(_solved, sums, *self._plan_tuning(data))]
         scales, _ = self._plan_tuning(data, with_ridge=False)
-        fitted = sums[:-1] if held_out is parts[-1] else sums
+        rest = sums[-1:] if held_out is parts[-1] else []
+        fitted = [data.call(least_squares.added, sums[: len(sums) - len(rest)])]
         sample = plan_held_out(data, held_out)
         tried = [data.call(_try_ridge, fitted, scales, ridge, *sample) for ridge in RIDGES]
-        return [data.call(_solved, sums, scales, data.call(_best_ridge, tried))]
+        return [data.call(_solved, fitted + rest, scales, data.call(_best_ridge, tried))]
 
     def _plan_tuning(self, data: BlockData, *, with_ridge: bool = True) -> list[Deferred]:
         """Choose each dimension's scale, and the ridge, as `kda` does and from the same sample."""

@@ -16,7 +16,8 @@ def unit_names(items: Sequence[Item]) -> list[str]:
 
 def places(strata: IntArray, order: IntArray) -> IntArray:
     """Count, for each element, the elements of its stratum that come before it in `order`."""
-    order = order[np.argsort(strata[order], kind="stable")]
+    small = strata[order].astype(np.min_scalar_type(strata.max(initial=0)))  # They sort by radix.
+    order = order[np.argsort(small, kind="stable")]
     counts = np.bincount(strata)
     result = np.empty(len(order), np.intp)
     result[order] = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -35,10 +36,10 @@ def fold_numbers(unit_hashes: IntArray, truth: Truth, folds: int) -> IntArray:
     pairs = np.sort(unit_of[rows] * width + columns)
     units, classes = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
 
-    rarest_first = np.lexsort((np.bincount(classes)[classes], units))
-    classed, first = np.unique(units[rarest_first], return_index=True)
-    strata = np.full(len(keys), width - 1)
-    strata[classed] = classes[rarest_first][first]
+    # A unit's stratum is its rarest class, and of equally rare ones the first.
+    rarities = np.full(len(keys), np.iinfo(np.int64).max // width * width - 1)
+    np.minimum.at(rarities, units, np.bincount(classes)[classes] * width + classes)
+    strata = rarities % width
 
     counts = np.bincount(strata, minlength=width)
     runs = np.minimum(counts, folds)

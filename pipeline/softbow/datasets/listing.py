@@ -11,7 +11,7 @@ import numpy as np
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part, Split
-from softbow.core.seeds import hashes
+from softbow.core.seeds import hashes, order_of
 from softbow.core.text import counted, suggestion
 from softbow.core.truth import Truth, class_sizes, sparse_truth
 from softbow.datasets.files import File, item_stamp
@@ -65,7 +65,7 @@ class Listing:
         notes: Sequence[str] = (),
     ) -> "Listing":
         """Assemble a listing from each item's file and, if the data has a split, its part."""
-        stamps = [item_stamp(item, file) for item, file in zip(items, files, strict=True)]
+        stamps = list(map(item_stamp, items, files))
         labellings = {item.labels for item in items if item.labels is not None}
         classes = sorted({label for labels in labellings for label in labels})
         multilabel = any(len(labels) != 1 for labels in labellings)
@@ -98,6 +98,16 @@ class Listing:
     @cached_property
     def labelled(self) -> BoolArray:
         return np.array([item.labels is not None for item in self.items], bool)
+
+    def ranking(self, indices: IntArray, *salt: object) -> IntArray:
+        """Do what `core.seeds.ranking` does for these items' names, hashing them once for all."""
+        if salt not in self._name_hashes:
+            self._name_hashes[salt] = hashes(self.names, *salt)
+        return order_of(self._name_hashes[salt][indices])
+
+    @cached_property
+    def _name_hashes(self) -> dict[tuple[object, ...], IntArray]:
+        return {}
 
     def unit_hashes(self, *salt: object) -> IntArray:
         """Hash the name of what each item moves with: its group, or else itself."""

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from softbow.core.errors import as_run_error, reason
-from softbow.core.seeds import ranking
 from softbow.core.version import versions
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import TrainingRecord, short_digests
@@ -55,7 +54,7 @@ def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:
     listing, train, kernels = extracted.bound.listing, plan.data.split.train, plan.data.kernels
     attrs = plan.classify.fit.entry.attrs() if plan.classify else {}
     pairs = zip(kernels, attrs.get("weights", [1.0] * len(kernels)), strict=True)
-    examples = train[np.sort(ranking(listing.names[i] for i in train.tolist())[:EXAMPLES])]
+    examples = train[np.sort(listing.ranking(train)[:EXAMPLES])]
     probes, digests = extracted.bound.dataset.probes, extracted.descriptors[0].digests
     return TrainingRecord(
         versions=versions(),

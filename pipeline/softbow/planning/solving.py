@@ -121,7 +121,7 @@ class BlockPlanner:
                 sums = self.sum(solver_sums, rows, weights, size, solver, last)
                 number = _step_of(last) + 1
                 self.items_to_go += len(rows) * max(solver.usual_steps - number + 1, 1)
-                state = self.call(solver.step, self.call(Entry.arrays, last), sums)
+                state = self.call(next_state, solver, last, sums)
                 steps[solver] = self._plan_step(solver, last.key[:-STEP_DIGITS], number, state)
         self._finished += [step.entry for step in steps.values()]
         return [self.call(Entry.arrays, step.entry) for step in steps.values()]
@@ -136,7 +136,9 @@ class BlockPlanner:
         entry = self.fit.entry._replace(key=f"{prefix}{number:0{STEP_DIGITS}x}")
         estimate = Estimate(attrs={"finished": number >= solver.usual_steps})
         about = f"{self._about}, an unfinished fit"
-        return Task.writing(entry, write_state, state, about, estimate=estimate, counted=False)
+        # The state is made in the task that writes it, so that no worker holds it in between.
+        args = about, state.function, *state.args
+        return Task.writing(entry, write_state, *args, estimate=estimate, counted=False)
 
 
 def _step_of(state: Entry) -> int:
@@ -149,6 +151,11 @@ def solver_sums(
     return solver.sums(signatures, truth, weights, state.arrays("query")["query"])
 
 
-def write_state(entry: Entry, state: State, about: str) -> None:
+def next_state(solver: Solver, last: Entry, sums: State) -> State:
+    return solver.step(last.arrays(), sums)
+
+
+def write_state(entry: Entry, about: str, function: Callable[..., State], *args: Any) -> None:
+    state = function(*args)
     arrays = {name: np.asarray(value) for name, value in state.items()}
     entry.write(arrays, about=about, finished="solution" in state)

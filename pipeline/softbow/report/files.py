@@ -3,11 +3,15 @@
 import csv
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from softbow.core.arrays import Array
 from softbow.core.atomic import atomic_write, check_writable
 from softbow.core.errors import InputError
 
@@ -85,10 +89,18 @@ def csv_line(row: Iterable[object]) -> str:
     return ",".join(fields) + "\n"
 
 
-def csv_block(*columns: str | Sequence[str]) -> str:
+def csv_block(*columns: str | Array | list[str]) -> str:
     """Join columns of finished fields into lines. A lone text is the field of every line."""
-    rows = zip(*(repeat(c) if isinstance(c, str) else c for c in columns), strict=False)
-    return "\n".join([*map(",".join, rows), ""])
+    pieces: list[Any] = [""]
+    for column, end in zip(columns, "," * (len(columns) - 1) + "\n", strict=True):
+        if isinstance(column, str):
+            pieces[-1] += column + end
+        else:
+            pieces += [column, end]
+    cells = np.empty((len(pieces[1]), len(pieces)), object)
+    for place, piece in enumerate(pieces):
+        cells[:, place] = piece
+    return "".join(cells.ravel().tolist())
 
 
 def text_fields(texts: list[str]) -> list[str]:

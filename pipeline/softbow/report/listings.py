@@ -17,7 +17,7 @@ from softbow.report.scores import Ranking
 
 NAMED = 10
 """How many items of a kind the terminal names. The output files name them all."""
-BLOCK_ROWS = 50_000
+BLOCK_ROWS = 5000
 
 CsvRows = Iterator[tuple[object, ...]]
 
@@ -142,7 +142,7 @@ def _predictions(arms: list[ArmOutcome], fields: dict[int, Fields]) -> Iterator[
             for rows in _blocks(len(test)):
                 texts = paths[test[rows]], truths[test[rows]], classes[predictions.labels[rows]]
                 scores = [*map(str, predictions.scores[rows].tolist())]
-                yield csv_block(text_field(arm.name), str(number), *_lists(texts), scores)
+                yield csv_block(text_field(arm.name), str(number), *texts, scores)
 
 
 def _splits(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterator[str]:
@@ -152,7 +152,7 @@ def _splits(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterator[str]
         for number, split in enumerate(ranking.dataset.splits):
             for part, indices in vars(split).items():
                 for rows in _blocks(len(indices)):
-                    names, labels = _lists([paths[indices[rows]], truths[indices[rows]]])
+                    names, labels = paths[indices[rows]], truths[indices[rows]]
                     yield csv_block(str(number), names, part, labels, text_field(ranking.name))
 
 
@@ -181,15 +181,11 @@ def _label_issues(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterato
         (paths, truths, classes), order = fields[id(ranking.dataset)], review.worst_first()
         for rows in (order[block] for block in _blocks(len(order))):
             items = review.items[rows]
-            texts = _lists([paths[items], truths[items], classes[review.labels[rows]]])
+            texts = paths[items], truths[items], classes[review.labels[rows]]
             probabilities = [*map(str, review.probabilities[rows].astype(float).round(6).tolist())]
-            doubtful = [*map(str, review.doubtful[rows].tolist())]
+            doubtful = np.array(["False", "True"], object)[review.doubtful[rows].astype(int)]
             yield csv_block(*texts, probabilities, text_field(ranking.name), doubtful)
 
 
 def _blocks(rows: int) -> Iterator[slice]:
     return (slice(first, first + BLOCK_ROWS) for first in range(0, rows, BLOCK_ROWS))
-
-
-def _lists(arrays: Iterable[Array]) -> list[list[str]]:
-    return [array.tolist() for array in arrays]

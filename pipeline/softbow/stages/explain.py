@@ -9,7 +9,6 @@ import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.items import Item, at_most_rgb
-from softbow.core.seeds import ranking
 from softbow.core.truth import dense
 from softbow.datasets.readers.reader import Reader
 from softbow.model.heat import heat_map
@@ -142,7 +141,7 @@ def worst_mistakes(arm: ArmOutcome) -> list[list[Verdict]]:
 
 def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) -> Task:
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
-    train = train[ranking((listing.names[i] for i in train.tolist()), seed, "explain")]
+    train = train[listing.ranking(train, seed, "explain")]
     train = train[descriptors.nonflat_counts[train] > 0]
     shown = np.unique(np.linspace(0, len(listing.classes) - 1, CLASSES).round().astype(int))
     rows, classes = listing.truth[train].nonzero()

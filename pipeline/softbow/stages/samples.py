@@ -8,7 +8,7 @@ import numpy as np
 
 from softbow.core.arrays import IntArray
 from softbow.core.items import DescriptorSet
-from softbow.core.seeds import ranking, stream
+from softbow.core.seeds import stream
 from softbow.stages.extract import DescriptorRows, StoredDescriptors
 from softbow.storage.descriptor_blocks import nonflat_rows
 from softbow.storage.keys import digest
@@ -40,8 +40,10 @@ class Sample:
             fits = np.minimum(available, level).sum() <= count
             low, high = (level, high) if fits else (low, level - 1)
         quotas, fuller = np.minimum(available, low), np.flatnonzero(available > low)
-        names = (descriptors.plan.listing.names[index] for index in indices[fuller].tolist())
-        quotas[fuller[ranking(names, seed, "sample")[: count - quotas.sum()]]] += 1
+        listing = descriptors.plan.listing
+        quotas[
+            fuller[listing.ranking(indices[fuller], seed, "sample")[: count - quotas.sum()]]
+        ] += 1
         return cls(descriptors, indices[quotas > 0], quotas[quotas > 0])
 
     @classmethod

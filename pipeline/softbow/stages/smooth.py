@@ -9,7 +9,6 @@ from softbow.coding.base import Coding, Neighbors
 from softbow.coding.sigma import OCTAVES, reconstruction_error, sigma_curve
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
-from softbow.core.seeds import ranking
 from softbow.report.outcome import SigmaCurve
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import descriptor_bytes
@@ -30,7 +29,7 @@ def plan_draws(store: Store, fit: CodebookFit) -> list[Task]:
     plan, tasks = fit.descriptors.plan, []
     if not len(indices := fit.indices[fit.descriptors.nonflat_counts[fit.indices] > 0]):
         raise InputError("The items to learn from are flat, or smaller than a patch.")
-    order = indices[ranking((plan.listing.names[i] for i in indices.tolist()), fit.seed, "draw")]
+    order = indices[plan.listing.ranking(indices, fit.seed, "draw")]
     for draw in np.resize(order, (DRAWS, ITEMS_PER_DRAW)):
         sample = Sample.capped(fit.descriptors, np.unique(draw), DESCRIPTORS_PER_ITEM)
         entry, about = store.entry("smooth", sample.key(), fit.seed), f"{plan.about}, a draw"

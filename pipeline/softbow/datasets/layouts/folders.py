@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import compress
+from operator import attrgetter, itemgetter
 from pathlib import PurePosixPath
 from typing import Literal
 
@@ -41,27 +42,42 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
         wanted = ".npy, .npz or .zarr arrays" if arrays else "images"
         raise InputError(f"{dataset.path} holds no {wanted}. Check the path.")
     notes: list[str] = []
-    found = list(compress(found, dataset.kept([name for name, _ in found], notes)))
+    if dataset.exclude:
+        found = list(compress(found, dataset.kept([name for name, _ in found], notes)))
+    endings = Counter(map(suffix, map(itemgetter(0), found)))
     if arrays is None:
-        count = sum(suffix(name) in ARRAYS for name, _ in found)
+        count = sum(endings[ending] for ending in ARRAYS)
         arrays = 2 * count > len(found)
         if 0 < count < len(found):
             found = [pair for pair in found if (suffix(pair[0]) in ARRAYS) == arrays]
             used, other = ("arrays", "folders") if arrays else ("images", "arrays")
             notes.append(f"Of images and arrays, the {used} are used; dataset.kind={other} swaps.")
 
-    names = [name for name, _ in found]
+    # All files of a folder have one class and one part, so one of them stands for the rest.
+    names, files = [name for name, _ in found], [file for _, file in found]
+    folder_of = [name.rpartition("/")[0] for name in names]
+    examples = dict(zip(folder_of, names, strict=True))
+    places = dict(
+        zip(examples, _classes_and_parts([*examples.values()], others, notes), strict=True)
+    )
+    parts, labels = ({folder: place[n] for folder, place in places.items()} for n in (0, 1))
+    items = list(map(Item, names, map(attrgetter("path"), files), map(labels.get, folder_of)))
+    if any(labels.values()) and (loose := [item.name for item in items if item.labels is None]):
+        notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
+    notes += _masks(names) + (_same_stems(names) if len(endings) > 1 else [])
+    reader, own_split = dataset.reader(arrays=arrays), [*map(parts.get, folder_of)]
+    listing = Listing.of(dataset.title, items, files, reader, parts=own_split, notes=notes)
+    return replace(listing, passed_over=Counter(os.path.splitext(name)[1] for name in others))
+
+
+def _classes_and_parts(
+    names: list[str], others: list[str], notes: list[str]
+) -> list[tuple[Part | None, tuple[str] | None]]:
+    """Give each name its part of the data's own split and its labels, and note what is guessed."""
     wrapper = _wrapper(names, [top for top in _folders(names) if top.lower() in PARTS])
     if wrapper:
         notes.append(f"The folders of the classes are taken to be those in {wrapper}")
     places = _places([name.removeprefix(wrapper) if "/" in name else name for name in names])
-    labellings = {label: (label,) for _, label in places if label}
-    items = [
-        Item(name, file.path, labellings.get(label))
-        for (name, file), (_, label) in zip(found, places, strict=True)
-    ]
-    if labellings and (loose := [item.name for item in items if item.labels is None]):
-        notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
     parents = {
         name[: f"/{name}".find(f"/{label}/")]
         for name, (part, label) in zip(names, places, strict=True)
@@ -71,11 +87,7 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
         notes += _empty_folders(names, others, parent)
     if not parents:
         notes += _split_as_classes([name.removeprefix(wrapper) for name in names])
-    notes += _masks(names) + _same_stems(names)
-    files, reader = [file for _, file in found], dataset.reader(arrays=arrays)
-    parts = [part for part, _ in places]
-    listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
-    return replace(listing, passed_over=Counter(os.path.splitext(name)[1] for name in others))
+    return [(part, (label,) if label else None) for part, label in places]
 
 
 def _folders(names: Iterable[str]) -> set[str]:
@@ -191,9 +203,6 @@ def _masks(names: list[str]) -> list[str]:
 
 def _same_stems(names: list[str]) -> list[str]:
     """Notice files such as 0.png beside 0.jpg, which are often masks or other forms of them."""
-    endings = Counter(map(suffix, names))
-    if len(endings) < 2:
-        return []
     by_stem = defaultdict(list)
     for name in names:
         by_stem[name.rpartition(".")[0]].append(name)
