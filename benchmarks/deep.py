@@ -26,6 +26,7 @@ PER_CLASS, REPEATS = 40, 5
 def softbow(data, scratch, *settings):
     """Run the preset, and return the process and each arm's mean score."""
     places = "--data", data, "--store", scratch / "store", "--out", scratch / "out"
+    settings = "dataset.copies=report", *settings  # The usual protocol, as for the papers.
     ended = run_module("softbow", "run", "presets/deep", *places, *(f"--set={s}" for s in settings))
     return ended, 100 * pd.read_csv(scratch / "out/summary.csv").balanced_accuracy_mean.to_numpy()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.subsets import class_lists, linked
 from benchmarks.timing import timed
 from benchmarks.whole_run import miniature
 
@@ -20,6 +21,7 @@ SCENE15 = "run liu2011/scene15 --set dataset.splits.repeats=1 --workers 2"
 ROWS = {
     "start-up": SCENE15 + " --data {few} --set dataset.splits.train=4 --set codebook.size=8",
     "scene15": SCENE15,
+    "train": "train {hundred} --out softbow-results",
     "linear": f"{SCENE15} --set classifier=linear",
     "accurate": "run presets/accurate --data {data}/scene15 --set dataset.splits.train=100",
     "preset": "run presets/fast --data {data}/flowers17 --workers 2",
@@ -40,9 +42,13 @@ def main(earlier, *names):
     data = Path(os.environ["SOFTBOW_DATA"]).resolve()
     scratch = tempfile.TemporaryDirectory()
     few = miniature(data / "scene15", Path(scratch.name))
+    linked(hundred := Path(scratch.name, "hundred"), class_lists(data)["Scene-15"], slice(7))
     print("| command | now | earlier | speed ratio | predictions |\n" + "| --- " * 5 + "|")
     for name in names or ROWS:
-        command, both = ROWS[name].format(data=data, few=few), (Path(__file__).parents[1], earlier)
+        command, both = (
+            ROWS[name].format(data=data, few=few, hundred=hundred),
+            (Path(__file__).parents[1], earlier),
+        )
         same = len({run(checkout, command)[1] for checkout in both}) == 1  # This also compiles.
         times = [[run(checkout, command)[0] for checkout in both] for _ in range(ROUNDS)]
         now, before = np.median(times, axis=0)

@@ -151,7 +151,7 @@ def estimates(work, scratch):
             executor = Executor(Store(scratch / "unused"), Target())
             session, run = dry_run(load_config(config, data=images), executor, Goal(model=True))
             guesses = (
-                sum(session.seconds.values()) / executor.expected_workers(),
+                session.duration(executor.expected_workers()),
                 driver_memory(splits_by_arm(arm.plan for arm in run.arms), with_model=True),
                 max(counts["memory"] for counts in session.stages.values()),
             )

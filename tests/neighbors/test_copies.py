@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from skimage import data as samples
 
-from softbow.neighbors.copies import find_copies, thumbnail
+from softbow.neighbors.copies import _best_of_views, find_copies, thumbnail
 from tests.drawing import drawn_part
 
 
@@ -59,3 +59,13 @@ def test_distinct_magnetic_tiles_are_no_copies(data):
     paths.remove(data / "tiles/images/Blowhole/exp2_num_108923.jpg")  # The same tile as 108741.
     share, missed = with_planted_copies([Image.open(path).convert("L") for path in paths])
     assert (len(paths) > 80, share < 0.02, missed) == (True, True, set())
+
+
+def test_the_best_product_equals_trying_each_view_and_its_mirror_image(rng):
+    views, wholes = (
+        rng.normal(size=(3, 5, 8, 8)).astype("f4"),
+        rng.normal(size=(600, 64)).astype("f4"),
+    )
+    both = np.concatenate([views, views[..., ::-1]]).reshape(6, 5, 64)
+    expected = np.maximum((both @ wholes.T).max(axis=0), -1)
+    np.testing.assert_allclose(_best_of_views(views.reshape(3, 5, 64), wholes), expected, atol=1e-4)

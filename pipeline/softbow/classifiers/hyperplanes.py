@@ -6,12 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from softbow.classifiers.base import Parameters, Trained, Weighted
+from softbow.classifiers.base import Parameters, ProblemSize, Trained, Weighted
 from softbow.classifiers.data import BlockData, Deferred, Labels, TrainingData, thinned
 from softbow.core.arrays import FloatArray, IntArray
 
 BLOCK_BYTES = 256 * 2**20
 """About what a task holds of the signatures and decision values of consecutive items."""
+LEAST_BLOCKS = 4
 HELD_OUT_ITEMS = (1600, 20_000)
 """Tuning scores as many held-out items as a block holds, within these bounds."""
 SMALLER = "Lower codebook.size, or use a smaller pyramid."
@@ -37,6 +38,11 @@ class Hyperplanes(Weighted):
 def decisions(signatures: FloatArray, coefficients: FloatArray) -> FloatArray:
     """Apply (dimensions + 1, classes) coefficients to (items, dimensions) signatures."""
     return signatures @ coefficients[:-1] + coefficients[-1]
+
+
+def block_bytes(size: ProblemSize) -> int:
+    """Estimate the bytes of one block of signatures and their decision values."""
+    return min(BLOCK_BYTES, 4 * size.items * (size.dimensions + size.classes) // LEAST_BLOCKS)
 
 
 def class_groups(classes: int, dimensions: int, most_bytes: int) -> list[range]:

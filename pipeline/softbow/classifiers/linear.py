@@ -9,9 +9,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from softbow.classifiers.base import Cost, ProblemSize, Trained, decade
 from softbow.classifiers.data import BlockData, Deferred, Labels, Rounds
 from softbow.classifiers.hyperplanes import (
-    BLOCK_BYTES,
     SMALLER,
     Hyperplanes,
+    block_bytes,
     class_groups,
     decisions,
     held_out_score,
@@ -45,7 +45,7 @@ class Linear(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         solver = 4 * (MEMORY + 4) * min(GROUP_BYTES, 4 * size.dimensions * size.classes)
-        memory = max(solver, 2 * min(BLOCK_BYTES, 4 * size.items * size.dimensions))
+        memory = max(solver, 2 * block_bytes(size))
         passes = self.steps + (len(COSTS) * self.steps // 2 if self.C == "auto" else 0)
         each_pass = 4 * size.training_items * size.dimensions * (size.classes + 30)
         states = 2 * 4 * (2 * MEMORY + 6) * size.dimensions * size.classes

@@ -12,9 +12,10 @@ from softbow.classifiers import least_squares
 from softbow.classifiers.base import Classifier, Cost, ProblemSize, Trained, decade, middle_best
 from softbow.classifiers.data import BaseKernel, BlockData, Deferred, Labels, Rounds
 from softbow.classifiers.hyperplanes import (
-    BLOCK_BYTES,
+    HELD_OUT_ITEMS,
     SMALLER,
     Hyperplanes,
+    block_bytes,
     class_groups,
     held_out_score,
     plan_held_out,
@@ -56,14 +57,15 @@ class Ridge(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         items, dimensions, classes = size.training_items, size.dimensions, size.classes
-        block = min(BLOCK_BYTES, 4 * size.items * dimensions)
+        block = block_bytes(size)
         sample = min(items, Kda.tuning_items) * dimensions
         tuning = sample * Kda.tuning_items
         if _is_direct(size):
             memory = max(3 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
-            return Cost(memory, tuning + _direct_operations(size), SMALLER)
+            scoring = len(RIDGES) * min(items // 4, HELD_OUT_ITEMS[1]) * classes * 1200
+            return Cost(memory, tuning + scoring + _direct_operations(size), SMALLER)
         solver = 32 * min(GROUP_BYTES, 4 * dimensions * classes)
-        memory, states = max(2 * block, 4 * sample, solver), 2 * 28 * dimensions * classes
+        memory, states = max(2 * block, 5 * sample, solver), 2 * 28 * dimensions * classes
         return Cost(memory, tuning + _pass_operations(size), SMALLER, states)
 
     def also_reads(self, labels: Labels) -> list[object]:

@@ -34,15 +34,17 @@ def print_plan(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> None:
         counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
         sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
         stages.append([stage, stored, *counts, *sizes, rough_time(session.seconds[stage])])
-    disk, seconds = (sum(c["disk"] for c in session.stages.values()), sum(session.seconds.values()))
+    disk = sum(counts["disk"] for counts in session.stages.values())
     driver = driver_memory(splits_by_arm(arm.plan for arm in run.arms), with_model=goal.model)
     if goal.model:
         lines.append("The stages include the model's final fit and its calibration.")
     lines.append(f"Disk is an upper estimate, {decimal(disk)} in all.")
     lines.append(f"Memory is for one worker. The driver needs about {decimal(driver)}.")
-    lines.append(
-        f"Time is a rough guess for one core, {rough_time(seconds)} in all. Workers divide it."
-    )
+    lines.append(f"Time is a rough guess for one core, {rough_time(session.duration(1))} in all.")
+    if (workers := executor.expected_workers()) > 1 and not (
+        executor.target and executor.target.scheduler
+    ):
+        lines[-1] += f" On {workers:,} workers, about {rough_time(session.duration(workers))}."
     if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk) and not goal.model:
         lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")
     header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory", "Time"]

@@ -20,14 +20,16 @@ CROPS: list[Crop] = [
 ]
 """The side, left and top of each crop, as fractions of the image."""
 VIEWS = [*product((0, 1), CROPS), *product(range(2, 8), CROPS[:1])]
-"""An orientation and a crop. Only an image as it is and its mirror image are tried with crops."""
+"""An orientation, and the crop that it is of. Crops are tried only as they are, and mirrored."""
+UNDO = (0, 1, 6, 3, 4, 5, 2, 7)
+"""The orientation that reverses each one."""
 CANDIDATES = 3
 LEAST_VIEW_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.9
 USUAL_RANK, USUAL_SHARE = 10, 0.05
 """What is usual for an image is seen on those of about this rank or share, whichever is further."""
 MOST_OF_USUAL = 0.4
 """A copy's distance, 1 less the correlation, is at most this share of the usual one."""
-CHUNK_ROWS, TILE_COLUMNS = 128, 1024
+CHUNK_ROWS, TILE_COLUMNS = 128, 512
 
 
 def thumbnail(image: FloatArray) -> Array:
@@ -45,12 +47,15 @@ def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, floa
 
     def similarity(row: int, views: FloatArray, other: int) -> float:
         orientation, crop = VIEWS[int((views @ wholes[other]).argmax())]
-        return _similarity(_oriented(thumbnails[row], orientation), thumbnails[other], crop)
+        return _similarity(thumbnails[row], _oriented(thumbnails[other], UNDO[orientation]), crop)
 
     for first in range(rows.start, rows.stop, CHUNK_ROWS):
         chunk = thumbnails[first : min(first + CHUNK_ROWS, rows.stop)]
-        views = np.array([_views(_oriented(chunk, turn), crop) for turn, crop in VIEWS])
-        for row, best in enumerate(_best_of_views(views, wholes), first):
+        squares = {crop: _views(chunk, crop).reshape(-1, VIEW_SIDE, VIEW_SIDE) for crop in CROPS}
+        turned = [_oriented(squares[crop], orientation) for orientation, crop in VIEWS]
+        views = np.reshape(turned, (len(VIEWS), len(chunk), -1))
+        unmirrored = views[[orientation % 2 == 0 for orientation, _ in VIEWS]]
+        for row, best in enumerate(_best_of_views(unmirrored, wholes), first):
             best[row], own, usual = -1, views[:, row - first], None
             near = np.flatnonzero(best > LEAST_VIEW_SIMILARITY)
             for other in near[_at_ranks(best[near], 0, CANDIDATES)].tolist():
@@ -69,14 +74,27 @@ def _oriented(images: Array, orientation: int) -> Array:
 
 
 def _best_of_views(views: FloatArray, wholes: FloatArray) -> FloatArray:
-    """Give the (n, m) highest products of (views, n, 64) with (m, 64), tile by tile."""
-    tiles = []
-    for first in range(0, len(wholes), TILE_COLUMNS):
-        columns = np.ascontiguousarray(wholes[first : first + TILE_COLUMNS].T)
-        tiles.append(best := views[0] @ columns)
-        for view in views[1:]:
-            np.maximum(best, view @ columns, out=best)
+    """Give the (n, m) highest products of (views, n, 64), or their mirror images, with (m, 64).
+
+    Mirroring keeps a view's even half and negates its odd one, so it costs no second product.
+    """
+    (evens, odds), halves, tiles = _halves(views), _halves(wholes), []
+    for first in range(0, len(wholes), TILE_COLUMNS):  # A tile fits the cache.
+        even, odd = (np.ascontiguousarray(half[first : first + TILE_COLUMNS].T) for half in halves)
+        tiles.append(best := np.full((views.shape[1], even.shape[1]), -1, np.float32))
+        for own_even, own_odd in zip(evens, odds, strict=True):
+            products = own_odd @ odd
+            np.abs(products, out=products)
+            products += own_even @ even
+            np.maximum(best, products, out=best)
     return np.hstack(tiles)
+
+
+def _halves(views: FloatArray) -> list[FloatArray]:
+    """Split (..., 64) views into the even and the odd (..., 32) under mirroring, keeping norms."""
+    squares = views.reshape(*views.shape[:-1], VIEW_SIDE, VIEW_SIDE) * np.float32(0.5**0.5)
+    left, right = squares[..., : VIEW_SIDE // 2], squares[..., : VIEW_SIDE // 2 - 1 : -1]
+    return [half.reshape(*views.shape[:-1], -1) for half in (left + right, left - right)]
 
 
 def _at_ranks(values: FloatArray, first: int, stop: int) -> IntArray:
@@ -106,7 +124,7 @@ def _similarity(whole: Array, part: Array, crop: Crop) -> float:
 
     side, left, top = crop
     warp: Array = np.array([[side, 0, left * SIDE], [0, side, top * SIDE]], np.float32)
-    whole, part = whole.astype(np.float32, "C"), part.astype(np.float32)
+    whole, part = whole.astype(np.float32, "C"), part.astype(np.float32, "C")
     try:
         criteria = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3
         _, warp = cv2.findTransformECC(part, whole, warp, cv2.MOTION_AFFINE, criteria)

@@ -22,6 +22,8 @@ PROCESS_BYTES = 250 * 10**6
 """The memory of a worker with its libraries loaded."""
 TASK_SECONDS, OPERATIONS = 0.005, 6e10
 """What a task costs by itself, and the operations that a core of today does in a second."""
+START_SECONDS, ITEM_SECONDS = 5.0, 4e-5
+"""What a run costs the driver by itself, and for each item that is listed and reported."""
 HEADER_BYTES = 1000
 """About what the JSON of a group or of an array takes."""
 
@@ -36,6 +38,8 @@ class DryRun(Session):
         """For each stage: the entries, tasks, files and disk to come, and a process's memory."""
         self.seconds: dict[str, float] = defaultdict(float)
         """For each stage, roughly the time that one core would take."""
+        self.driver_seconds = START_SECONDS
+        """Roughly the time that workers wait for the driver."""
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
         self._find_inputs(wanted := [*wanted])
@@ -55,6 +59,10 @@ class DryRun(Session):
             for task in parts:
                 self.planned[task.entry] = task
                 self.stages[task.stage].update(_stored_size(task))
+
+    def duration(self, workers: int) -> float:
+        """Estimate the seconds of the whole run on so many workers."""
+        return self.driver_seconds + sum(self.seconds.values()) / workers
 
     def _find_inputs(self, tasks: Iterable[Task | None]) -> None:
         """Count as found the stored entries that these tasks read, even if they need not run."""
@@ -99,6 +107,8 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
             session.seconds["classify"] += values * score.OPERATIONS / OPERATIONS
             if not (arm.bound.listing.reader.arrays or all(map(session.is_stored, fits))):
                 pictured.add(id(dataset))
+    items = sum(len(listing.items) for listing in {arm.plan.bound.listing for arm in run.arms})
+    session.driver_seconds += ITEM_SECONDS * items
     for _ in pictured:
         session.stages["explain"].update(entries=4, tasks=4, files=16, disk=explain.MOST_BYTES)
     return session, run

@@ -10,9 +10,9 @@ from softbow.runtime.cluster import resources
 from softbow.runtime.executor import Executor
 from softbow.stages.classify import problem_size
 
-DRIVER_BYTES = 280 * 10**6
+DRIVER_BYTES = 230 * 10**6
 """The driver with its libraries and the scheduler."""
-ITEM_BYTES, EXTRACTION_BYTES, SPLIT_BYTES = 600, 40, 30
+ITEM_BYTES, EXTRACTION_BYTES, SPLIT_BYTES = 850, 40, 30
 """What the driver holds of an item besides its path: once, for each descriptor, for each fit."""
 
 SplitsByArm = Mapping[BoundArm, Sequence[Split]]

@@ -14,7 +14,7 @@ from softbow.storage.store import Entry, Store
 MOST_ITEMS = 100_000
 """The search takes time in the square of the items."""
 ROWS_PER_TASK = 2500
-READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 5000
+READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 4000
 """A task takes as long as this many for each thumbnail, and for each pair that it compares."""
 THUMBNAIL_VERSION, PAIR_VERSION = 1, 2
 """Raise one when a change alters the thumbnails, or the pairs."""
@@ -46,8 +46,11 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
 
 
 def row_ranges(items: int) -> list[range]:
-    """Cut the items into the runs whose copies one task seeks."""
-    return [range(items)[first : first + ROWS_PER_TASK] for first in range(0, items, ROWS_PER_TASK)]
+    """Cut the items into an even number of runs, of each of which one task seeks the copies."""
+    count = 2 * -(-items // (2 * ROWS_PER_TASK))
+    return [
+        rows for n in range(count) if (rows := range(items * n // count, items * (n + 1) // count))
+    ]
 
 
 def write_thumbnails(

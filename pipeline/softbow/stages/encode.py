@@ -17,6 +17,8 @@ from softbow.storage.store import Entry, Store
 
 ENTRY_BYTES = 64 * 2**20
 """A block whose signatures are larger is stored as several entries."""
+ITEM_OPERATIONS, VALUE_OPERATIONS = 7e6, 600
+"""What each item, and each value of its signature, adds to the time of a task."""
 
 
 class Output(NamedTuple):
@@ -56,8 +58,10 @@ def plan_encode(
     key = digest(plan.key, *vocabulary.key_parts, *methods)
     about = ", ".join([plan.about, f"{vocabulary.words} words", *(m.brief() for m in methods if m)])
     tasks, starts = [], []
-    # Transforming and coding a descriptor take about this many operations, and a value 200.
-    each = plan.count * dimensions * (4 * plan.extractor.dimensions + 3 * vocabulary.words)
+    # Transforming and coding an item's descriptors take about this many operations.
+    each = ITEM_OPERATIONS + plan.count * dimensions * (
+        4 * plan.extractor.dimensions + 3 * vocabulary.words
+    )
     for number, block in enumerate(plan.blocks):
         source, again = descriptors.rows(number, block), plan.operations(number in plan.dropped)
         count = min(-(-len(block) * 4 * parts * width // ENTRY_BYTES), len(block))
@@ -66,7 +70,7 @@ def plan_encode(
             entry = store.entry("encode", key, descriptors.digests[starts[-1] : block.start + stop])
             output = Output(entry, range(first, stop), encoder, (parts, width), about)
             size = 4 * parts * width * (stop - first)
-            operations = (each + again + 200 * parts * width) * (stop - first)
+            operations = (each + again + VALUE_OPERATIONS * parts * width) * (stop - first)
             estimate = Estimate(size, size, 2 * parts, items=stop - first, operations=operations)
             args, shared = (output, source, vocabulary), (descriptors.entries[number], vocabulary)
             tasks.append(

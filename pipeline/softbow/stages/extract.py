@@ -24,7 +24,7 @@ from softbow.storage.descriptor_blocks import block_attrs, read_block, write_blo
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, Stored
 
-ITEM_OPERATIONS, PIXEL_OPERATIONS = 1.2e7, 500
+ITEM_OPERATIONS, PIXEL_OPERATIONS = 2e7, 500
 """Opening a file takes as long as this many, and decoding and resizing it this many a pixel."""
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.hyperplanes import BLOCK_BYTES
+from softbow.classifiers.hyperplanes import BLOCK_BYTES, LEAST_BLOCKS
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.learning import State
 from softbow.core.truth import Truth
@@ -21,7 +21,6 @@ from softbow.stages.encode import Encoding
 from softbow.storage.keys import digest
 from softbow.storage.signature_blocks import JoinedSignatures
 
-LEAST_BLOCKS = 4
 GATHERED_BLOCKS, MOST_GATHERING = 8, 48
 """One task reads a sample's rows from so many blocks, or from more to keep to so many tasks."""
 PASS_SUMS, RESULT_BYTES = 8, 128 * 2**20

@@ -25,7 +25,7 @@ SETTINGS = {
     "distributed.admin.tick.cycle": "1h",
     "distributed.scheduler.active-memory-manager.start": False,
     # The first worker to arrive is handed every ready task, and the others must take some soon.
-    "distributed.scheduler.work-stealing-interval": "300ms",
+    "distributed.scheduler.work-stealing-interval": "100ms",
     # A task is lost with the second worker that dies under it. `retries.py` takes it from there.
     "distributed.scheduler.allowed-failures": 1,
     "distributed.scheduler.worker-ttl": None,  # `watchdog.py` does this, and spares busy workers.
