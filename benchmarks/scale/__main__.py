@@ -109,13 +109,14 @@ def driver(work, scratch):
 
 
 def imagenet(work, scratch):
-    """1.28 million crops in 1,000 classes: command, the driver's CPU, time, driver, worker."""
+    """1,000 classes: command, crops, the driver's CPU, time, driver, worker."""
     images = thousand_classes(work, IMAGENET)
     cost, folder = train_anew(images, scratch, "--config", saved(SMALL, scratch))
-    yield f"train | {cost.driver_cpu:.0f} s | {cost}"
-    for command in "predict", "evaluate", "encode":
+    yield f"train | {IMAGENET:,} | {cost.driver_cpu:.0f} s | {cost}"
+    for command, count in ("predict", IMAGENET), ("evaluate", 30_000), ("encode", 30_000):
+        images = thousand_classes(work, count)
         cost = watched(command, folder / "model", images, "--out", scratch / command)
-        yield f"{command} | {cost.driver_cpu:.0f} s | {cost}"
+        yield f"{command} | {count:,} | {cost.driver_cpu:.0f} s | {cost}"
 
 
 def wide(work, scratch):
