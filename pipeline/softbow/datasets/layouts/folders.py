@@ -60,7 +60,8 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
     places = dict(
         zip(examples, _classes_and_parts([*examples.values()], others, notes), strict=True)
     )
-    parts, labels = ({folder: place[n] for folder, place in places.items()} for n in (0, 1))
+    parts = {folder: part for folder, (part, _) in places.items()}
+    labels = {folder: own for folder, (_, own) in places.items()}
     items = list(map(Item, names, map(attrgetter("path"), files), map(labels.get, folder_of)))
     if any(labels.values()) and (loose := [item.name for item in items if item.labels is None]):
         notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
