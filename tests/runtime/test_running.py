@@ -61,6 +61,13 @@ def test_the_scheduler_holds_a_part_of_a_graph_whose_results_and_failures_still_
     assert 0 < max(unfinished) <= 12
 
 
+def test_a_large_task_brings_no_warning_from_dask(store, recwarn):
+    with Executor(Store(store), Target(workers=1)) as executor:
+        task = Task("a", len, (bytes(20_000_000),))
+        assert run_with_retries(executor, [task])[task] == 20_000_000
+    assert [str(one.message) for one in recwarn if "large graph" in str(one.message)] == []
+
+
 def test_a_log_gets_lines_with_the_time_while_a_task_or_the_driver_is_busy(store, monkeypatch):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0.02)
     log = io.StringIO()

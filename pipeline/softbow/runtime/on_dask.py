@@ -8,6 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 import cloudpickle
+import dask
 from dask.task_spec import List, TaskRef
 from dask.task_spec import Task as DaskTask
 from distributed import KilledWorker
@@ -21,6 +22,8 @@ CHECK_SECONDS = 0.5
 SUBMITTED_TOGETHER = 256
 MOST_PENDING, PENDING_PER_WORKER = 1024, 8
 """The scheduler is given more tasks whenever it has fewer than this many that are not done."""
+NO_SIZE_WARNING = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+"""Tasks carry their items' names, so a million are large, and Dask's advice does not apply."""
 
 Key = tuple[str, str]
 
@@ -50,7 +53,8 @@ def run_on_dask(
 
     def submit(tasks: list[Task]) -> None:
         nodes = {keys[task]: _node(task, graph[task], keys) for task in tasks}
-        submitted = client.get(nodes, list(nodes), sync=False, fifo_timeout=0)
+        with dask.config.set(NO_SIZE_WARNING):
+            submitted = client.get(nodes, list(nodes), sync=False, fifo_timeout=0)
         futures.update(zip(tasks, submitted, strict=True))
         for task in tasks:
             futures[task].add_done_callback(lambda _, task=task: finished.put(task))
