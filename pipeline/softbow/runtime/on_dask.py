@@ -141,6 +141,7 @@ def _outcome(connection: Connection, future: Any, *, fetch: bool) -> Any:
         try:
             return future.result(timeout=5) if fetch or future.status == "error" else None
         except KilledWorker:
+            connection.wait_for_worker()  # If none comes, the cluster failed and not the task.
             return WorkerLost(
                 "a worker died while computing this, perhaps for lack of memory. "
                 "Use fewer workers, or give each more memory"

@@ -46,6 +46,12 @@ class Connection(ABC):
                 "Run the command again: what is stored is kept."
             )
 
+    def wait_for_worker(self) -> None:
+        """Return once a worker is connected, or raise RunError if none will be."""
+        while not self.count_workers():
+            self.check()
+            time.sleep(self.interval)
+
     def status(self) -> str:
         """Describe the workers in a few words, for the progress display."""
         workers = self.count_workers()

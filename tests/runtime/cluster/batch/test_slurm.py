@@ -39,21 +39,32 @@ def test_each_core_of_each_job_is_a_worker(connected, cluster_file, until, tmp_p
     assert sorted(log.name for log in logs.glob("*/*")) == ["job-1.log", "job-2.log"]
 
 
-def test_cancelled_jobs_are_replaced_up_to_the_cap_and_fail_no_task(cluster_file, until, tmp_path):
+# Six killed workers are also the most that one task is given, and then the jobs are to blame.
+@pytest.mark.parametrize(("cores", "jobs", "killed"), [(2, 3, False), (1, 6, True)])
+def test_cancelled_jobs_are_replaced_up_to_the_cap_and_fail_no_task(
+    cluster_file, until, tmp_path, cores, jobs, killed
+):
     def note_job_and_wait():
-        (tmp_path / f"{os.environ['SLURM_JOB_ID']}.started").touch()
+        (tmp_path / f"{os.environ['SLURM_JOB_ID']}.{os.getpid()}.started").touch()
         time.sleep(1000)
 
-    def cancel_each_job():
-        for count in (1, 2, 3):
-            until(lambda count=count: len(list(tmp_path.glob("*.started"))) == count)
-            newest = max(int(note.stem) for note in tmp_path.glob("*.started"))
-            subprocess.run(["scancel", str(newest)], check=True)
+    def started():
+        notes = (map(int, note.stem.split(".")) for note in tmp_path.glob("*.started"))
+        return dict(map(tuple, notes))
 
-    target = Target(cluster=cluster_file(cores=2, replacements=2))
+    def cancel_each_job():
+        for count in range(1, jobs + 1):
+            until(lambda count=count: len(started()) == count)
+            job, worker = max(started().items())
+            if killed:
+                os.kill(worker, signal.SIGKILL)
+            subprocess.run(["scancel", str(job)], check=True)
+
+    target = Target(cluster=cluster_file(cores=cores, replacements=jobs - 1))
+    message = rf"Lost {jobs} jobs, and replacements is {jobs - 1}.*job-{jobs}\.log"
     with Executor(Store(tmp_path / "store"), target) as executor, ThreadPoolExecutor() as threads:
         cancelling = threads.submit(cancel_each_job)
-        with pytest.raises(RunError, match=r"Lost 3 jobs, and replacements is 2.*job-3\.log"):
+        with pytest.raises(RunError, match=message):
             results_of(executor, [Task("test", note_job_and_wait)])
         cancelling.result()
 
