@@ -16,10 +16,10 @@ from softbow.classifiers.kernels import KERNELS
 from softbow.codebooks import KMeans
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import Fisher, Hard, LocalityConstrained, Soft, Sparse, Vlad
-from softbow.core.learning import learn
 from softbow.descriptors.sift import DenseSift
 from softbow.model.encoder import CodebookEncoder
 from softbow.pooling import Average, Max
+from tests.reference import learn
 
 
 def encoding(items, state, codings, pooling):

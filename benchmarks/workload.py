@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from softbow.codebooks import GaussianMixture, KMeans
-from softbow.core.learning import learn
 from softbow.descriptors.sift import DenseSift
 from softbow.descriptors.transform import Transform
+from tests.reference import learn
 
 
 @dataclass

@@ -4,12 +4,14 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from softbow.config.schema import FAMILIES
 from softbow.core.jit import cache_folder
+from softbow.report import drawing
 from tests.drawing import write_dataset
 from tests.runs import numbers, run, stored
 
@@ -24,6 +26,20 @@ class Clean(NamedTuple):
 def used_before():
     """Spare whichever test comes first the line about compiling."""
     cache_folder().mkdir(parents=True, exist_ok=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def blank_figures():
+    """Spare each run in this process the drawing of its figures. Yield the real function."""
+    real = drawing.render
+    with mock.patch.object(drawing, "render", return_value=("<svg/>", b"", set())):
+        yield real
+
+
+@pytest.fixture(scope="module")
+def real_figures(blank_figures):
+    with mock.patch.object(drawing, "render", blank_figures):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
+from softbow.core.learning import start, start_rows
+
 
 def squared_distances(values, words):
     values, words = np.asarray(values, float), np.asarray(words, float)
@@ -88,3 +90,13 @@ def dense_sift(image, patch, step, contrast=0.01, forward=False):
             values.append(fade * unit(np.minimum(value / norm, 0.2)) if fade else 0 * value)
             centers.append((left + patch / 2, top + patch / 2))
     return np.array(values), np.array(centers)
+
+
+def learn(learner, shards, seed):
+    """Run all of a learner's steps in this process."""
+    total = sum(map(len, shards))
+    state = start(learner, seed, *(start_rows(learner, shard, total) for shard in shards))
+    for step in range(learner.step_count()):
+        statistics = [learner.statistics(state, shard, step) for shard in shards]
+        state = learner.update(state, statistics, step)
+    return state

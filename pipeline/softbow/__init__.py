@@ -1,11 +1,10 @@
 """Soft-assignment bag-of-visual-words image classification."""
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from softbow import model
+from softbow import model as model
+from softbow import releases
 from softbow.core.errors import InputError as InputError
 from softbow.core.errors import RunError as RunError
 from softbow.core.version import __version__ as __version__
@@ -54,15 +53,4 @@ def __dir__() -> list[str]:
     return [*__all__, "InputError", "RunError", "__version__"]
 
 
-# The pickles of release 0.1.0 name classes in modules that are gone. The public classes are found
-# above. The others become plain objects, whose attributes `model/migration.py` reads.
-for _module, _names in {
-    "fitted": "Extractor Fitted FittedChannel Support Vocabulary",
-    "codebooks.packing": "PackedWords Shortlists",
-    "datasets.reader": "Reader",
-    "pooling.encoder": "Encoder",
-    "estimator": "",
-}.items():
-    _old = sys.modules[f"softbow.{_module}"] = ModuleType(f"softbow.{_module}")
-    vars(_old).update({n: type(n, (), {"__init__": lambda *_: None}) for n in _names.split()})
-vars(_old)["__getattr__"] = vars(model)["__getattr__"] = __getattr__
+releases.add_pickled_modules(__getattr__)

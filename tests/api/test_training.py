@@ -67,7 +67,7 @@ def test_the_test_part_has_no_say_in_the_model_unless_it_is_included(channels):
 def test_few_items_are_not_scored_unawares_on_residuals_from_a_shared_codebook(
     given, few, fit_on, warned, monkeypatch
 ):
-    monkeypatch.setattr("softbow.planning.probing.FEW_ITEMS", few)
+    monkeypatch.setattr("softbow.core.sizes.FEW", few)
     write_dataset("photos", per_class=2, side=48)
     coefficients_after("--set", "coding=vlad", "--set", f"codebook.fit_on={given}")
     assert read_rows("model/summary.csv")[0]["fit_on"] == fit_on

@@ -7,8 +7,8 @@ from softbow.codebooks import Dictionary, GaussianMixture, KMeans, RandomWords, 
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.lasso import sparse_codes
 from softbow.core.errors import InputError
-from softbow.core.learning import learn
 from tests import reference
+from tests.reference import learn
 
 LEARNERS = [
     KMeans(size=8),

@@ -6,10 +6,10 @@ from benchmarks import vlfeat
 from softbow.codebooks import GaussianMixture
 from softbow.codebooks.codebook import Codebook
 from softbow.coding import Fisher, SuperVector, Vlad
-from softbow.core.learning import learn
 from softbow.model.encoder import CodebookEncoder
 from softbow.pooling import Average
 from tests import reference
+from tests.reference import learn
 
 CODINGS = [Fisher(), Vlad(), Vlad(neighbors="all", beta=10), SuperVector()]
 

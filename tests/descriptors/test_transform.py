@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 
-from softbow.core.learning import learn
 from softbow.descriptors.transform import Transform
+from tests.reference import learn
 
 
 def test_root_is_the_square_root_of_the_l1_unit_vector_and_keeps_the_fade(rng):

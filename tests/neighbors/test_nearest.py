@@ -14,9 +14,9 @@ from softbow.api.functions import dense_sift
 from softbow.codebooks import KMeans
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.coding import SuperVector, Vlad
-from softbow.core.learning import learn
 from softbow.neighbors import scan
 from softbow.neighbors.packing import PackedWords
+from tests.reference import learn
 
 
 @pytest.fixture(params=[None, np.int32, np.int16], ids=["floats", "quads", "pairs"])

@@ -9,6 +9,7 @@ from softbow.report import classes
 from softbow.report.outcome import Evidence, Mistake, SplitOutcome, TypicalWord
 from softbow.report.outputs import write_outputs
 from softbow.report.pictures import gallery
+from tests.commands import read_rows
 from tests.report.synthetic import (
     make_arm,
     make_curve,
@@ -45,7 +46,7 @@ def make_evidence(arm, label, rng, count=2):
     return Evidence(arm, [Mistake(0, label, 0.5, picture)] * count, words)
 
 
-def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng):
+def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng, real_figures):
     name = '"><script>x</script>$猫$'
     dataset = make_dataset([name, "dog"], name=name)
     dataset.skipped, dataset.blank, dataset.duplicates = {1: name}, [2], [[0, 3]]
@@ -58,10 +59,10 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng):
     page = Page(outcome, tmp_path)
     assert (page.tags["script"], page.tags["img"], page.tags["section"]) == (0, 4, 8)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
-    assert "url(" not in page.source
+    assert "url(" not in page.source.replace("url(#", "")
     for phrase in (
         f"1 arm failed: {name}",
-        f"{name} 0.250",
+        f"Kernel weights of {outcome.arms[1].name}",
         f"{name}/1.jpg {name}",
         "1 blank item",
         "1 set of duplicates",
@@ -69,6 +70,8 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng):
         "each split's training items",
     ):
         assert phrase in page.text
+    [weights] = tmp_path.glob("figures/kernel-weights*.csv")
+    assert [(row["x"], row["y"]) for row in read_rows(weights)] == [(name, "0.25")]
 
 
 @pytest.mark.parametrize(

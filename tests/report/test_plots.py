@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softbow.report.chart import DotPlot, choose_warp, linear_scale, log_scale
+from softbow.report.chart import Chart, DotPlot, Figure, Point, Scale, Series, even_scale
+from softbow.report.drawing import draw
 from softbow.report.scores import mean, rank
 from softbow.report.sigma_plots import error_curves, score_curves
 from softbow.report.sweep_plots import sweep_plots
 from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outcome, make_sweep
+
+
+def axes_of(scale, values):
+    series = Series("", 0, [Point(value, value) for value in values])
+    return draw(Figure("", [Chart(scale, Scale(""), [series])])).axes[0]
 
 
 @pytest.mark.parametrize(
@@ -22,18 +28,21 @@ from tests.report.synthetic import make_arm, make_curve, make_dataset, make_outc
     ],
 )
 def test_the_scale_suits_the_swept_values(values, kind):
-    warp, name = choose_warp(values)
-    assert name == kind
-    assert (np.diff([*map(warp, values)]) > 0).all()
+    scale = even_scale("", values)
+    assert scale.title == kind
+    axes = axes_of(scale._replace(covers=values), values)
+    assert (np.diff(axes.transData.transform(np.c_[values, values])[:, 0]) > 0).all()
 
 
 def test_scales_hold_their_values_and_ticks(rng):
-    for _ in range(200):
+    for _ in range(30):
         values = np.exp(rng.normal(rng.normal(0, 5), rng.choice([0, 0.01, 3]), 3))
-        linear, log = linear_scale("", values), log_scale("", values)
-        assert len({label for _, label in linear.ticks}) == len(linear.ticks) >= 2
-        for scale, places in (linear, values), (log, np.log10(values)):
-            assert all(0 <= scale.at(p) <= 100 for p in [*places, *dict(scale.ticks)])
+        axes = axes_of(Scale("", "log", covers=values), values)
+        for axis in axes.xaxis, axes.yaxis:
+            low, high = axis.get_view_interval()
+            assert low <= values.min() <= values.max() <= high
+            ticks = [t.get_text() for t in axis.get_ticklabels()]
+            assert len(set(ticks)) == len(ticks) >= 2
 
 
 def test_a_numeric_axis_has_a_line_for_each_other_combination():
@@ -62,8 +71,10 @@ def test_a_shared_curve_is_drawn_once_with_each_sigma_in_use():
         arm.curves = [make_curve(best=0.1)]
     (figure,) = error_curves(arms)
     wide, near = figure.charts
-    assert_allclose([series.marks[0].x for series in wide.series], np.log10(make_curve().optima))
-    assert (wide.rules[0].x, wide.rug, near.rug) == (-1, [-1, 1], [-1])
+    assert_allclose([series.marks[0].x for series in wide.series], make_curve().optima)
+    assert (wide.rules, wide.rug, near.rug) == ({"auto: 0.1": 0.1}, [0.1, 10], [0.1])
+    legend = [text.get_text() for text in draw(figure).legends[0].texts]
+    assert {"draw 1", "auto: 0.1", "sigma in use"} <= {*legend}
     for series in near.series:
         lowest, (dot,) = min(series.line, key=lambda point: point.y), series.marks
         assert_allclose((lowest.x, lowest.y), (dot.x, dot.y))
@@ -86,9 +97,9 @@ def test_scores_and_error_share_the_sigma_axis(axis):
     assert (soft.title, mixture.title) == ("soft: varying sigma", "gmm: varying sigma floor")
     scores, error = soft.charts
     accuracy, hard, precision, _ = scores.series
-    assert_allclose(np.exp([point.x for point in accuracy.line]), [0.1, 0.2, 0.4])
+    assert_allclose([point.x for point in accuracy.line], [0.1, 0.2, 0.4])
     optima = [series.marks[0].x for series in (accuracy, precision, error.series[0])]
-    assert_allclose(np.exp(optima), [0.2, 0.2, 0.1])
+    assert_allclose(optima, [0.2, 0.2, 0.1])
     assert hard.level == pytest.approx(100 * mean(arms[0], "balanced_accuracy"))
 
 

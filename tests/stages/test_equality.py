@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from softbow.classifiers.kernels import KERNELS
 from softbow.config.loading import load_config
-from softbow.core import learning
 from softbow.core.threads import one_thread
 from softbow.planning.fitting import extract
 from softbow.planning.jobs import make_job, stored_pipeline
@@ -20,6 +19,7 @@ from softbow.runtime.executor import Executor
 from softbow.stages import encode, kernel, learn
 from softbow.stages.samples import Sample, gather
 from softbow.storage.store import STAGES, Store
+from tests import reference
 from tests.runs import BASE, numbers, run, stored
 
 CHANNELS = [{"name": "fine"}, {"name": "coarse", "descriptor.patch": 24, "kernel": "chi2"}]
@@ -128,7 +128,7 @@ def test_a_codebook_equals_the_loop_in_one_process(jobs, serial, method):
             )
             for picks in map(Sample.picks, fit.sample(fit.source.sample_count()).shards(2))
         ]
-        expected = learning.learn(fit.source, shards, 0)
+        expected = reference.learn(fit.source, shards, 0)
     assert sum(map(len, shards)) == 12 * 25
     np.testing.assert_equal(vocabulary.state, expected)
 

@@ -18,7 +18,7 @@ from softbow.api.inputs import Input, as_inputs, holds_descriptors, in_callers_t
 from softbow.api.model import Model
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
-from softbow.config.schema import ARM_KEYS, FAMILIES, RIVALS
+from softbow.config.schema import ALTERNATIVE_KEYS, ARM_KEYS, FAMILIES
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
@@ -252,8 +252,8 @@ def _with_key(section: Any, address: list[str], value: Any) -> Any:
             raise InputError(f'channels: no channel is named "{name}".')
         return [_with_key(c, rest, value) if c.get("name") == name else c for c in section]
     keys = {"kind": section} if isinstance(section, str) else dict(section or {})
-    if address[-1] in RIVALS:
-        keys.pop(".".join([*address[:-1], RIVALS[address[-1]]]), None)
+    if address[-1] in ALTERNATIVE_KEYS:
+        keys.pop(".".join([*address[:-1], ALTERNATIVE_KEYS[address[-1]]]), None)
     return keys | {".".join(address): value}
 
 

@@ -18,6 +18,7 @@ from rich.filesize import decimal
 from softbow.api.model import UNCALIBRATED
 from softbow.api.model_runner import ModelRunner
 from softbow.config.loading import load_config
+from softbow.core import sizes
 from softbow.core.arrays import FloatArray
 from softbow.core.atomic import temporary_name
 from softbow.core.errors import InputError
@@ -158,11 +159,9 @@ def _decide(
 
     The last list has each item's digest.
     """
-    with_copies = not listing.reader.arrays and len(listing.items) <= copies.MOST_ITEMS
-    use, view = (
-        partial(store_decisions, store, with_copies),
-        grey_thumbnail if with_copies else None,
-    )
+    with_copies = not listing.reader.arrays and len(listing.items) <= sizes.FOR_NEAR_COPIES
+    use = partial(store_decisions, store, with_copies)
+    view = grey_thumbnail if with_copies else None
     skipped, digests, blank, blocks, entries = dict[int, str](), [], list[int](), [], []
     for indices, result in runner.run("predict", listing, use, view):
         skipped |= result.skipped
@@ -223,12 +222,12 @@ def _warnings(
 
 def _evidence(fitted: FittedPipeline, arm: ArmOutcome) -> Evidence:
     def pictured(verdicts: list[explain.Verdict], heat_maps: int) -> list[Mistake]:
-        found = []
+        pictures = []
         for number, verdict in enumerate(verdicts):
             image = cast(FloatArray, fitted.reader.read(arm.dataset.items[verdict[0]])[0])
             heat = explain.heat_picture(fitted, image) if number < heat_maps else None
-            found.append(Mistake(*verdict, explain.middle_square(image), heat))
-        return found
+            pictures.append(Mistake(*verdict, explain.middle_square(image), heat))
+        return pictures
 
     mistakes = pictured(explain.worst_mistakes(arm)[0], explain.HEAT_MAPS)
     return Evidence(arm.name, mistakes, [], pictured(explain.doubted_labels(arm), 0))

@@ -32,9 +32,9 @@ class InputReader(Reader):
         if not item.path.endswith(SAVED_ARRAY):
             return super().read(item)
         array = np.load(item.path)
-        found = self.convert(array)
+        content = self.convert(array)
         enlarged = self.min_side and min(array.shape[:2]) < self.min_side
-        return found, digest(array, *[self.min_side] * bool(enlarged))
+        return content, digest(array, *[self.min_side] * bool(enlarged))
 
 
 def holds_descriptors(dataset: Dataset, inputs: Sequence[Input]) -> bool:
@@ -62,8 +62,8 @@ def input_listing(
 def in_callers_terms(message: str, inputs: Sequence[Input]) -> str:
     """Name items as they were given, and leave out advice that only a config can take."""
 
-    def given(found: re.Match[str]) -> str:
-        index = int(found[1] or found[2])
+    def given(match: re.Match[str]) -> str:
+        index = int(match[1] or match[2])
         return name_of(inputs[index], index)
 
     message = re.sub(r"X\[(\d+)\]|^.*/(\d+)\.input(?:\.npy)?", given, message)

@@ -111,9 +111,9 @@ class Intermediates:
 
         With `transformed` they are as they are coded. The positions are None if it has none.
         """
-        found = self._described(path)
-        values = self._vocabulary.transformed(found) if transformed else found.floats()
-        return values, None if found.frames is None else found.frames[:, :2]
+        descriptors = self._described(path)
+        values = self._vocabulary.transformed(descriptors) if transformed else descriptors.floats()
+        return values, None if descriptors.frames is None else descriptors.frames[:, :2]
 
     def codes(self, path: str) -> FloatArray:
         """Compute the weight of each of an item's descriptors for each word, (n, words)."""

@@ -19,8 +19,8 @@ from softbow.core.threads import one_thread
 from softbow.model.files import read_model
 from softbow.model.format import Packed, pack, unpack
 from softbow.model.heat import heat_map
-from softbow.model.migration import from_release_pickle
 from softbow.model.pipeline import Content, FittedPipeline, original_size
+from softbow.releases import unpickled
 from softbow.stages.predict import BLOCK_BYTES
 
 UNCALIBRATED = (
@@ -76,9 +76,7 @@ class Model:
         return pack(self._fitted)._asdict()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        released = "_fitted" in state
-        packed = Packed(*from_release_pickle(state["_fitted"])) if released else Packed(**state)
-        Model.__init__(self, unpack(packed, "the pickled model"))
+        Model.__init__(self, unpack(Packed(**unpickled(state)), "the pickled model"))
 
     def __repr__(self) -> str:
         classes = len(self.classes_)

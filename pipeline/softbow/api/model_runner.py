@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from softbow.core import sizes
 from softbow.core.errors import InputError
 from softbow.core.text import counted
 from softbow.datasets.listing import Listing
@@ -20,8 +21,6 @@ from softbow.runtime.retries import results_of
 from softbow.stages.predict import BlockResult, SavedModel, Use, View, block_length, plan_predict
 from softbow.storage.store import Store
 
-HANDFUL = 64
-"""So few items are done sooner than workers would start."""
 WAVE_BYTES = 192 * 2**20
 """Blocks are run in waves whose results take about this much, which bounds the driver's memory."""
 
@@ -86,7 +85,9 @@ class ModelRunner:
         executor, items, names = self.executor, listing.items, listing.names
         present = (item for item, stamp in zip(items, listing.stamps, strict=True) if stamp)
         executor.visible.append([Path(item.path) for item in islice(present, 12)])
-        executor.target = None if self._automatic and len(items) <= HANDFUL else self._target
+        executor.target = (
+            None if self._automatic and len(items) <= sizes.IN_PROCESS else self._target
+        )
         length, say = block_length(listing, self.fitted.dimensions), executor.progress.say
         tasks = plan_predict(stage, self.model, items, length, use, view)
         count = max(WAVE_BYTES // (item_bytes * length), 1)
@@ -109,6 +110,6 @@ class ModelRunner:
         self.note(*remark_lines(remarks))
         if skipped == len(items):
             raise InputError("No item could be read, so nothing was written. Check the files.")
-        self.summary = counted(len(items) - skipped, "item") + f", {skipped:,} skipped" * bool(
-            skipped
-        )
+        self.summary = counted(len(items) - skipped, "item")
+        if skipped:
+            self.summary += f", {skipped:,} skipped"

@@ -19,13 +19,14 @@ from softbow.datasets.listing import Listing
 from softbow.datasets.tiles import TileGrid, tiled
 from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.copies import SIDE
+from softbow.releases import is_first_predictions_header
 from softbow.report.files import check_table_out, csv_line, staged, write_csv
 from softbow.report.folder import claim, safe_name
-from softbow.report.listings import truth
+from softbow.report.listings import remark_lines, truth
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
 from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnails_of
 
-RELEASED_COLUMNS = ["path", "label", "score"]
+COLUMNS = ["path", "label", "score", "probability", "flag"]
 EDGES = ["left", "top", "right", "bottom"]
 LEGEND_COLUMNS = ["value", "label", "color"]
 
@@ -69,7 +70,7 @@ def predict(
         with staged(out, lines()):
             pass
     if drawn:
-        drawn.write()
+        runner.note(*remark_lines(drawn.write()))
     counts = (f", {n:,} {flag}" for flag, n in sorted(flagged.items()) if flag != "unreadable")
     return runner.summary + "".join(counts)
 
@@ -95,7 +96,7 @@ class Table(NamedTuple):
         kinds = ["score", *["probability"] * fitted.multilabel] * self.all_scores
         optional = [*["truth"] * self.has_truth, *EDGES * self.has_edges]
         by_class = (f"{kind}.{label}" for kind in kinds for label in fitted.classes)
-        return [*RELEASED_COLUMNS, "probability", "flag", *optional, *by_class]
+        return [*COLUMNS, *optional, *by_class]
 
     def rows(self, fitted: FittedPipeline, block: EncodedBlock) -> Rows:
         judged, lines = judge(fitted, block), []
@@ -143,19 +144,23 @@ class _Maps:
     def add(self, indices: range, tiles: tuple[Array, FloatArray, Array]) -> None:
         self.numbers[indices], self.probabilities[indices], self.thumbnails[indices] = tiles
 
-    def write(self) -> None:
+    def write(self) -> list[tuple[str, str]]:
+        """Write all files, and list the images of whose maps there is something to say."""
+        remarks = []
         for stem, grid in self.grids.items():
-            parts: Any = (
-                a[grid.indices] for a in (self.numbers, self.probabilities, self.thumbnails)
-            )
-            write_map(self.out / stem, TileMap(grid, *parts), self.classes)
+            arrays: Any = self.numbers, self.probabilities, self.thumbnails
+            tiles = TileMap(grid, *(array[grid.indices] for array in arrays))
+            remarks += [
+                (grid.item.name, text) for text in write_map(self.out / stem, tiles, self.classes)
+            ]
         pairs = enumerate(zip(self.classes, colors(len(self.classes))[1:], strict=True), 1)
         rows = ((number, label, f"#{color.tobytes().hex()}") for number, (label, color) in pairs)
         write_csv(self.out / "legend.csv", LEGEND_COLUMNS, rows)
+        return remarks
 
 
 def _is_predictions_header(columns: list[str]) -> bool:
-    known = {*RELEASED_COLUMNS, "probability", "flag", "truth", *EDGES}
-    ours = all(name in known or name.startswith(("score.", "probability.")) for name in columns)
-    later = [name for name in columns[3:] if not name.startswith("score.")]
-    return ours and columns[:3] == RELEASED_COLUMNS and later[:2] in ([], ["probability", "flag"])
+    optional = (
+        n in ("truth", *EDGES) or n.startswith(("score.", "probability.")) for n in columns[5:]
+    )
+    return (columns[:5] == COLUMNS and all(optional)) or is_first_predictions_header(columns)

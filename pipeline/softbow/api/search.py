@@ -71,11 +71,11 @@ def find_matches(
         chunks = collection.chunks()
         return chunks if collection.compact else map(embedding.vectors, chunks)
 
-    found, rows = [], (row for chunk in queries.chunks() for row in embedding.vectors(chunk))
+    nearest, rows = [], (row for chunk in queries.chunks() for row in embedding.vectors(chunk))
     length = int(np.clip(QUERY_BYTES // (4 * collection.dimensions), 1, MOST_QUERIES))
     while batch := list(islice(rows, length)):
-        found.append(most_similar(np.array(batch), vectors(), top))
-    indices, values = (np.vstack(column) for column in zip(*found, strict=True))
+        nearest.append(most_similar(np.array(batch), vectors(), top))
+    indices, values = (np.vstack(column) for column in zip(*nearest, strict=True))
     folder, paths = collection.header.get("folder", ""), {} if items else collection.paths(indices)
 
     def item(index: int) -> Item:

@@ -163,8 +163,8 @@ class Classifier(Section):
         if not len(signatures):
             return np.zeros((0, classes), np.float32)
         with plugins.calling(self):
-            found = self.decide(deepcopy(parameters), signatures.copy())
-            return plugins.checked(found, "decision values", (len(signatures), classes))
+            values = self.decide(deepcopy(parameters), signatures.copy())
+            return plugins.checked(values, "decision values", (len(signatures), classes))
 
     def relevance(
         self, parameters: Parameters, signature: FloatArray, label: int, classes: int
@@ -176,11 +176,11 @@ class Classifier(Section):
         runs = np.arange(len(signature)) * min(MOST_RUNS, len(signature)) // len(signature)
         batches = np.array_split(np.arange(-1, runs[-1] + 1), runs[-1] // 64 + 1)
         without = (signature * (runs != batch[:, None]) for batch in batches)
-        whole, *found = np.vstack([self.decisions(parameters, w, classes) for w in without])[
+        whole, *reduced = np.vstack([self.decisions(parameters, w, classes) for w in without])[
             :, label
         ]
         energy = np.square(signature, dtype=float)
-        return energy * ratio(whole - np.array(found), np.bincount(runs, energy))[runs]
+        return energy * ratio(whole - np.array(reduced), np.bincount(runs, energy))[runs]
 
 
 class NoClassifier(Classifier):

@@ -42,8 +42,10 @@ class Calibration(NamedTuple):
 
     def confidences(self, decisions: FloatArray) -> FloatArray:
         """Give each item the probability of its label, or else of its least sure yes or no."""
-        found = self.probabilities(decisions)
-        return np.maximum(found, 1 - found).min(axis=1) if self.multilabel else found.max(axis=1)
+        chances = self.probabilities(decisions)
+        return (
+            np.maximum(chances, 1 - chances).min(axis=1) if self.multilabel else chances.max(axis=1)
+        )
 
     def flags(self, decisions: FloatArray) -> Array:
         """Call each item "unfamiliar", "uncertain" or ""."""

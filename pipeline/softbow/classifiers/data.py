@@ -73,10 +73,8 @@ class Labels:
         rows = rows[np.argsort(classes[rows], kind="stable")]
         train = np.sort(rows[np.linspace(0, len(rows) - 1, most).astype(int)])
         rows = np.r_[train, thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
-        truth, few = (
-            self.truth[rows][:, kept],
-            None if self.in_groups is None else self.in_groups[train],
-        )
+        truth = self.truth[rows][:, kept]
+        few = None if self.in_groups is None else self.in_groups[train]
         return rows, replace(self, truth=truth, folds=self.folds[train], in_groups=few)
 
     def score(self, rows: IntArray, decisions: FloatArray) -> float:

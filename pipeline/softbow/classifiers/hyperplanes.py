@@ -8,12 +8,13 @@ import numpy as np
 
 from softbow.classifiers.base import Parameters, ProblemSize, Trained, Weighted
 from softbow.classifiers.data import BlockData, Deferred, Labels, TrainingData, thinned
+from softbow.core import sizes
 from softbow.core.arrays import FloatArray, IntArray
 
 BLOCK_BYTES = 256 * 2**20
 """About what a task holds of the signatures and decision values of consecutive items."""
 LEAST_BLOCKS = 4
-HELD_OUT_ITEMS = (1600, 20_000)
+HELD_OUT_ITEMS = (sizes.FOR_TUNING, 20_000)
 """Tuning scores as many held-out items as a block holds, within these bounds."""
 SMALLER = "Lower codebook.size, or use a smaller pyramid."
 

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from softbow.classifiers.base import Cost, ProblemSize
 from softbow.classifiers.data import Labels
 from softbow.classifiers.machines import KernelMachine, Solution
+from softbow.core import sizes
 from softbow.core.arrays import BoolArray, FloatArray
 
 
@@ -31,7 +32,7 @@ class Kda(KernelMachine):
 
     version: ClassVar[int] = 2
     regularization_key: ClassVar[str] = "ridge"
-    tuning_items: ClassVar[int] = 1600
+    tuning_items: ClassVar[int] = sizes.FOR_TUNING
 
     def also_reads(self, labels: Labels) -> list[object]:
         inputs: list[object] = [labels.grouped]
@@ -45,11 +46,11 @@ class Kda(KernelMachine):
         """Leave one item out at a time, unless there are groups or validation items."""
         if labels.grouped or len(labels.truth) > len(labels.folds) or len(labels.folds) < 3:
             return super().tuning_scores(kernel, labels, regularizations)
-        found = (self.left_out(kernel, labels.truth, ridge) for ridge in regularizations)
+        by_ridge = (self.left_out(kernel, labels.truth, ridge) for ridge in regularizations)
         # The scores are on the scale of the other tunings, which add one up for each fold.
         rows, folds = np.arange(len(kernel)), len(labels.inner_folds())
         rows = rows if labels.in_groups is None else rows[~labels.in_groups]
-        return np.array([max(folds, 1) * labels.score(rows, values[rows]) for values in found])
+        return np.array([max(folds, 1) * labels.score(rows, values[rows]) for values in by_ridge])
 
     def left_out(self, kernel: FloatArray, truth: BoolArray, ridge: float) -> FloatArray:
         """Give each item the (classes,) decisions of a fit to all the others, in closed form.

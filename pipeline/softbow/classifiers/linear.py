@@ -6,17 +6,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from softbow.classifiers import hyperplanes
 from softbow.classifiers.base import Cost, ProblemSize, Trained, decade
 from softbow.classifiers.data import BlockData, Deferred, Labels, Rounds
-from softbow.classifiers.hyperplanes import (
-    SMALLER,
-    Hyperplanes,
-    block_bytes,
-    class_groups,
-    decisions,
-    held_out_score,
-    plan_held_out,
-)
+from softbow.classifiers.hyperplanes import SMALLER, Hyperplanes, class_groups, decisions
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.learning import State
 from softbow.core.truth import Truth, dense
@@ -45,7 +38,7 @@ class Linear(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         solver = 4 * (MEMORY + 4) * min(GROUP_BYTES, 4 * size.dimensions * size.classes)
-        memory = max(solver, 2 * block_bytes(size))
+        memory = max(solver, 2 * hyperplanes.block_bytes(size))
         passes = self.steps + (len(COSTS) * self.steps // 2 if self.C == "auto" else 0)
         each_pass = 4 * size.training_items * size.dimensions * (size.classes + 30)
         states = 2 * 4 * (2 * MEMORY + 6) * size.dimensions * size.classes
@@ -79,7 +72,7 @@ class Linear(Hyperplanes):
             cost = data.call(_scaled_cost, factor, spread := _plan_spread(data))
             start = data.call(solver.start, spread, cost, tried[-1] if tried else None)
             tried += yield from data.iterate([solver], [start], fitted, weights)
-        return data.call(_best, tried, *plan_held_out(data, held_out))
+        return data.call(_best, tried, *hyperplanes.plan_held_out(data, held_out))
 
     def _weights(self, data: BlockData, rows: IntArray) -> FloatArray:
         return self.item_weights(data.labels.truth[rows]).astype(np.float32)
@@ -177,7 +170,9 @@ def _cost(given: float | str, spread: State, tuned: State | None) -> float:
 
 
 def _best(tried: list[State], chunks: list[FloatArray], labels: Labels) -> State:
-    return max(tried, key=lambda state: held_out_score(state["solution"], chunks, labels))
+    return max(
+        tried, key=lambda state: hyperplanes.held_out_score(state["solution"], chunks, labels)
+    )
 
 
 def _trained(groups: list[State]) -> Trained:

@@ -236,9 +236,9 @@ class KernelMachine(Weighted):
             for factor in TRIED_FACTORS:
                 tried = np.where(np.arange(len(kernels)) == index, factor, weights)
                 kernel = combined(kernels, tried / tried.mean())
-                [found] = self.tuning_scores(kernel, labels, [regularization])
-                if found > best + margin:
-                    best, weights = found, tried
+                [score] = self.tuning_scores(kernel, labels, [regularization])
+                if score > best + margin:
+                    best, weights = score, tried
         return weights / weights.mean()
 
 

@@ -46,15 +46,11 @@ class Review(NamedTuple):
             gaps = np.abs(probabilities - truth)
             labels, doubts = gaps.argmax(axis=1), gaps.max(axis=1)
             doubtful = doubts > DOUBTFUL
-            sure, right = (
-                np.maximum(probabilities, 1 - probabilities),
-                (probabilities > 0.5) == truth,
-            )
+            sure = np.maximum(probabilities, 1 - probabilities)
+            right = (probabilities > 0.5) == truth
         else:
-            labels, doubts = (
-                probabilities.argmax(axis=1),
-                -probabilities[rows, truth.argmax(axis=1)],
-            )
+            labels = probabilities.argmax(axis=1)
+            doubts = -probabilities[rows, truth.argmax(axis=1)]
             sure, right = probabilities[rows, labels], truth[rows, labels]
             doubtful = ~right & (sure > DOUBTFUL)
         sure, right = sure[independent].ravel(), right[independent].ravel()

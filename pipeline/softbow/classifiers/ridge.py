@@ -8,18 +8,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from softbow.classifiers import least_squares
+from softbow.classifiers import hyperplanes, least_squares
 from softbow.classifiers.base import Classifier, Cost, ProblemSize, Trained, decade, middle_best
 from softbow.classifiers.data import BaseKernel, BlockData, Deferred, Labels, Rounds
-from softbow.classifiers.hyperplanes import (
-    HELD_OUT_ITEMS,
-    SMALLER,
-    Hyperplanes,
-    block_bytes,
-    class_groups,
-    held_out_score,
-    plan_held_out,
-)
+from softbow.classifiers.hyperplanes import SMALLER, Hyperplanes, class_groups, held_out_score
 from softbow.classifiers.kda import Kda
 from softbow.classifiers.kernels import KernelName
 from softbow.classifiers.least_squares import ConjugateGradients, first_moments, normal_sums
@@ -57,12 +49,12 @@ class Ridge(Hyperplanes):
 
     def cost(self, size: ProblemSize) -> Cost:
         items, dimensions, classes = size.training_items, size.dimensions, size.classes
-        block = block_bytes(size)
+        block = hyperplanes.block_bytes(size)
         sample = min(items, Kda.tuning_items) * dimensions
         tuning = sample * Kda.tuning_items
         if _is_direct(size):
             memory = max(3 * block, 4 * sample) + 4 * dimensions * (3 * dimensions + 10 * classes)
-            scoring = len(RIDGES) * min(items // 4, HELD_OUT_ITEMS[1]) * classes * 1200
+            scoring = len(RIDGES) * min(items // 4, hyperplanes.HELD_OUT_ITEMS[1]) * classes * 1200
             return Cost(memory, tuning + scoring + _direct_operations(size), SMALLER)
         solver = 32 * min(GROUP_BYTES, 4 * dimensions * classes)
         memory, states = max(2 * block, 5 * sample, solver), 2 * 28 * dimensions * classes
@@ -105,7 +97,7 @@ class Ridge(Hyperplanes):
         scales, _ = self._plan_tuning(data, with_ridge=False)
         rest = sums[-1:] if held_out is parts[-1] else []
         fitted = [data.call(least_squares.added, sums[: len(sums) - len(rest)])]
-        sample = plan_held_out(data, held_out)
+        sample = hyperplanes.plan_held_out(data, held_out)
         tried = [data.call(_try_ridge, fitted, scales, ridge, *sample) for ridge in RIDGES]
         return [data.call(_solved, fitted + rest, scales, data.call(_best_ridge, tried))]
 

@@ -8,19 +8,7 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from softbow.cli import (
-    configs,
-    demo,
-    encode,
-    evaluate,
-    explain,
-    info,
-    predict,
-    run,
-    search,
-    store,
-    train,
-)
+from softbow.cli import models, runs, store
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.version import __version__
 
@@ -36,18 +24,8 @@ app = Typer(
         "default_map": {"help": False, "store": {"help": False}},
     },
 )
-for command in (
-    demo.demo,
-    train.train,
-    predict.predict,
-    evaluate.evaluate,
-    explain.explain,
-    search.search,
-    encode.encode,
-    info.info,
-    configs.configs,
-    run.run,
-):
+model_commands = models.predict, models.evaluate, models.explain, models.search, models.encode
+for command in (runs.demo, runs.train, *model_commands, models.info, runs.configs, runs.run):
     app.command()(command)
 store_app = Typer(no_args_is_help=True, rich_markup_mode=None, callback=store.store_commands)
 for subcommand in (store.ls, store.verify, store.prune):

@@ -1,7 +1,10 @@
 """The options that several commands take, and what they do with them."""
 
+from collections.abc import Callable
+from functools import update_wrapper
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
@@ -61,24 +64,43 @@ Sources = Annotated[
 ]
 
 
-def make_executor(
-    store: Path | None,
-    workers: int | None,
-    cluster: Path | None,
-    scheduler: str | None,
-    dashboard: bool,
-) -> "Executor":
-    """Check the options that say where to keep work and where to compute."""
-    from softbow.core.text import console
-    from softbow.runtime.cluster.target import Target
-    from softbow.runtime.executor import Executor
-    from softbow.storage.store import open_store
+class Where(NamedTuple):
+    """The options of every command that computes: where to keep work, and where to do it."""
 
-    return Executor(
-        open_store(store),
-        Target(workers, cluster, scheduler, dashboard=dashboard),
-        console(stderr=True),
-    )
+    store: StoreDir = None
+    workers: Workers = None
+    cluster: Cluster = None
+    scheduler: Scheduler = None
+    dashboard: Dashboard = False
+    plugin: Plugins = None
+
+    def executor(self) -> "Executor":
+        """Check the options, and make an executor that follows them."""
+        from softbow.core.text import console
+        from softbow.runtime.cluster.target import Target
+        from softbow.runtime.executor import Executor
+        from softbow.storage.store import open_store
+
+        target = Target(self.workers, self.cluster, self.scheduler, dashboard=self.dashboard)
+        return Executor(open_store(self.store), target, console(stderr=True))
+
+    def open_model(self, model: Path, network: Path | None) -> "ModelRunner":
+        """Open a model with such an executor."""
+        from softbow.api.model_runner import ModelRunner
+
+        return ModelRunner(model, self.executor(), network)
+
+
+def computing(command: Callable[..., None]) -> Any:
+    """Give a command the options of `Where`, which it receives as its first argument."""
+
+    def with_options(**options: Any) -> None:
+        command(Where(*map(options.pop, Where._fields)), **options)
+
+    _, *own = signature(command).parameters.values()
+    wrapper: Any = update_wrapper(with_options, command)
+    wrapper.__signature__ = Signature([*own, *signature(Where).parameters.values()])
+    return wrapper
 
 
 def print_line(text: object) -> None:
@@ -105,10 +127,3 @@ def print_model_results(outcome: "Outcome", out: Path) -> None:
 
     for line in ("", *model_summary(outcome, out), f"Report: {out / 'report.html'}"):
         print_line(line)
-
-
-def open_model(model: Path, network: Path | None, *where: Any) -> "ModelRunner":
-    """Open a model with the executor that `make_executor` makes."""
-    from softbow.api.model_runner import ModelRunner
-
-    return ModelRunner(model, make_executor(*where), network)

@@ -30,7 +30,7 @@ def print_plan(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> None:
         arms.append([name, len(dataset.items), len(fits), stored, dimensions])
     stages = []
     for stage in STAGES:
-        stored = sum(entry.stage == stage for entry in session.found - session.planned.keys())
+        stored = sum(entry.stage == stage for entry in session.reused - session.planned.keys())
         counts = [session.stages[stage][key] for key in ("entries", "tasks", "files")]
         sizes = [decimal(session.stages[stage][key]) for key in ("disk", "memory")]
         stages.append([stage, stored, *counts, *sizes, rough_time(session.seconds[stage])])

@@ -99,16 +99,14 @@ def _show(
     from softbow.storage.store import open_store
 
     listed, groups = list(list_entries(open_store(store), stages)), defaultdict(list)
-    known, wanted = (
-        sorted({e.dataset for e in listed} - {""}),
-        [d.replace(", ", " ") for d in datasets],
-    )
+    known = sorted({e.dataset for e in listed} - {""})
+    wanted = [d.replace(", ", " ") for d in datasets]
     for name in (name for name in wanted if name not in known):
         fix = suggestion(name, known) if known else "See softbow store ls."
         raise InputError(f'--dataset: nothing is stored for "{name}". {fix}')
     listed = [e for e in listed if e.dataset in wanted or not wanted]
-    found = [e for e in listed if days is None or e.is_older_than(days)]
-    for e in sorted(found, key=lambda e: e.dataset):
+    chosen = [e for e in listed if days is None or e.is_older_than(days)]
+    for e in sorted(chosen, key=lambda e: e.dataset):
         groups[e.dataset or "(none)", e.entry.stage, *[e.about] * detailed].append(e)
     rows = []
     for (name, stage, *about), group in groups.items():
@@ -117,5 +115,5 @@ def _show(
     if rows:
         header = ["Dataset", "Stage", "Entries", "Size", "Days", *["Parameters"] * detailed]
         console().print(plain_table(header, rows))
-    print(f"{len(found):,} entries, {decimal(sum(listed.size for listed in found))}")
-    return [listed.entry for listed in found]
+    print(f"{len(chosen):,} entries, {decimal(sum(listed.size for listed in chosen))}")
+    return [listed.entry for listed in chosen]

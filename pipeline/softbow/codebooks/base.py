@@ -35,12 +35,12 @@ class CodebookSource(Section):
         """Return the method that learns the words, or None if nothing is to be learned."""
         return None
 
-    def lender(self) -> tuple[Path, str | None] | None:
+    def source_model(self) -> tuple[Path, str | None] | None:
         """Return the folder and the channel of the model whose vocabulary this is, if any."""
         return None
 
     def given(self) -> State:
-        """Return the state of a codebook that is neither learned nor lent."""
+        """Return the state of a codebook that is neither learned nor taken from a model."""
         return {}
 
     def covariance_form(self) -> str | None:

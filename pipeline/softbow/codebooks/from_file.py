@@ -21,7 +21,7 @@ class WordsFromFile(CodebookSource):
     path: str = Field(description="The `.npy` file or the model's folder.")
     channel: str | None = Field(None, description="Which channel of a model that has several.")
 
-    def lender(self) -> tuple[Path, str | None] | None:
+    def source_model(self) -> tuple[Path, str | None] | None:
         return (Path(self.path), self.channel) if os.path.isdir(self.path) else None
 
     def given(self) -> State:

@@ -102,10 +102,10 @@ class Sweep:
 
     def arm(self, name: str | None) -> Arm:
         """Return the arm of this name. None stands for the only one."""
-        found = [arm for arm in self.arms if name in (None, arm.name)]
-        if len(found) == 1:
-            return found[0]
-        cause = f"has {len(found)} arms" if found else f'has no arm "{name}"'
+        arms = [arm for arm in self.arms if name in (None, arm.name)]
+        if len(arms) == 1:
+            return arms[0]
+        cause = f"has {len(arms)} arms" if arms else f'has no arm "{name}"'
         names = ", ".join(f'"{arm.name}"' for arm in self.arms)
         raise InputError(f"{self.file or self.report.title}: {cause}. Give --arm one of: {names}.")
 

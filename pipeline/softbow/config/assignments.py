@@ -54,11 +54,11 @@ class Assignment:
 
 def flatten(overrides: Mapping[str, Any], source: Source) -> list[Assignment]:
     """Check the name of every key, and list the assignments in the order that they apply."""
-    found: list[Assignment] = []
+    assignments: list[Assignment] = []
     for key, value in overrides.items():
         address = tuple(key.split("."))
-        found += _Walk(source, len(address) - 1).descend((), address, value)
-    return in_order(found)
+        assignments += _Walk(source, len(address) - 1).descend((), address, value)
+    return in_order(assignments)
 
 
 def in_order(assignments: Iterable[Assignment]) -> list[Assignment]:
@@ -172,14 +172,14 @@ class _Walk:
             for key in value:
                 self.check(address, key.partition(".")[0], owner)
             yield self.assign(address, resets=True)
-        for found in self.merge(address, value):
-            if found.address[:-1] != address or found.resets:
-                yield found
+        for assignment in self.merge(address, value):
+            if assignment.address[:-1] != address or assignment.resets:
+                yield assignment
                 continue
             method = owner or (family.method(value) if self.source.role == "base" else None)
-            if method and found.address[-1] not in method.key_types():
+            if method and assignment.address[-1] not in method.key_types():
                 method = None
-            yield self.assign(found.address, found.value, owner=method)
+            yield self.assign(assignment.address, assignment.value, owner=method)
 
     def channels(self, value: Any) -> Iterator[Assignment]:
         entries = [] if is_null(value) else value

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from softbow.config.assignments import Assignment, Source, flatten
-from softbow.config.schema import RIVALS
+from softbow.config.schema import ALTERNATIVE_KEYS
 from softbow.core.errors import InputError
 from softbow.core.section import flow, is_null
 from softbow.core.text import suggestion
@@ -45,11 +45,11 @@ def read_axes(sweep: Any, source: Source) -> dict[str, Axis]:
     return {name: _read_axis(name, given, source) for name, given in sweep.items()}
 
 
-def check_rivals(axes: Mapping[str, Axis], place: str) -> None:
+def check_alternatives(axes: Mapping[str, Axis], place: str) -> None:
     for name, axis in axes.items():
-        if axis.listed and (rival := _rival(name)) in axes and axes[rival].listed:
+        if axis.listed and (other := _alternative(name)) in axes and axes[other].listed:
             raise InputError(
-                f"{place}: sweep: has both {name} and {rival}. They say the same, so keep one."
+                f"{place}: sweep: has both {name} and {other}. They say the same, so keep one."
             )
 
 
@@ -81,7 +81,9 @@ def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assi
         if name in values:
             label = flow(values[name])
             axes[name] = Axis({label: []}, {label: values[name]}, listed=True)
-        elif not is_null(values.get(_rival(name))) or any(one.covers(address) for one in assigned):
+        elif not is_null(values.get(_alternative(name))) or any(
+            one.covers(address) for one in assigned
+        ):
             del axes[name]
 
 
@@ -94,9 +96,9 @@ def refuse_set_twice(added: Mapping[str, Axis], assigned: list[Assignment]) -> N
                 raise InputError(f"{one.place}: sweep.{name} sets this too. Leave out one of them.")
 
 
-def _rival(key: str) -> str:
+def _alternative(key: str) -> str:
     section, _, last = key.rpartition(".")
-    return f"{section}.{RIVALS.get(last)}"
+    return f"{section}.{ALTERNATIVE_KEYS.get(last)}"
 
 
 def _read_axis(name: str, given: Any, source: Source) -> Axis:

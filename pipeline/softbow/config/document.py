@@ -36,12 +36,12 @@ def _own_sections(sweep: Sweep, arm: Arm) -> dict[str, Any]:
     axes = {name: _as_given(axis.only([arm.axes[name]])) for name, axis in sweep.axes.items()}
     source, own = Source("config.yaml", None, "base"), dict[str, Any]()
     for _ in range(2):
-        found, tree = sweep.base, {**sweep.base, "sweep": axes, "arms": {arm.name: own}}
+        settings, tree = sweep.base, {**sweep.base, "sweep": axes, "arms": {arm.name: own}}
         with suppress(InputError):
-            found = build_sweep([(as_text(tree, ""), source)], {}, source).arms[0].settings
-            if found == arm.settings:
+            settings = build_sweep([(as_text(tree, ""), source)], {}, source).arms[0].settings
+            if settings == arm.settings:
                 return own
-        own = {k: arm.settings.get(k) for k in ARM_KEYS if found.get(k) != arm.settings.get(k)}
+        own = {k: arm.settings.get(k) for k in ARM_KEYS if settings.get(k) != arm.settings.get(k)}
     return {key: arm.settings.get(key) for key in ARM_KEYS}
 
 

@@ -15,7 +15,7 @@ from softbow.config.assignments import Assignment, Source, flatten, in_order
 from softbow.config.axes import (
     Axis,
     arm_name,
-    check_rivals,
+    check_alternatives,
     choose_labels,
     pin,
     read_axes,
@@ -82,7 +82,7 @@ def build_sweep(
     pin(axes, changes, last)
     axes = {name: (axes | listed)[name] for name in written | added if name in axes | listed}
     refuse_set_twice(added, last)
-    check_rivals(axes, base.name)
+    check_alternatives(axes, base.name)
     altered = axes != written
 
     def place(key: str) -> str:
@@ -141,13 +141,13 @@ def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dic
         if (
             report or arms
         ) and axes != before:  # What was said of arms and axes that are gone no longer holds.
-            report, arms = _still_true(report, arms, axes)
+            report, arms = _for_remaining_arms(report, arms, axes)
         report = {} if is_null(own.get("report", {})) else report | _mapping(own, "report", source)
         whole |= own | {"report": report, "arms": arms | _exceptions(own, source)}
     return assignments, axes, whole
 
 
-def _still_true(
+def _for_remaining_arms(
     report: dict[str, Any], arms: dict[str, Any], axes: Mapping[str, Axis]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     names = _points(axes, 10**6, "extends")

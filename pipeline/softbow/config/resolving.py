@@ -10,7 +10,7 @@ from typing import Any
 from softbow.config.arm import Arm, Channel
 from softbow.config.assignments import Address, Assignment, kinds_with
 from softbow.config.conflicts import conflict, unused_settings
-from softbow.config.schema import CHANNEL_SECTIONS, FAMILIES, RIVALS, ArmKeys, ChannelKeys
+from softbow.config.schema import ALTERNATIVE_KEYS, CHANNEL_SECTIONS, FAMILIES, ArmKeys, ChannelKeys
 from softbow.core.errors import InputError
 from softbow.core.registry import kind_of
 from softbow.core.section import Section, is_null, validated
@@ -153,9 +153,11 @@ class Resolver:
                 if runs and one.source.role != "base" and not kind_was_set:
                     self.notes[f"{name}.{key} has no effect with kind {kind_of(method)}."] = None
         self.used.update(one for one in last.values() if runs or one.source.role != "set")
-        rivals = [one for key, one in last.items() if key in RIVALS and not is_null(one.value)]
-        if len(rivals) == 2 and not method.plugin and not _side_by_side(*rivals):
-            del last[rivals[0].address[-1]]
+        alternatives = [
+            one for key, one in last.items() if key in ALTERNATIVE_KEYS and not is_null(one.value)
+        ]
+        if len(alternatives) == 2 and not method.plugin and not _side_by_side(*alternatives):
+            del last[alternatives[0].address[-1]]
         values |= {key: one.value for key, one in last.items()}
         for key in getattr(method, "paths", ()):
             if key in last and isinstance(values[key], str) and not is_null(values[key]):

@@ -82,5 +82,5 @@ FAMILIES = {
 CHANNEL_SECTIONS = ("descriptor", "transform", "codebook", "coding", "pooling")
 ARM_KEYS = ("dataset", *CHANNEL_SECTIONS, "channels", "classifier", *ArmKeys.key_types())
 SWEEP_KEYS = ("sweep", "arms", "report", *SweepKeys.key_types())
-RIVALS = {"beta": "sigma", "sigma": "beta"}
+ALTERNATIVE_KEYS = {"beta": "sigma", "sigma": "beta"}
 """Two ways to say one thing: overriding either clears the other."""

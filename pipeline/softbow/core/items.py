@@ -26,6 +26,8 @@ class Item(NamedTuple):
     """The index along the first axis, when `path` is a Zarr array of many items."""
     held_out: bool = False
     """Whether it has no class, and the data puts it in a validation or test part."""
+    is_tile: bool = False
+    """Whether its box is one of a grid that covers the image."""
 
 
 class Items(list[Item]):
@@ -57,8 +59,15 @@ class Pixels(np.ndarray):
     """Its width and height before it was resized."""
     file_bands = 0
     """How many bands it had, before some were chosen or taken for alpha."""
+    pixel_size: float | None = None
+    """The side of one of its file's pixels on the ground, in meters."""
     remarks: tuple[str, ...] = ()
     """What was dropped, replaced or guessed in reading it."""
+
+    def pixel_sizes(self) -> tuple[float, float] | None:
+        """Return the meters of a pixel in the file and after resizing, if they are known."""
+        shrinkage = max(self.original) / max(self.shape[:2])
+        return (self.pixel_size, self.pixel_size * shrinkage) if self.pixel_size else None
 
 
 def at_most_rgb(image: FloatArray) -> FloatArray:

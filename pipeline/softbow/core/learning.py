@@ -1,7 +1,7 @@
 """The loop that k-means, mixtures, dictionaries and PCA share.
 
 A step maps each shard of a sample to sufficient statistics and reduces them in shard order.
-The pipeline runs the shards on different workers; `learn` runs the same steps in one process.
+The pipeline runs the shards on different workers.
 """
 
 from collections.abc import Sequence
@@ -42,16 +42,6 @@ def start_rows(learner: Learner, shard: FloatArray, total: int) -> FloatArray:
 def start(learner: Learner, seed: int, *rows: FloatArray) -> State:
     """Make a learner's first state from the `start_rows` of all shards."""
     return learner.start(np.concatenate(rows), stream(seed, "start"))
-
-
-def learn(learner: Learner, shards: Sequence[FloatArray], seed: int) -> State:
-    """Run all of a learner's steps in this process."""
-    total = sum(map(len, shards))
-    state = start(learner, seed, *(start_rows(learner, shard, total) for shard in shards))
-    for step in range(learner.step_count()):
-        statistics = [learner.statistics(state, shard, step) for shard in shards]
-        state = learner.update(state, statistics, step)
-    return state
 
 
 def summed(statistics: Sequence[State], name: str) -> FloatArray:

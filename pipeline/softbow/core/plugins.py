@@ -164,8 +164,8 @@ def _line(error: BaseException, file: str) -> str:
 def _load_installed() -> None:
     for point in entry_points(group=ENTRY_POINTS):
         try:
-            if isinstance(found := point.load(), type) and found not in _registered():
-                register(found)
+            if isinstance(method := point.load(), type) and method not in _registered():
+                register(method)
         except Exception as error:
             warnings.warn(f"The plug-in {point.value} is left out: {reason(error)}", stacklevel=1)
 

@@ -9,8 +9,8 @@ def versions() -> dict[str, str]:
     from contextlib import suppress
     from importlib.metadata import PackageNotFoundError, version
 
-    found = {"softbow": __version__, "python": platform.python_version()}
+    numbers = {"softbow": __version__, "python": platform.python_version()}
     for name in LIBRARIES.split():
         with suppress(PackageNotFoundError):  # conda and opencv-python name some differently.
-            found[name] = version(name)
-    return found
+            numbers[name] = version(name)
+    return numbers

@@ -131,10 +131,10 @@ class Dataset(Reading):
         return splits
 
     def _too_few_classes(self, listing: Listing) -> InputError:
-        found = f'one class, "{listing.classes[0]}"' if listing.classes else "no labels"
+        classes = f'one class, "{listing.classes[0]}"' if listing.classes else "no labels"
         if self.classes:
-            return InputError(f"dataset.classes leaves {found}. Name two or more.")
-        return InputError(f"{self.path} gives {found}. {self._advice(listing)}")
+            return InputError(f"dataset.classes leaves {classes}. Name two or more.")
+        return InputError(f"{self.path} gives {classes}. {self._advice(listing)}")
 
     def _advice(self, listing: Listing) -> str:
         """Point to what in the folder looks like the dataset that was meant."""
@@ -142,10 +142,10 @@ class Dataset(Reading):
         if not root.is_dir():
             return 'It needs a "label" column with two classes or more, or dataset.label_column.'
         fixes = [
-            f"It holds the {kind} layout: give {found.parents[1]} with dataset.kind={kind}."
+            f"It holds the {kind} layout: give {place.parents[1]} with dataset.kind={kind}."
             for marker, kind in LAYOUTS.items()
             for depth in range(3)
-            for found in sorted(root.glob("*/" * depth + marker))[:1]
+            for place in sorted(root.glob("*/" * depth + marker))[:1]
         ]
         near = (
             str(path) for pattern in ("[!.]*.*", "[!.]*/[!.]*.*") for path in root.glob(pattern)

@@ -21,7 +21,7 @@ from softbow.core.seeds import hashes
 
 IMAGES = frozenset({
     ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm",
-    ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp",
+    ".pgm", ".png", ".pnm", ".ppm", ".svs", ".tif", ".tiff", ".webp",
 })  # fmt: skip
 # Listed like other images, so that each is reported as skipped and none goes missing in silence.
 UNDECODED = frozenset({".dcm", ".jxl"})
@@ -110,15 +110,15 @@ def changed(items: Sequence[Item], stamps: Sequence[str | None]) -> list[int]:
     """List the places of the items whose files are no longer those that were stamped."""
     listed = {n: stamp for n, stamp in enumerate(stamps) if stamp and "|" in stamp}  # Not hashes.
     few = [n for n in listed if (items[n].row or 0) < STAMPED_ROWS]
-    files, found = dict(zip(few, look_up(items[n].path for n in few), strict=True)), []
+    files, places = dict(zip(few, look_up(items[n].path for n in few), strict=True)), []
     for place, stamp in listed.items():
         real, _, state = stamp.partition("|")
         # Another host may mount the same file under another real path.
         moved = os.path.realpath(items[place].path) != real and os.path.exists(real)
         now = item_stamp(items[place], files[place]) if place in files else stamp
         if moved or str(now).partition("|")[2] != state:
-            found.append(place)
-    return found
+            places.append(place)
+    return places
 
 
 def item_stamp(item: Item, file: File) -> str | None:
@@ -138,10 +138,10 @@ def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], 
 
     The second list names the files that have other suffixes.
     """
-    found = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=itemgetter(0))
-    names, paths, reals = ([row[column] for row in found if row[2]] for column in range(3))
-    others = [name for name, _, real in found if not real]
-    del found  # At a million files, this lowers the peak of memory.
+    rows = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=itemgetter(0))
+    names, paths, reals = ([row[column] for row in rows if row[2]] for column in range(3))
+    others = [name for name, _, real in rows if not real]
+    del rows  # At a million files, this lowers the peak of memory.
     return list(zip(names, _stamp_all(paths, reals), strict=True)), others
 
 
@@ -192,7 +192,7 @@ def _stamp_all(paths: list[str], reals: list[str]) -> list[File]:
 
 
 def _stamp(path: str, real: str) -> File:
-    """`real` is `path` with all but its last part resolved."""
+    """Record a file's size and times. `real` is `path` with the links in its folders resolved."""
     try:
         status = os.lstat(real)
         if S_ISLNK(status.st_mode):

@@ -95,7 +95,7 @@ def _folder(source: str, path: str, reader: Reader) -> Listing:
 
 
 def _listed(source: str, table: Table) -> tuple[list[Item], list[File]]:
-    """Read a table, or bare paths. They start from its folder or, if none does, from this one."""
+    """Read a table or a list of paths, relative to its folder or else to the working folder."""
     path, rows = table.path, read_rows(source, table.encoding, table.named_columns())
     if rows is None and suffix(path) == ".xlsx":
         raise InputError(f'{source} has no "path" column. Give that heading to its paths.')

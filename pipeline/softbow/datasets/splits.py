@@ -212,13 +212,13 @@ def _read_list(path: str, known: Mapping[str, list[int]], listing: Listing) -> I
                 os.path.normpath(os.path.join(os.path.dirname(path), text)),
             )
         )
-        found = next((known[spelling] for spelling in spellings if spelling in known), None)
-        if found is None:
+        matches = next((known[spelling] for spelling in spellings if spelling in known), None)
+        if matches is None:
             raise InputError(
                 f'{path}, line {number}: "{line}" is not an item of {listing.name}. '
                 f'Name items as in "{listing.items[0].name}".'
             )
-        indices += found
+        indices += matches
     return np.unique(np.array(indices, np.intp))
 
 

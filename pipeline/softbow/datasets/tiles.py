@@ -60,10 +60,8 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
         if (width := min(side, right - left)) <= 0 or (height := min(side, bottom - top)) <= 0:
             items.append(item._replace(labels=None))
         else:
-            lefts, tops = (
-                _starts(left, right - width, stride),
-                _starts(top, bottom - height, stride),
-            )
+            lefts = _starts(left, right - width, stride)
+            tops = _starts(top, bottom - height, stride)
             if (count := len(items) + len(lefts) * len(tops)) > MOST_TILES:
                 raise InputError(
                     f"--tile: up to {item.name} there are {count:,} tiles, and one run takes "
@@ -71,7 +69,7 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
                 )
             grids.append(TileGrid(item, len(items), lefts, tops, (width, height), stride))
             boxes = ((x, y, x + width, y + height) for y, x in product(tops, lefts))
-            items += [Item(item.name, item.path, box=box) for box in boxes]
+            items += [Item(item.name, item.path, box=box, is_tile=True) for box in boxes]
         owners += [number] * (len(items) - len(owners))
     stamps, sizes = [listing.stamps[owner] for owner in owners], np.full(len(items), 3 * side**2)
     return replace(listing, items=items, stamps=stamps, sizes=sizes, classes=[]), grids

@@ -137,13 +137,15 @@ class Descriptor(Section):
         plain = (np.asarray(image) if self.any_bands else at_most_rgb(image) for image in images)
         return [[output.describe(image) for output in outputs] for image in plain]
 
-    def patch_sizes(self, found: DescriptorSet) -> FloatArray:
+    def patch_sizes(self, descriptors: DescriptorSet) -> FloatArray:
         """Give the width and height that each descriptor stands for, (n, 2)."""
-        assert found.frames is not None
-        spacing = np.sqrt(np.prod(found.extent) / max(len(found.frames), 1))
-        return np.where(found.frames[:, 2:] > 0, found.frames[:, 2:], [spacing, spacing])
+        assert descriptors.frames is not None
+        spacing = np.sqrt(np.prod(descriptors.extent) / max(len(descriptors.frames), 1))
+        return np.where(
+            descriptors.frames[:, 2:] > 0, descriptors.frames[:, 2:], [spacing, spacing]
+        )
 
-    def has_faded(self, found: DescriptorSet) -> bool:
+    def has_faded(self, descriptors: DescriptorSet) -> bool:
         """Tell whether nearly all of an image's descriptors are too faint to say much."""
         return False
 

@@ -32,13 +32,13 @@ def detect(grey: FloatArray, *, limit: int) -> FloatArray:
     has an extremum over scale. Returns (n, 3) float32 frames: x and y, with the center of pixel i
     at i + 0.5, and the side of the patch.
     """
-    found = [np.empty((0, 4), np.float32)]
+    by_level = [np.empty((0, 4), np.float32)]
     for octave, stack in enumerate(_octaves(grey)):
         for level in range(1, LEVELS + 1):
             points = _select(_harris(stack[level], SCALES[level]), stack, level)
             points[:, :3] *= 2**octave
-            found.append(points)
-    points = np.concatenate(found)
+            by_level.append(points)
+    points = np.concatenate(by_level)
     return points[np.argsort(-points[:, 3], kind="stable")[:limit], :3]
 
 

@@ -101,7 +101,7 @@ def load(
     safe = {"use_safetensors": True, "trust_remote_code": False, "local_files_only": True}
     try:
         with _quiet():
-            module, found = AutoModel.from_pretrained(
+            module, loading = AutoModel.from_pretrained(
                 folder, output_loading_info=True, **safe, **options
             )
             module = module.eval().to(place)
@@ -110,7 +110,7 @@ def load(
     except Exception as error:
         cause = reason(error).partition("\n")[0]
         raise RunError(f"The network in {folder} cannot be loaded on {place}: {cause}") from error
-    if missing := sorted(key for key in found["missing_keys"] if "pooler" not in key):
+    if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise RunError(f"The network in {folder} lacks weights, such as {missing[0]}.")
     return LoadedNetwork(module, as_released)
 

@@ -52,13 +52,13 @@ class Network(Descriptor):
 
     def weights(self) -> Weights:
         """Find the network's files, and refuse others than those that `digest` names."""
-        found = find_weights(self.model, self.revision, self.digest)
-        if self.digest not in (None, found.digest):
+        weights = find_weights(self.model, self.revision, self.digest)
+        if self.digest not in (None, weights.digest):
             raise InputError(
                 f"{self.model} now has other weights than those that were trained with: their "
-                f"digest is {found.digest}, not {self.digest}. Restore them, or train again."
+                f"digest is {weights.digest}, not {self.digest}. Restore them, or train again."
             )
-        return found
+        return weights
 
     def pinned(self, notes: list[str]) -> Self:
         weights, layer, precision = self.weights(), self.layer, str(self.precision)
@@ -149,9 +149,9 @@ class Network(Descriptor):
     def describe(self, image: FloatArray) -> DescriptorSet:
         return self.describe_batch([image], [self])[0][0]
 
-    def patch_sizes(self, found: DescriptorSet) -> FloatArray:
-        count = len(found.values)
-        return np.tile(np.divide(found.extent, np.sqrt(count)), (count, 1))
+    def patch_sizes(self, descriptors: DescriptorSet) -> FloatArray:
+        count = len(descriptors.values)
+        return np.tile(np.divide(descriptors.extent, np.sqrt(count)), (count, 1))
 
     def _described(
         self, summary: FloatArray, grid: FloatArray, size: tuple[int, ...]

@@ -105,7 +105,7 @@ def _root(histograms: FloatArray, weight: float) -> FloatArray:
 def _crossings(labels: IntArray) -> tuple[IntArray, IntArray, FloatArray, FloatArray]:
     """Each step to a neighboring pixel of another region: from, to, midpoint and normal's angle."""
     padded = np.pad(labels, 1, mode="edge")
-    found: list[tuple[Array, ...]] = []
+    crossings: list[tuple[Array, ...]] = []
     for dx, dy in ((1, 0), (0, 1)):
         y, x = np.nonzero(labels != np.roll(padded, (-dy, -dx), (0, 1))[1:-1, 1:-1])
         here, there = labels[y, x], labels[y + dy, x + dx]
@@ -117,8 +117,8 @@ def _crossings(labels: IntArray) -> tuple[IntArray, IntArray, FloatArray, FloatA
                 lean += side * ((beside == there).astype(float) - (beside == here)) / 4
         angle = np.arctan2(dy + lean * dx, dx + lean * dy)
         xy = np.column_stack([x + (1 + dx) / 2, y + (1 + dy) / 2])
-        found += [(here, there, xy, angle), (there, here, xy, angle + np.pi)]
-    inner, outer, xy, angle = map(np.concatenate, zip(*found, strict=True))
+        crossings += [(here, there, xy, angle), (there, here, xy, angle + np.pi)]
+    inner, outer, xy, angle = map(np.concatenate, zip(*crossings, strict=True))
     return inner, outer, xy, angle
 
 

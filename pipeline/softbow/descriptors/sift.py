@@ -104,9 +104,9 @@ class DenseSift(Grid):
     dimensions: ClassVar[int] = 128
     any_bands: ClassVar[bool] = True
 
-    def has_faded(self, found: DescriptorSet) -> bool:
-        rows = found.values[:: len(found.values) // 128 + 1].astype(np.float32)
-        strong = np.einsum("ij,ij->i", rows, rows) * found.unit**2 > 0.25
+    def has_faded(self, descriptors: DescriptorSet) -> bool:
+        rows = descriptors.values[:: len(descriptors.values) // 128 + 1].astype(np.float32)
+        strong = np.einsum("ij,ij->i", rows, rows) * descriptors.unit**2 > 0.25
         return self.detector == "grid" and int(strong.sum()) < 0.02 * len(rows)
 
     def expected_count(self, width: int, height: int) -> int:

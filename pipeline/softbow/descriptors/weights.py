@@ -13,13 +13,12 @@ from xxhash import xxh3_128
 
 from softbow.core.errors import InputError, RunError, reason
 from softbow.core.text import last_line
+from softbow.releases import CORRECTED
 
 INSTALL = 'pip install ".[deep]"'
 PREPROCESSING = "preprocessor_config.json"
 FILES = ["config.json", PREPROCESSING, "model*.safetensors", "model.safetensors.index.json"]
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
-CORRECTED = ("dinov3_vit", "aimv2_vision_model", "vit_mae")
-"""The families whose tokens release 0.2.0 got wrong. Their digests differ from what it gave."""
 
 
 class Weights(NamedTuple):

@@ -88,12 +88,12 @@ class DescriptorEncoder(Encoder):
     def signatures(
         cls, encoders: Sequence[Self], values: FloatArray, positions: FloatArray, codebook: Any
     ) -> list[FloatArray]:
-        found, codes = [], Codes.of(values)
+        signatures, codes = [], Codes.of(values)
         for pooling in (encoder.pooling for encoder in encoders):
             pool = pooling.accumulator(values.shape[1])
             pool.add(codes if pooling.signed == "auto" else pooling.unsigned(codes), positions)
-            found.append(pooling.normalized(pool.finish(), 1.0))
-        return found
+            signatures.append(pooling.normalized(pool.finish(), 1.0))
+        return signatures
 
 
 def make_encoder(coding: Coding | None, pooling: Pooling) -> Encoder:

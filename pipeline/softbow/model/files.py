@@ -65,14 +65,12 @@ def read_model(folder: Path, network: Path | None = None) -> FittedPipeline:
             f"{folder} is not a model: it has no {GROUP}. "
             "Give the folder that `softbow train` wrote."
         )
-    header = groups.read_header(group)
-    check_format(version := header.get("format_version", 1), str(folder))
+    check_format(version := groups.read_header(group).get("format_version", 1), str(folder))
     try:
         arrays = {k.removesuffix(ALTERNATE): v for k, v in groups.read_arrays(group).items()}
         packed = Packed(groups.read_content(group)[0], arrays, version)
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
-    packed.attrs.setdefault("training", {"versions": {"softbow": header.get("softbow")}})
     return unpack(packed, str(folder), str(network.expanduser().absolute()) if network else None)
 
 

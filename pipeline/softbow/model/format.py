@@ -18,10 +18,10 @@ from softbow.datasets.readers.reader import Reader
 from softbow.descriptors import DESCRIPTORS
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import make_encoder
-from softbow.model.migration import migrated
 from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline, Vocabulary
 from softbow.model.record import TrainingRecord
 from softbow.pooling import POOLINGS
+from softbow.releases import migrated
 from softbow.storage.groups import Attrs
 from softbow.storage.keys import digest
 
@@ -129,8 +129,8 @@ def unpack(packed: Packed, name: str, network: str | None = None) -> FittedPipel
         attrs["multilabel"],
         method(attrs["classifier"], CLASSIFIERS),
         attrs["parameters"] | state("classifier"),
-        Calibration(**attrs["calibration"]) if attrs.get("calibration") else None,
-        TrainingRecord(**attrs.get("training", {}) | state("training")),
+        Calibration(**attrs["calibration"]) if attrs["calibration"] else None,
+        TrainingRecord(**attrs["training"] | state("training")),
         notes,
     )
 

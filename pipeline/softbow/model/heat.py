@@ -34,15 +34,15 @@ def heat_map(
     """
     import cv2
 
-    if any(found.frames is None for found in described):
+    if any(descriptors.frames is None for descriptors in described):
         raise InputError("its descriptors have no positions, so there is no map to draw")
-    heat, shares = (
-        np.zeros(size[::-1], np.float32),
-        descriptor_shares(fitted, described, signature, label),
-    )
-    for channel, found, own in zip(fitted.channels, described, shares, strict=True):
+    heat = np.zeros(size[::-1], np.float32)
+    shares = descriptor_shares(fitted, described, signature, label)
+    for channel, descriptors, own in zip(fitted.channels, described, shares, strict=True):
         if len(own):
-            painted = _painted(found, channel.extractor.descriptor.patch_sizes(found), own)
+            painted = _painted(
+                descriptors, channel.extractor.descriptor.patch_sizes(descriptors), own
+            )
             painted *= painted.size / heat.size
             method = cv2.INTER_AREA if painted.size > heat.size else cv2.INTER_LINEAR
             heat += cv2.resize(painted, size, interpolation=method)
@@ -56,7 +56,7 @@ def descriptor_shares(
     """Give each descriptor of each channel its share of a class's decision value."""
     rest = fitted.classifier.relevance(fitted.parameters, signature, label, len(fitted.classes))
     shares = []
-    for channel, found in zip(fitted.channels, described, strict=True):
+    for channel, descriptors in zip(fitted.channels, described, strict=True):
         (parts, width), pooling = channel.shape(), channel.encoder.pooling
         own, rest = np.split(rest, [parts * width])
         copies = CHI2_MAP_FACTOR if pooling.feature_map == "chi2" else 1
@@ -64,22 +64,22 @@ def descriptor_shares(
             axis=1, dtype=float
         )
         shares.append(
-            _channel_shares(channel, found, by_cell) if len(found.values) else np.empty(0)
+            _channel_shares(channel, descriptors, by_cell)
+            if len(descriptors.values)
+            else np.empty(0)
         )
     return shares
 
 
 def _channel_shares(
-    channel: FittedChannel, found: DescriptorSet, relevance: FloatArray
+    channel: FittedChannel, descriptors: DescriptorSet, relevance: FloatArray
 ) -> FloatArray:
     """Divide the relevance of (parts, cells, values) among a channel's descriptors."""
-    vocabulary, coding, pooling = (
-        channel.vocabulary,
-        channel.encoder.coding,
-        channel.encoder.pooling,
-    )
-    values, layout = vocabulary.transformed(found), regions(pooling.pyramid)
-    region = layout.region_of(np.asarray(found.positions()))[:, 0]
+    vocabulary = channel.vocabulary
+    coding = channel.encoder.coding
+    pooling = channel.encoder.pooling
+    values, layout = vocabulary.transformed(descriptors), regions(pooling.pyramid)
+    region = layout.region_of(np.asarray(descriptors.positions()))[:, 0]
     if coding is None:
         codes, signed = [Codes.of(values)], pooling.signed != "auto"
     elif coding.aggregates:
@@ -127,14 +127,14 @@ def _moment_shares(
     return np.concatenate(shares)
 
 
-def _painted(found: DescriptorSet, sizes: FloatArray, shares: FloatArray) -> FloatArray:
+def _painted(descriptors: DescriptorSet, sizes: FloatArray, shares: FloatArray) -> FloatArray:
     """Add each share evenly over its patch, on a canvas of the item's extent, and soften it."""
     import cv2
 
-    assert found.frames is not None
-    extent = np.maximum(np.rint(found.extent), 1).astype(int)
-    starts = np.rint(found.frames[:, :2] - sizes / 2).clip(0, extent - 1).astype(int)
-    stops = np.rint(found.frames[:, :2] + sizes / 2).clip(starts + 1, extent).astype(int)
+    assert descriptors.frames is not None
+    extent = np.maximum(np.rint(descriptors.extent), 1).astype(int)
+    starts = np.rint(descriptors.frames[:, :2] - sizes / 2).clip(0, extent - 1).astype(int)
+    stops = np.rint(descriptors.frames[:, :2] + sizes / 2).clip(starts + 1, extent).astype(int)
     levels, corners = shares / (stops - starts).prod(axis=1), np.zeros(extent[::-1] + 1)
     for xs, ys, sign in (
         (starts, starts, 1),

@@ -18,7 +18,7 @@ from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Pixels
 from softbow.core.learning import State
 from softbow.core.section import Section
-from softbow.core.text import counted, suggestion
+from softbow.core.text import suggestion
 from softbow.datasets.readers.raster import MOSTLY_MISSING
 from softbow.datasets.readers.reader import Reader
 from softbow.descriptors.base import Descriptor
@@ -30,12 +30,6 @@ FADED = (
     "nearly all descriptors fade for lack of contrast. "
     "Check dataset.range: [low, high], dataset.nodata and descriptor.contrast"
 )
-MUCH_LARGER = 4
-LARGE = (
-    "the picture is many times larger than the training images, of about {} pixels. "
-    "If it holds many scenes, label it in parts with softbow predict --tile"
-)
-OTHER_BANDS = "the file has {}, and the training images {}. Check that the same ones are used"
 
 Content = Any
 """What a reader gives: an image as a float array, or a precomputed DescriptorSet."""
@@ -67,11 +61,13 @@ class Extractor(NamedTuple):
                 "Set dataset.max_side, or raise descriptor.max_count"
             )
 
-    def conformed(self, found: DescriptorSet) -> DescriptorSet:
+    def conformed(self, descriptors: DescriptorSet) -> DescriptorSet:
         """Hold a plug-in's descriptors to the length that they had on the first images."""
-        if len(found.values) and (length := found.values.shape[1]) != self.dimensions:
+        if len(descriptors.values) and (length := descriptors.values.shape[1]) != self.dimensions:
             raise RunError(f"its descriptors have {length} values, and {self.dimensions} elsewhere")
-        return replace(found, values=found.values.reshape(len(found.values), self.dimensions))
+        return replace(
+            descriptors, values=descriptors.values.reshape(len(descriptors.values), self.dimensions)
+        )
 
 
 def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[list[DescriptorSet]]:
@@ -90,11 +86,11 @@ def original_size(content: Content) -> tuple[int, int]:
     return max(round(width), 1), max(round(height), 1)
 
 
-def remarks_on(content: Content, extractor: Extractor, found: DescriptorSet) -> list[str]:
+def remarks_on(content: Content, extractor: Extractor, descriptors: DescriptorSet) -> list[str]:
     """List what the user should know of how an image was read, and of its descriptors."""
     if not isinstance(content, Pixels):
         return []
-    faded = extractor.descriptor.has_faded(found) and np.ptp(content) > 0
+    faded = extractor.descriptor.has_faded(descriptors) and np.ptp(content) > 0
     return [*content.remarks, FADED] if faded else [*content.remarks]
 
 
@@ -110,13 +106,17 @@ class Vocabulary:
     def codebook(self) -> Codebook:
         return Codebook(self.state)
 
-    def transformed(self, found: DescriptorSet) -> FloatArray:
+    def transformed(self, descriptors: DescriptorSet) -> FloatArray:
         """Apply the transform to stored descriptors, giving (n, d) float32."""
-        return self.transform.apply(found.values, found.unit, found.positions(), self.projection)
+        return self.transform.apply(
+            descriptors.values, descriptors.unit, descriptors.positions(), self.projection
+        )
 
-    def signatures(self, found: DescriptorSet, encoders: Sequence[Encoder]) -> list[FloatArray]:
+    def signatures(
+        self, descriptors: DescriptorSet, encoders: Sequence[Encoder]
+    ) -> list[FloatArray]:
         """Compute an item's (parts, width) signature under each encoder."""
-        values, positions = self.transformed(found), found.positions()
+        values, positions = self.transformed(descriptors), descriptors.positions()
         positions = np.zeros((len(values), 2), np.float32) if positions is None else positions
         return encoders[0].signatures(encoders, values, positions, self.state and self.codebook)
 
@@ -168,22 +168,16 @@ class FittedPipeline:
 
     def describe(self, content: Content, remarks: list[str] | None = None) -> list[DescriptorSet]:
         """Compute each channel's descriptors. What the user should know is added to `remarks`."""
-        passes, found = defaultdict(list), dict[Extractor, DescriptorSet]()
+        passes, described = defaultdict(list), dict[Extractor, DescriptorSet]()
         for extractor in dict.fromkeys(channel.extractor for channel in self.channels):
             extractor.check(content)
             passes[extractor.descriptor.shared_pass()].append(extractor)
         for extractors in passes.values():
-            found |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
+            described |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
         if remarks is not None:
-            remarks += remarks_on(content, first := self.channels[0].extractor, found[first])
-            side = max(getattr(content, "original", [0]))
-            if side > MUCH_LARGER * (usual := self.record.longest_side or side):
-                remarks.append(LARGE.format(usual))
-            bands, known = getattr(content, "file_bands", 0), self.record.bands
-            # Grey, RGB and either with alpha are all plain pictures, unless bands are chosen.
-            if known and bands not in (0, *known) and (self.reader.bands or max(bands, *known) > 4):
-                remarks.append(OTHER_BANDS.format(counted(bands, "band"), known[-1]))
-        return [found[channel.extractor] for channel in self.channels]
+            remarks += remarks_on(content, first := self.channels[0].extractor, described[first])
+            remarks += self.record.differences(content, chooses_bands=bool(self.reader.bands))
+        return [described[channel.extractor] for channel in self.channels]
 
     def signature(self, described: Sequence[DescriptorSet]) -> FloatArray:
         """Turn what `describe` gave into a signature, its channels concatenated: (dimensions,)."""

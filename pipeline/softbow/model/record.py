@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from softbow.core.arrays import Array
+from softbow.core.items import Pixels
+from softbow.core.text import counted
+
+MUCH_LARGER, OTHER_SCALE = 4, 1.4
+"""The factors by which an image's side, and its pixels on the ground, may differ without remark."""
 
 
 @dataclass(frozen=True)
 class TrainingRecord:
-    """All of it is optional, since the models of release 0.1.0 have none."""
+    """The score, the versions and some facts about the training items. Any may be missing."""
 
     versions: dict[str, str] = field(default_factory=dict)
     score: dict[str, Any] | None = None
@@ -21,10 +26,43 @@ class TrainingRecord:
     """In pixels, among the training images that were probed."""
     bands: list[int] = field(default_factory=list)
     """The numbers of bands that the files of those images had."""
+    pixel_sizes: list[tuple[float, float]] = field(default_factory=list)
+    """If they were georeferenced: the meters of a pixel in the file, and after resizing."""
     examples: list[dict[str, Any]] = field(default_factory=list)
     """Some of the training items, each with the fields of an `Item`."""
     digests: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     """The `short_digests` of all training items."""
+
+    def differences(self, image: object, *, chooses_bands: bool) -> list[str]:
+        """Say in what an image's size, bands or scale differ from those of the training images."""
+        if not isinstance(image, Pixels):
+            return []
+        remarks, bands = [], image.file_bands
+        if self.longest_side and max(image.original) > MUCH_LARGER * self.longest_side:
+            remarks.append(
+                "the picture is many times larger than the training images, of about "
+                f"{self.longest_side} pixels. If it holds many scenes, label it in parts with "
+                "softbow predict --tile"
+            )
+        # Grey, RGB and either with alpha are all plain pictures, unless bands are chosen.
+        if (
+            self.bands
+            and bands not in self.bands
+            and (chooses_bands or max(bands, *self.bands) > 4)
+        ):
+            remarks.append(
+                f"the file has {counted(bands, 'band')}, and the training images {self.bands[-1]}. "
+                "Check that the same ones are used"
+            )
+        if self.pixel_sizes and (sizes := image.pixel_sizes()):
+            known = np.array(self.pixel_sizes)
+            if not known[:, 1].min() / OTHER_SCALE < sizes[1] < known[:, 1].max() * OTHER_SCALE:
+                remarks.append(
+                    f"its pixels are {sizes[0]:.3g} m wide, and those of the training images "
+                    f"{np.median(known[:, 0]):.3g} m, so its labels may be wrong. Resample it to "
+                    "that size, such as with gdalwarp -tr, and use tiles as large as those images"
+                )
+        return remarks
 
 
 def short_digests(digests: list[str | None]) -> Array:

@@ -63,32 +63,34 @@ def search(
         return _by_partition(values, words, k)
     length = shortlist_length(k, sums[0])
     shortlists = packed(sums[0]).shortlists(values, length)
-    found, distances, doubts = _ranked(values, words, shortlists, k, length - 1 if thorough else k)
+    nearest, distances, doubts = _ranked(
+        values, words, shortlists, k, length - 1 if thorough else k
+    )
     if 0 < len(doubts) <= FEW_DOUBTS:
         every_word = packed(sums[0]).every_word
-        found[doubts], distances[doubts], _ = _ranked(values[doubts], words, every_word, k, k)
+        nearest[doubts], distances[doubts], _ = _ranked(values[doubts], words, every_word, k, k)
     elif len(doubts):
-        found[doubts], distances[doubts] = search(values[doubts], words, k, sums[1:], packed)
-    return Neighbors(found, distances)
+        nearest[doubts], distances[doubts] = search(values[doubts], words, k, sums[1:], packed)
+    return Neighbors(nearest, distances)
 
 
 def _ranked(
     values: FloatArray, words: FloatArray, shortlists: packing.Shortlists, k: int, fewest: int
 ) -> tuple[IntArray, FloatArray, IntArray]:
-    found, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
-    doubts = _rank(values, words, *shortlists, fewest, found, distances)
-    return found, distances, doubts.nonzero()[0]
+    nearest, distances = np.empty((len(values), k), int32), np.empty((len(values), k), float32)
+    doubts = _rank(values, words, *shortlists, fewest, nearest, distances)
+    return nearest, distances, doubts.nonzero()[0]
 
 
 def _by_partition(values: FloatArray, words: FloatArray, k: int) -> Neighbors:
     values, words = values.astype(float), words.astype(float)
     scores = np.einsum("ij,ij->i", words, words) - 2 * values @ words.T
-    found = np.sort(np.argpartition(scores, k - 1, axis=1)[:, :k], axis=1)
-    scores = np.take_along_axis(scores, found, axis=1)
+    nearest = np.sort(np.argpartition(scores, k - 1, axis=1)[:, :k], axis=1)
+    scores = np.take_along_axis(scores, nearest, axis=1)
     order = np.argsort(scores, axis=1, kind="stable")
     distances = np.take_along_axis(scores, order, 1) + np.sum(values**2, axis=1, keepdims=True)
-    found = np.take_along_axis(found, order, axis=1)
-    return Neighbors(found.astype(int32), distances.clip(0).astype(float32))
+    nearest = np.take_along_axis(nearest, order, axis=1)
+    return Neighbors(nearest.astype(int32), distances.clip(0).astype(float32))
 
 
 @jit
@@ -99,15 +101,15 @@ def _rank(
     mask: int32,
     margins: FloatArray,
     fewest: int,
-    found: IntArray,
+    nearest: IntArray,
     distances: FloatArray,
 ) -> BoolArray:
-    """Fill in `found` and `distances` from at least the `fewest` first words of each list.
+    """Fill in `nearest` and `distances` from at least the `fewest` first words of each list.
 
     Return the rows where a word off the list may be nearer.
     """
     use_widest_vectors()
-    k = found.shape[1]
+    k = nearest.shape[1]
     doubts, least = np.empty(len(values), np.bool_), np.empty(k, np.int64)
     for row in range(len(values)):
         # A distance's bits above a word's index sort both at once, without a branch.
@@ -129,6 +131,6 @@ def _rank(
             for place in range(k):
                 least[place], passed = min(least[place], passed), max(least[place], passed)
         for place in range(k):
-            found[row, place] = least[place] & 0xFFFFFFFF
+            nearest[row, place] = least[place] & 0xFFFFFFFF
             distances[row, place] = int32(least[place] >> 32).view(float32)
     return doubts

@@ -24,10 +24,12 @@ class Embedding(NamedTuple):
     def vectors(self, signatures: FloatArray) -> FloatArray:
         """Embed (n, dimensions) signatures. A row of NaN stays so."""
         if self.axes is None:
-            found = signatures * self.gains - self.mean
+            centered = signatures * self.gains - self.mean
         else:
-            found = (sketch(signatures, self.gains) - self.mean) @ self.axes
-        return found / np.maximum(np.linalg.norm(found, axis=1, keepdims=True), np.float32(1e-20))
+            centered = (sketch(signatures, self.gains) - self.mean) @ self.axes
+        return centered / np.maximum(
+            np.linalg.norm(centered, axis=1, keepdims=True), np.float32(1e-20)
+        )
 
 
 def channel_gains(weights: Iterable[tuple[int, int, float]], dimensions: int) -> FloatArray:
@@ -74,9 +76,9 @@ def most_similar(
     """
     indices, values, first = np.empty((len(queries), 0), int), queries[:, :0], 0
     for chunk in chunks:
-        found = np.nan_to_num(queries @ chunk.T, copy=False, nan=-np.inf)
-        best = np.sort(np.argpartition(-found, min(top, len(chunk)) - 1, axis=1)[:, :top])
-        values = np.hstack([values, np.take_along_axis(found, best, 1)])
+        cosines = np.nan_to_num(queries @ chunk.T, copy=False, nan=-np.inf)
+        best = np.sort(np.argpartition(-cosines, min(top, len(chunk)) - 1, axis=1)[:, :top])
+        values = np.hstack([values, np.take_along_axis(cosines, best, 1)])
         order = np.argsort(-values, axis=1, kind="stable")[:, :top]
         indices = np.take_along_axis(np.hstack([indices, first + best]), order, 1)
         values, first = np.take_along_axis(values, order, 1), first + len(chunk)

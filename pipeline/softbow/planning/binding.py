@@ -10,6 +10,7 @@ from softbow.classifiers.base import Classifier
 from softbow.classifiers.data import BaseKernel
 from softbow.classifiers.ridge import for_size
 from softbow.config.arm import Arm, Channel
+from softbow.core import sizes
 from softbow.core.arrays import BoolArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
@@ -18,17 +19,16 @@ from softbow.datasets.listing import Listing
 from softbow.descriptors.base import Descriptor
 from softbow.planning.probing import ProbedDataset, probe_dataset
 from softbow.report.outcome import DatasetOutcome
-from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract, unenlarged_entries
+from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract
 from softbow.stages.learn import given_codebook
 from softbow.storage.store import Store
 
 MOST_UNREADABLE = 0.1
-LIGHT_ITEMS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class BoundArm:
-    """An arm with its dataset, its channels as suited to that, and an extraction for each."""
+    """An arm with its listed data, its channels adapted to that, and the plan to extract each."""
 
     arm: Arm
     dataset: ProbedDataset
@@ -86,7 +86,7 @@ class ExtractedArm:
     @cached_property
     def skipped(self) -> dict[int, str]:
         """The reason for each item that could not be read, by its index."""
-        return dict(sorted(pair for found in self.descriptors for pair in found.skipped.items()))
+        return dict(sorted(pair for stored in self.descriptors for pair in stored.skipped.items()))
 
     @cached_property
     def readable(self) -> BoolArray:
@@ -138,7 +138,7 @@ class ExtractedArm:
 def bind(
     arms: Sequence[Arm], listings: Sequence[Listing], store: Store, *, isolated: bool
 ) -> list[BoundArm]:
-    """Probe each distinct listing, suit each arm's channels to its own, and plan extraction."""
+    """Probe each dataset once, adapt each arm's channels to its data, and plan their extraction."""
     datasets = {
         listing: probe_dataset(listing, isolated=isolated) for listing in dict.fromkeys(listings)
     }
@@ -159,7 +159,7 @@ def bind(
 def takes_seconds(listing: Listing, channels: Sequence[Channel]) -> bool:
     """Tell whether there are few items and no words to learn, so that a run takes seconds."""
     shipped = all(channel.codebook.fit_on == "shipped" for channel in channels)
-    return shipped and len(listing.items) <= LIGHT_ITEMS
+    return shipped and len(listing.items) <= sizes.IN_FORKS
 
 
 def _plan_blocks(
@@ -170,10 +170,7 @@ def _plan_blocks(
         plan_extract, store, dataset.listing, *dataset.measure(descriptor), dataset.pixels()
     )
     usual = plan(dataset.block_shares(descriptor))
-    if not one_by_one:
-        return usual
-    pairs = zip(usual.tasks, unenlarged_entries(store, usual), strict=True)
-    if all(task.entry.exists() or plain.exists() for task, plain in pairs):
+    if not one_by_one or all(task.entry.exists() for task in usual.tasks):
         return usual
     return plan(np.ones(len(dataset.listing.items)))
 

@@ -65,11 +65,11 @@ class DryRun(Session):
         return self.driver_seconds + sum(self.seconds.values()) / workers
 
     def _find_inputs(self, tasks: Iterable[Task | None]) -> None:
-        """Count as found the stored entries that these tasks read, even if they need not run."""
+        """Count as reused the stored entries that these tasks read, even if they need not run."""
         stored, seen = cache(self.stored_keys), set[Task]()
         while tasks := {other for task in filter(None, tasks) for other in task.after} - seen:
             seen |= tasks
-        self.found |= {task.entry for task in seen if task.entry.key in stored(task.entry.stage)}
+        self.reused |= {task.entry for task in seen if task.entry.key in stored(task.entry.stage)}
 
     def read(self, task: Task) -> Stored:
         if task.entry in self.planned:

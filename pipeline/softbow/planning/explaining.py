@@ -20,10 +20,8 @@ def run_explain(session: Session, outcome: Outcome, run: Run) -> None:
     for arm in (ranking.best for ranking in rank(outcome) if ranking.best):
         bound, plans = fits[arm.name]
         if not (isinstance(plans[0], Exception) or bound.listing.reader.arrays):
-            encoding, pipeline_of = (
-                plans[0].channels[0].encoding,
-                partial(_pipeline, session, bound, plans),
-            )
+            encoding = plans[0].channels[0].encoding
+            pipeline_of = partial(_pipeline, session, bound, plans)
             pictures.append(
                 (arm, plan_explain(session.store, arm, encoding, pipeline_of, bound.arm.seed))
             )

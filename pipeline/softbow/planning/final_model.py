@@ -61,6 +61,7 @@ def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:
         weights=[(base.columns.start, base.columns.stop, weight) for base, weight in pairs],
         longest_side=max(probe.original_side for probe in probes.values()) or None,
         bands=sorted({probe.file_bands for probe in probes.values()} - {0}),
+        pixel_sizes=sorted({probe.pixel_sizes for probe in probes.values() if probe.pixel_sizes}),
         examples=[listing.items[index]._asdict() for index in examples.tolist()],
         digests=short_digests([digests[index] for index in train.tolist()]),
     )

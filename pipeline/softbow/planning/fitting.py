@@ -5,18 +5,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from softbow.config.arm import Sweep
+from softbow.core import sizes
 from softbow.core.items import Split
 from softbow.planning.copies import with_copies
 from softbow.planning.jobs import Job, JobPlan, make_job
 from softbow.planning.plan import ArmPlan, Goal, Plan, decide_splits, keeps_copies_together
-from softbow.planning.probing import FEW_ITEMS
 from softbow.planning.runner import run_extract, run_jobs
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
 from softbow.report.outcome import DatasetOutcome
 
-ITEMS_FOR_ALL_FOLDS = 5000
-"""With more training items, one fold holds out enough to calibrate on."""
 WORDS_SEE_ALL = (
     "The words are learned once from all images, the test folds too, but from none of their labels."
 )
@@ -53,11 +51,9 @@ def run_plan(session: Session, plan: Plan) -> Run:
 
     def job_of(key: tuple[ArmPlan, Split]) -> Job:
         arm, split = key
-        return (
-            _final_job(arm)
-            if split is arm.final
-            else make_job(arm.extracted_or_raise(), split, arm.splits)
-        )
+        if split is arm.final:
+            return _final_job(arm)
+        return make_job(arm.extracted_or_raise(), split, arm.splits)
 
     scored = {arm: arm.splits if plan.goal.score else [] for arm in plan.arms}
     keys = [(arm, split) for arm in plan.arms for split in (*scored[arm], arm.final) if split]
@@ -115,34 +111,20 @@ def _final_job(arm: ArmPlan) -> Job:
 
 def _run_calibration_folds(session: Session, run: ArmRun) -> list[JobResult]:
     """Cross-validate the model's classifier, as it was tuned, on the model's training items."""
-    arm, final = run.plan, run.final
+    arm, final, folds = run.plan, run.final, run.plan.calibration_splits
     if not (isinstance(final, JobPlan) and final.classify) or session.has_failed(final.results):
         return []
-    bound, count, folds_were_scored = (
-        arm.bound,
-        len(final.data.split.train),
-        arm.calibration_splits is arm.splits,
-    )
-    if folds_were_scored and count > ITEMS_FOR_ALL_FOLDS:
+    bound = arm.bound
+    count = len(final.data.split.train)
+    folds_were_scored = arm.calibration_splits is arm.splits
+    if folds_were_scored and count > sizes.MANY:
         return run.scored
     # Residuals to words that were learned from a few items say nothing of those very items.
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
-    relearns_words = folds_were_scored or (residuals and count < FEW_ITEMS)
+    relearns_words = folds_were_scored or (residuals and count < sizes.FEW)
     tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
     bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
-    for fold in arm.calibration_splits[: 1 if count > ITEMS_FOR_ALL_FOLDS else None]:
-        job = (
-            make_job(arm.extracted, fold, arm.calibration_splits)
-            if relearns_words
-            else _final_job(arm)
-        )
-        jobs.append(
-            replace(
-                job,
-                bound=bound,
-                split=fold,
-                siblings=arm.calibration_splits,
-                keeps_signatures=False,
-            )
-        )
+    for fold in folds[: 1 if count > sizes.MANY else None]:
+        job = make_job(arm.extracted, fold, folds) if relearns_words else _final_job(arm)
+        jobs.append(replace(job, bound=bound, split=fold, siblings=folds, keeps_signatures=False))
     return list(run_jobs(session, jobs).results.values())

@@ -79,19 +79,20 @@ class JobPlan(NamedTuple):
 
 
 def make_job(
-    read: ExtractedArm, split: Split, splits: Sequence[Split], other: Split | None = None
+    arm: ExtractedArm, split: Split, splits: Sequence[Split], words_from: Split | None = None
 ) -> Job:
-    """Make the job of one of an arm's splits. With `other`, it takes that split's vocabulary."""
-    channels, sharing, seed = [], [], read.bound.arm.seed
-    for channel, descriptors in zip(read.bound.channels, read.descriptors, strict=True):
-        indices = read.fit_indices(other or split, "train" if other else channel.codebook.fit_on)
+    """Make the job for one of an arm's `splits`. `words_from` is a split whose words it reuses."""
+    channels, sharing, seed = [], [], arm.bound.arm.seed
+    for channel, descriptors in zip(arm.bound.channels, arm.descriptors, strict=True):
+        fit_on = "train" if words_from else channel.codebook.fit_on
+        indices = arm.fit_indices(words_from or split, fit_on)
         methods = channel.transform, channel.codebook
         fit = CodebookFit(descriptors, indices, digest(indices), *methods, seed)
-        alone = len(read.bound.arm.channels) == 1
+        alone = len(arm.bound.arm.channels) == 1
         with_error = alone or bool(channel.coding.sigma_neighbors())
         channels.append(ChannelJob(fit, channel.encoder, with_error))
         sharing.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
-    return Job(read.bound, split, channels, sharing, splits)
+    return Job(arm.bound, split, channels, sharing, splits)
 
 
 def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.config.arm import Arm, Sweep
+from softbow.core import sizes
 from softbow.core.arrays import IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split
@@ -22,7 +23,6 @@ from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, takes_seconds
 from softbow.planning.memory import SplitsByArm, reserve_for
-from softbow.planning.probing import FEW_ITEMS
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
 
@@ -147,7 +147,7 @@ def _with_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
         arm = arm.with_dataset(splits=Given())
     if not _has_test_part(arm, listing):
         return arm
-    return arm.with_fit_on("train", ["all"] if len(listing.items) < FEW_ITEMS else ["all", "auto"])
+    return arm.with_fit_on("train", ["all"] if len(listing.items) < sizes.FEW else ["all", "auto"])
 
 
 def _has_test_part(arm: Arm, listing: Listing) -> bool:

@@ -4,15 +4,16 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from statistics import mean
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbow.codebooks.shipped import ShippedWords, shipped_vocabularies
 from softbow.config.arm import Channel
+from softbow.core import sizes
 from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
-from softbow.core.items import DescriptorSet, Item, Pixels
+from softbow.core.items import Item, Pixels
 from softbow.core.seeds import ranking
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
@@ -24,9 +25,6 @@ from softbow.stages.extract import descriptor_bytes
 from softbow.storage.keys import digest
 
 PROBES = 12
-FEW_ITEMS = 1000
-"""Below this, `fit_on: auto` means train. Residuals sum to zero over the items that a codebook was
-fitted to. Among few, that sets each against the others of its class, and test scores collapse."""
 BLOCK_BYTES = 32 * 2**20
 LEAST_PER_BLOCK = 8
 LEAST_BLOCKS = 16
@@ -45,6 +43,7 @@ class Probe(NamedTuple):
     original_side: int = 0
     """The longer side of an image before it was resized."""
     file_bands: int = 0
+    pixel_sizes: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +64,9 @@ class ProbedDataset:
             if usual and (dimensions := descriptor.expected_dimensions()) and None not in counts:
                 average = mean(count or 0 for count in counts)
                 return Extractor(descriptor, dimensions, positioned=True), average
-            found = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
+            results = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
             # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
-            probes = [probe for probe in found if isinstance(probe, Probe) and probe.descriptors]
+            probes = [probe for probe in results if isinstance(probe, Probe) and probe.descriptors]
             probes = probes or [Probe(0, 0, 0, descriptors=1000, dimensions=128)]
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
         positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
@@ -84,16 +83,16 @@ class ProbedDataset:
 
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
         """Give each item its share of a block: a power of two, so that new files rarely move it."""
-        reader, sizes = self.listing.reader, self.listing.sizes
+        reader, file_sizes = self.listing.reader, self.listing.sizes
         fewest, most = LEAST_PER_BLOCK, descriptor.most_per_block
         extractor, count = self.measure(descriptor.shared_pass())
         share = max(max(count, 1) * descriptor_bytes(reader, extractor) / BLOCK_BYTES, 1 / most)
-        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / len(sizes), 1 / fewest))))
+        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / len(file_sizes), 1 / fewest))))
         if reader.max_side and not reader.arrays:
-            return np.full(len(sizes), share)
+            return np.full(len(file_sizes), share)
         # With no limit on their size, files many times the usual size give that many more bytes.
-        usual = max(float(np.mean(sizes[list(self.probes)])), 1)
-        return share * 4 ** np.floor(np.log2(np.maximum(sizes / usual, 1)) / 2)
+        usual = max(float(np.mean(file_sizes[list(self.probes)])), 1)
+        return share * 4 ** np.floor(np.log2(np.maximum(file_sizes / usual, 1)) / 2)
 
     def adapted(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
         """Drop or adjust the settings that this data cannot support, and add a note for each."""
@@ -129,14 +128,15 @@ class ProbedDataset:
             notes.append(f'{name} holds descriptors, so descriptor "{brief}" is not used.')
         if self.bands() > 3 and not channel.descriptor.any_bands:
             notes.append(f"{channel.descriptor.kind} sees only the first three of the bands.")
-        if lender := channel.codebook.lender():
-            lent = read_vocabulary(*lender).transform
-            if lent != transform:
+        if origin := channel.codebook.source_model():
+            learned_under = read_vocabulary(*origin).transform
+            if learned_under != transform:
                 notes.append(
-                    f"The words of {lender[0]} were learned under the transform "
-                    f'"{lent.brief() or "none"}", so that replaces "{transform.brief() or "none"}".'
+                    f"The words of {origin[0]} were learned under the transform "
+                    f'"{learned_under.brief() or "none"}", '
+                    f'so that replaces "{transform.brief() or "none"}".'
                 )
-            transform = lent
+            transform = learned_under
         if (transform.pca or 0) > extractor.dimensions:
             notes.append(
                 f"transform.pca is {transform.pca}, but the descriptors of {name} have "
@@ -147,7 +147,7 @@ class ProbedDataset:
             notes.append(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
             transform = transform.model_copy(update={"xy": 0.0})
             pooling = pooling.model_copy(update={"pyramid": (1,)})
-        codebook, few = channel.codebook, len(self.listing.items) < FEW_ITEMS
+        codebook, few = channel.codebook, len(self.listing.items) < sizes.FEW
         if codebook.fit_on == "auto" and few and self._suits_shipped_words(channel):
             codebook = ShippedWords(key=channel.vocabulary_key)
         elif codebook.fit_on == "auto":
@@ -179,14 +179,14 @@ def _origin_of_words(channels: list[Channel]) -> list[str]:
 def probe_dataset(listing: Listing, *, isolated: bool) -> ProbedDataset:
     """Read items, in an order that their names decide, until enough have been readable."""
     waiting = ranking(listing.names, "probe")[: 20 * PROBES].tolist()
-    found: dict[int, object] = {}
+    results: dict[int, object] = {}
     probes: dict[int, Probe] = {}
     while waiting and (count := PROBES - len(probes)):
         indices, waiting = waiting[:count], waiting[count:]
-        found |= dict(zip(indices, _probe_all(listing, indices, isolated), strict=True))
-        probes = {index: probe for index, probe in found.items() if isinstance(probe, Probe)}
+        results |= dict(zip(indices, _probe_all(listing, indices, isolated), strict=True))
+        probes = {index: probe for index, probe in results.items() if isinstance(probe, Probe)}
     if not probes:
-        first = "".join(f", such as {listing.names[i]}: {found[i]}" for i in list(found)[:1])
+        first = "".join(f", such as {listing.names[i]}: {results[i]}" for i in list(results)[:1])
         raise InputError(f"{listing.name}: its items cannot be read{first}.")
     return ProbedDataset(listing, probes, isolated)
 
@@ -207,29 +207,25 @@ def _cached_probes(
     isolated: bool,
     state: str,
 ) -> list[object]:
-    """Probe items, unless their files and the descriptor were in this `state` the last time."""
+    """Probe items. `state` hashes their stamps and the descriptor, so a change ends the caching."""
     probe = partial(_probe, reader, descriptor)
-    found: list[object] = map_isolated(probe, items) if isolated else list(map(probe, items))
-    for error in (probe for probe in found if isinstance(probe, RunError)):
+    results: list[object] = map_isolated(probe, items) if isolated else list(map(probe, items))
+    for error in (probe for probe in results if isinstance(probe, RunError)):
         raise error
-    return found
+    return results
 
 
 def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe | str | RunError:
     try:
-        found, _ = reader.read(item)
-        if not isinstance(found, DescriptorSet):
-            if descriptor is None:
-                return Probe(
-                    found.shape[1],
-                    found.shape[0],
-                    found[0, 0].size,
-                    original_side=max(cast(Pixels, found).original),
-                    file_bands=cast(Pixels, found).file_bands,
-                )
-            [[found]] = descriptor.shared_pass().describe_batch([found], [descriptor])
-        count, dimensions = found.values.shape
-        return Probe(0, 0, 0, count, dimensions, found.frames is not None)
+        content: Any = reader.read(item)[0]
+        if isinstance(content, Pixels) and descriptor is None:
+            height, width, bands = np.atleast_3d(content).shape
+            probe = Probe(width, height, bands, original_side=max(content.original))
+            return probe._replace(file_bands=content.file_bands, pixel_sizes=content.pixel_sizes())
+        if isinstance(content, Pixels) and descriptor:
+            [[content]] = descriptor.shared_pass().describe_batch([content], [descriptor])
+        count, dimensions = content.values.shape
+        return Probe(0, 0, 0, count, dimensions, content.frames is not None)
     except Exception as error:
         if descriptor or is_items_fault(error):
             return reason(error)

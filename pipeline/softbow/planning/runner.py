@@ -11,7 +11,6 @@ from softbow.classifiers.data import Labels
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.datasets.listing import Listing
-from softbow.datasets.readers.images import is_ordinary
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches, waves
 from softbow.planning.binding import BoundArm, ExtractedArm
@@ -31,7 +30,7 @@ from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
 from softbow.stages.encode import plan_encode
-from softbow.stages.extract import Extraction, stored_descriptors, unenlarged_entries
+from softbow.stages.extract import Extraction, stored_descriptors
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 
@@ -42,8 +41,6 @@ FEW_BYTES = 2**26
 def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
-    for plan in plans:
-        _review_stored_blocks(session, plan)
     kept = _within_budget(session, list(plans))
     session.compute(task for plan in kept.values() for task in plan.tasks)
     stored = ResultsByKey(
@@ -60,7 +57,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
 
 
 def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction, Extraction]:
-    """Map each extraction to itself if its descriptors fit, and else to one that keeps none.
+    """Return for each extraction the one to run: it drops its descriptors if the disk is short.
 
     Those that take longest to compute get the room first.
     """
@@ -80,26 +77,6 @@ def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction
                 "They are not kept, but computed again where they are needed."
             )
     return kept
-
-
-def _review_stored_blocks(session: Session, plan: Extraction) -> None:
-    """Decide which of the blocks that were stored with no `min_side` can be used.
-
-    Those that release 0.1.0 may have misread are dropped. Those with no image to enlarge are used.
-    """
-    items, reader, stored = plan.listing.items, plan.listing.reader, session.stored_keys("extract")
-    if not stored:
-        return
-    plain = unenlarged_entries(session.store, plan)
-    for block, task, entry in zip(plan.blocks, plan.tasks, plain, strict=True):
-        if entry.key in stored and not reader.arrays:
-            attrs = entry.attrs()
-            if "remarks" not in attrs and not all(is_ordinary(items[i].path) for i in block):
-                session.drop(entry)
-            elif all(
-                min(size) >= (reader.min_side or 0) for size in filter(None, attrs["extents"])
-            ):
-                session.adopt(task, entry)
 
 
 def run_jobs(

@@ -53,7 +53,7 @@ class Session:
     def __init__(self, executor: Executor, limits: SweepKeys | None = None) -> None:
         self.executor, self.store, self.limits = executor, executor.store, limits or SweepKeys()
         self.notes: list[str] = []
-        self.found: set[Entry] = set()
+        self.reused: set[Entry] = set()
         self.computed: set[Entry] = set()
         self._uncounted: set[Entry] = set()
         self._failures: dict[Entry, Exception] = {}
@@ -78,7 +78,7 @@ class Session:
             if not task.counted:
                 self._uncounted.add(entry)
             if entry.key in stored(entry.stage):
-                self.found.add(task.entry)
+                self.reused.add(task.entry)
             elif task.entry not in todo and task.entry not in self._failures:
                 if error := next(filter(None, map(visit, task.after)), None):
                     self._failures[task.entry] = error
@@ -113,11 +113,10 @@ class Session:
         self._failures[task.entry] = error
 
     def tally(self, stage: str) -> tuple[int, int]:
-        """Count the entries of a stage that were computed, and those that were found."""
-        computed, found = self.computed - self._uncounted, self.found - self._uncounted
-        return sum(e.stage == stage for e in computed), sum(
-            e.stage == stage for e in found - computed
-        )
+        """Count the entries of a stage that were computed, and those that were reused."""
+        computed, reused = self.computed - self._uncounted, self.reused - self._uncounted
+        reused -= computed
+        return sum(e.stage == stage for e in computed), sum(e.stage == stage for e in reused)
 
     def until_done(self, attempt: Callable[[], Value]) -> Value:
         """Call `attempt`, and again after discarding each entry that proves damaged or missing."""
@@ -129,10 +128,6 @@ class Session:
 
     def stored_keys(self, stage: str) -> set[str]:
         return self.store.keys(stage)
-
-    def adopt(self, task: Task, entry: Entry) -> None:
-        """Take another stored entry as a task's result, unless the task has already run."""
-        self._written_as.setdefault(task.entry, entry)
 
     def drop(self, entry: Entry) -> None:
         """Remove an entry that is wrong, or of no more use."""

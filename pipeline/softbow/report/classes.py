@@ -1,12 +1,12 @@
 """How one arm did on each class, over the test items of all splits."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from softbow.core.arrays import FloatArray, IntArray, ratio
 from softbow.core.truth import class_sizes, first_classes
+from softbow.report.chart import Confusion, Matrix
 from softbow.report.outcome import ArmOutcome
 
 MATRIX_CLASSES = 128
@@ -22,21 +22,6 @@ class ClassScore(NamedTuple):
     recall: float
     precision: float
     average_precision: float
-
-
-class Confusion(NamedTuple):
-    row: int
-    column: int
-    items: int
-    share: float
-    """Of the test items of the row's class."""
-
-
-@dataclass(frozen=True)
-class Matrix:
-    classes: list[str]
-    cells: list[Confusion]
-    numbered: bool
 
 
 class Confusions(NamedTuple):
@@ -70,8 +55,8 @@ def confusions(arm: ArmOutcome) -> Confusions | None:
 
 def average_precisions(arm: ArmOutcome) -> FloatArray:
     """Each class's mean over the splits in which it has a test item; NaN if it has none."""
-    found = [s.average_precisions for s in arm.splits if s.average_precisions is not None]
-    values = np.array(found, float).reshape(-1, len(arm.dataset.classes))
+    by_split = [s.average_precisions for s in arm.splits if s.average_precisions is not None]
+    values = np.array(by_split, float).reshape(-1, len(arm.dataset.classes))
     return ratio(np.nansum(values, axis=0), np.isfinite(values).sum(axis=0), np.nan)
 
 

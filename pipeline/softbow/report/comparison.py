@@ -4,17 +4,9 @@ from dataclasses import dataclass
 
 from softbow.core.arrays import FloatArray
 from softbow.core.text import counted
+from softbow.report import scores
 from softbow.report.outcome import ArmOutcome, Outcome
-from softbow.report.scores import (
-    SCORES,
-    Ranking,
-    describe,
-    failed,
-    mean,
-    measured,
-    training_sizes,
-    value_keys,
-)
+from softbow.report.scores import SCORES, Ranking, describe, failed, mean, measured
 
 FIT_ON = {
     "train": "transform, codebook and sigma were learned from each split's training items, and "
@@ -66,7 +58,7 @@ def arm_table(ranking: Ranking, *, brief: bool = False, model: bool = False) -> 
             Cell("best" if arm is ranking.best else percent(ranking.differences(arm), "+"))
             for arm in arms
         ]
-    keys = value_keys(arm for arm in arms if not failed(arm))
+    keys = scores.value_keys(arm for arm in arms if not failed(arm))
     for key, title in SCORES.items():
         if key in keys and key != ranking.metric and (not brief or len(arms) == 1):
             columns[title] = [Cell(percent(measured(arm, key))) for arm in arms]
@@ -86,7 +78,7 @@ def paper_table(outcome: Outcome, rankings: list[Ranking]) -> Table | None:
     """
     down, across = outcome.rows or "", outcome.columns or ""
     if down not in outcome.axes or across not in outcome.axes:
-        if not (curve := training_sizes(outcome.arms)):
+        if not (curve := scores.training_sizes(outcome.arms)):
             return None
         down, across = "", curve[0]
     if not (metrics := dict.fromkeys(SCORES[r.metric] for r in rankings if r.ranked)):
@@ -102,9 +94,11 @@ def paper_table(outcome: Outcome, rankings: list[Ranking]) -> Table | None:
         column = [arms.get(label) for arms in grid.values()]
         published = any(arm and arm.published for arm in column)
         header += [describe({across: label})] + ["Published"] * published
-        for cells, found in zip(rows, column, strict=True):
-            cells.append(_score(found, ranking_of[id(found.dataset)]) if found else Cell(""))
-            cells += [Cell((found and found.published) or "")] * published
+        for cells, cell_arm in zip(rows, column, strict=True):
+            cells.append(
+                _score(cell_arm, ranking_of[id(cell_arm.dataset)]) if cell_arm else Cell("")
+            )
+            cells += [Cell((cell_arm and cell_arm.published) or "")] * published
     return Table(f"{' or '.join(metrics)} in percent", header, rows)
 
 

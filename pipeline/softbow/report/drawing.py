@@ -1,163 +1,260 @@
-"""A drawing: a few kinds of shape, in points from the top left. It is written as SVG or PDF."""
+"""Drawing figures with matplotlib, each once for its SVG and its PDF.
+
+As a program, it reads pickled figures from standard input, and writes what `render` gives for them.
+"""
 
 import io
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, NamedTuple
-from xml.sax.saxutils import escape
+import pickle
+import re
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from textwrap import fill
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import figure as figures
+from matplotlib import font_manager, patches, ticker, transforms
 
 from softbow.core.text import one_line
+from softbow.report.chart import Chart, DotPlot, Figure, Matrix, Point, Scale, Series
 
-FONT, FONT_SIZE = "Vera", 7.0
-FONT_FAMILY = "DejaVu Sans, Bitstream Vera Sans, Verdana, sans-serif"
-"""These have the widths of the font that PDFs embed."""
 PALETTE = ("#1f62c4", "#e0701a", "#12936f", "#c74d9c", "#8565d6", "#b39700", "#2aaecb", "#808893")
-COLORS = {f"c{number}": color for number, color in enumerate(PALETTE)} | {
-    "ink": "#1b2230",
-    "quiet": "#636c7a",
-    "grid": "#e3e6eb",
-    "wrong": "#cf3f2e",
-    "white": "#ffffff",
+GREY, WRONG = "#636c7a", "#cf3f2e"
+FALLBACK_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+STYLE: dict[Any, Any] = {
+    "figure.figsize": (2.8, 1.7),  # Of the axes. With their labels, they fill a column of 85 mm.
+    "font.size": 7,
+    "axes.prop_cycle": f"cycler(color={PALETTE})",
+    **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
+    **dict.fromkeys(
+        ["axes.linewidth", "grid.linewidth", "xtick.major.width", "ytick.major.width"], 0.5
+    ),
+    "grid.color": "#e3e6eb",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "lines.linewidth": 1,
+    "lines.markersize": 3,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "softbow",
 }
-"""By name. The page's style sheet replaces some of them on a dark screen."""
+"""Each of these holds unless the user's own style changes it."""
+FIXED: dict[Any, Any] = {
+    **dict.fromkeys(["figure.autolayout", "figure.constrained_layout.use"], False),
+    **dict.fromkeys(["text.parse_math", "text.usetex", "axes.formatter.use_mathtext"], False),
+    "svg.fonttype": "none",
+}
+"""These hold in any style. They keep the layout, and users' text as text."""
+MARKERS = {"optimum": {"marker": "o", "ms": 8}, "published": {"marker": "D", "ms": 4}}
+MOST_PROCESSES = 4
+DODGE = 2.5 / 72
+"""The inches between the error bars of two series at one place."""
 
 
-class Text(NamedTuple):
-    """A line of text, whose middle height lies at `y`."""
+def render(figure: Figure) -> tuple[str, bytes, set[str]]:
+    """Return a figure's SVG, its PDF, and the characters that no font for the PDF has.
 
-    x: float
-    y: float
-    text: str
-    anchor: float = 0.0
-    """The share of its width that lies before the place: 0, 0.5 or 1."""
-    color: str = "ink"
-    upward: bool = False
-    size: float = FONT_SIZE
-
-
-class Line(NamedTuple):
-    """A line through points. With a width of 0, the filled polygon that they span."""
-
-    points: list[tuple[float, float]]
-    color: str
-    width: float = 1.0
-    dashed: bool = False
-    opacity: float = 1.0
-    tip: str = ""
-
-
-class Circle(NamedTuple):
-    """A ring. With a width of 0, a disk."""
-
-    x: float
-    y: float
-    radius: float
-    color: str
-    width: float = 0.0
-    tip: str = ""
-
-
-@dataclass
-class Drawing:
-    """Shapes, the later over the earlier. It grows downward as charts are added."""
-
-    width: float
-    height: float = 0.0
-    shapes: list[Text | Line | Circle] = field(default_factory=list)
-
-    def add(self, *shapes: Text | Line | Circle) -> None:
-        self.shapes += shapes
-
-    def missing_letters(self) -> set[str]:
-        """Return the characters that the PDF's font lacks."""
-        texts = (one_line(shape.text) for shape in self.shapes if isinstance(shape, Text))
-        return {c for text in texts for c in text if ord(c) not in _font().face.charToGlyph}
-
-    def svg(self, title: str) -> str:
-        width, height = f"{self.width:.0f}", f"{self.height:.0f}"
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}pt" height="{height}pt" '
-            f'viewBox="0 0 {width} {height}" font-family="{FONT_FAMILY}" fill="currentColor" '
-            f'stroke-linejoin="round" role="img"><desc>{escape(one_line(title))}</desc>\n'
-            + "\n".join(map(_element, self.shapes))
-            + "\n</svg>\n"
+    It has no title and no caption, which a paper sets itself.
+    """
+    svg, pdf = io.StringIO(), io.BytesIO()
+    with _styled() as missing:
+        canvas = draw(figure)
+        canvas.savefig(
+            svg,
+            format="svg",
+            bbox_inches=(box := canvas.get_tightbbox().padded(0.03)),
+            metadata={"Date": None, "Type": None, "Format": None, "Creator": None},
         )
-
-    def pdf(self, title: str) -> bytes:
-        from reportlab.pdfgen.canvas import Canvas
-
-        size, file = (self.width, self.height), io.BytesIO()
-        canvas = Canvas(file, size, invariant=True, initialFontName=_font().fontName)
-        canvas.setTitle(one_line(title))
-        canvas.setLineJoin(1)
-        canvas.transform(1, 0, 0, -1, 0, self.height)
-        for shape in self.shapes:
-            canvas.saveState()
-            _paint(canvas, shape)
-            canvas.restoreState()
-        canvas.save()
-        return file.getvalue()
+        canvas.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
+    return "<svg" + svg.getvalue().partition("<svg")[2], pdf.getvalue(), missing
 
 
-def text_width(text: str) -> float:
-    """Measure a text in points. A character that the font lacks counts as a square."""
-    widths = _font().face.charWidths
-    return float(sum(widths.get(ord(c), 1000) for c in one_line(text))) * FONT_SIZE / 1000
-
-
-@cache
-def _font() -> Any:
-    from reportlab.pdfbase.pdfmetrics import registerFont
-    from reportlab.pdfbase.ttfonts import TTFont
-
-    registerFont(font := TTFont(FONT, "Vera.ttf"))
-    return font
-
-
-def _element(shape: Text | Line | Circle) -> str:
-    style = f'class="{shape.color}" color="{COLORS[shape.color]}"'
-    if isinstance(shape, Text):
-        anchor = ("start", "middle", "end")[int(2 * shape.anchor)]
-        place = f"translate({shape.x:.1f} {shape.y:.1f})" + " rotate(-90)" * shape.upward
-        return (
-            f'<text transform="{place}" y="{0.35 * shape.size:.1f}" font-size="{shape.size:g}" '
-            f'text-anchor="{anchor}" {style}>{escape(one_line(shape.text))}</text>'
+def draw(figure: Figure) -> Any:
+    """Put a figure's charts under each other, with one legend below them."""
+    canvas: Any = figures.Figure()
+    top, legend = 1.0, dict[str, Any]()
+    for number, chart in enumerate(figure.charts):
+        axes = canvas.add_axes((0, top - (height := 0.65 if number else 1), 1, height))
+        if isinstance(chart, Matrix):
+            _draw_matrix(axes, chart)
+        else:
+            legend |= (
+                _draw_dots(axes, chart) if isinstance(chart, DotPlot) else _draw_lines(axes, chart)
+            )
+        if legend.keys() - {""} or figure.charts[1:]:
+            top = canvas.transFigure.inverted().transform_bbox(axes.get_tightbbox()).y0 - 0.04
+    if labels := [label for label in legend if label]:
+        columns = int(np.clip(55 // (max(map(len, labels)) + 7), 1, 4))
+        texts, anchor = [_wrapped(label, 50) for label in labels], (0.45, top + 0.04)
+        canvas.legend(
+            [*map(legend.__getitem__, labels)],
+            texts,
+            loc="upper center",
+            bbox_to_anchor=anchor,
+            ncols=columns,
         )
-    style += f' fill="none" stroke="currentColor" stroke-width="{shape.width}"' * bool(shape.width)
-    tip = f"<title>{escape(one_line(shape.tip))}</title>" * bool(shape.tip)
-    if isinstance(shape, Circle):
-        place = f'cx="{shape.x:.1f}" cy="{shape.y:.1f}" r="{shape.radius}"'
-        return f"<circle {place} {style}>{tip}</circle>"
-    style += ' stroke-dasharray="3 2"' * shape.dashed
-    style += f' opacity="{shape.opacity:.2f}"' * (shape.opacity < 1)
-    points = " ".join(f"{x:.1f},{y:.1f}" for x, y in shape.points)
-    return f'<polyline points="{points}" {style}>{tip}</polyline>'
+    return canvas
 
 
-def _paint(canvas: Any, shape: Text | Line | Circle) -> None:
-    canvas.setFillColor(COLORS[shape.color])
-    canvas.setStrokeColor(COLORS[shape.color])
-    if isinstance(shape, Text):
-        axes = (0, -1, -1, 0) if shape.upward else (1, 0, 0, -1)
-        canvas.transform(*axes, shape.x, shape.y)
-        canvas.setFont(FONT, shape.size)
-        width = canvas.stringWidth(text := one_line(shape.text))
-        canvas.drawString(-shape.anchor * width, -0.35 * shape.size, text)
-        return
-    path = canvas.beginPath()
-    if isinstance(shape, Circle):
-        path.circle(shape.x, shape.y, shape.radius)
-    else:
-        path.moveTo(*shape.points[0])
-        for point in shape.points[1:]:
-            path.lineTo(*point)
-        canvas.setDash([3, 2] * shape.dashed)
-        canvas.setStrokeAlpha(shape.opacity)
-        canvas.setFillAlpha(shape.opacity)
-    canvas.setLineWidth(shape.width)
-    canvas.drawPath(path, stroke=bool(shape.width), fill=not shape.width)
+def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) -> bytes:
+    """Encode (h, w, 3) pixels as a PNG, with a legend of texts and their uint8 colors beside it."""
+    with _styled():
+        canvas = figures.Figure((mosaic.shape[1] / 160, len(mosaic) / 160), 160)
+        canvas.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]).imshow(mosaic)
+        keys = [patches.Patch(facecolor=color / 255, edgecolor=GREY) for _, color in legend]
+        canvas.legend(keys, [text for text, _ in legend], loc="upper left", bbox_to_anchor=(1, 1))
+        canvas.savefig(
+            file := io.BytesIO(), format="png", dpi=160, bbox_inches="tight", pad_inches=0
+        )
+    return file.getvalue()
 
 
-def font_file() -> str:
-    """Return the path of the TrueType font that PDFs embed."""
-    return str(_font().face.filename)
+@contextmanager
+def _styled() -> Iterator[set[str]]:
+    """Draw in our style under the user's. The set then gets the characters that had no glyph."""
+    installed = font_manager.get_font_names()
+    style: Any = STYLE | {
+        "font.family": ["sans-serif", *(f for f in FALLBACK_FONTS if f in installed)]
+    }
+    ours = {key: style[key] for key in style if mpl.rcParams[key] == mpl.rcParamsDefault[key]}
+    missing: set[str] = set()
+    with (
+        mpl.rc_context(ours | FIXED),
+        warnings.catch_warnings(record=True, action="always") as caught,
+    ):
+        yield missing
+    codes = (re.match(r"Glyph (\d+)", str(warning.message)) for warning in caught)
+    missing.update(chr(int(code[1])) for code in codes if code)
+
+
+def _draw_lines(axes: Any, chart: Chart) -> dict[str, Any]:
+    """Draw a chart, and return its legend's handles by their labels."""
+    _set_x_scale(axes, chart.x)
+    axes.set_ylabel(_wrapped(chart.y.title, 32))
+    legend = dict[str, Any]()
+    with_bars = [one for one in chart.series if any(p.spread for p in one.line + one.marks)]
+    for one in chart.series:
+        lane = with_bars.index(one) - (len(with_bars) - 1) / 2 if one in with_bars else 0
+        moved = transforms.offset_copy(axes.transData, axes.figure, DODGE * lane)
+        legend |= _draw_series(axes, one, transform=moved)
+        axes.update_datalim(
+            [(p.x, p.y + side * p.spread) for p in one.line + one.marks for side in (-1, 1)]
+        )
+    for label, place in chart.rules.items():
+        legend[label] = axes.axvline(place, color=GREY, linestyle=":")
+    if chart.rug:
+        foot = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        [legend["sigma in use"]] = axes.plot(chart.rug, [0] * len(chart.rug), "k^", ms=5, **foot)
+    axes.update_datalim([(x, 0) for x in chart.x.covers], updatey=False)
+    axes.update_datalim([(1, y) for y in chart.y.covers], updatex=False)
+    axes.autoscale()
+    return legend
+
+
+def _draw_dots(axes: Any, plot: DotPlot) -> dict[str, Any]:
+    """Do what `_draw_lines` does, for a dot plot."""
+    rows, lanes, legend = (
+        [_wrapped(row, 26) for row in plot.rows],
+        len(plot.series),
+        dict[str, Any](),
+    )
+    lines = max(max(row.count("\n") for row in rows) + 1.6, 0.5 * lanes + 0.8)
+    inches = len(rows) * lines * 1.2 * mpl.rcParams["font.size"] / 72
+    axes.set_position((0, 0, 0.75, inches / axes.figure.get_figheight()))
+    axes.set(xlabel=_wrapped(plot.y.title, 42), ylim=(len(rows) - 0.5, -0.5))
+    axes.set_yticks(range(len(rows)), rows)
+    axes.yaxis.grid(False)
+    for number, one in enumerate(plot.series):
+        lane = 0.7 * (number - (lanes - 1) / 2) / lanes
+        marks = [point._replace(x=point.y, y=point.x + lane) for point in one.marks]
+        legend |= _draw_series(axes, Series(one.label, one.color, marks=marks), bars="xerr")
+    if plot.level is not None:
+        axes.axvline(plot.level, color=GREY, linestyle="--")
+    axes.update_datalim([(x, 0) for x in plot.y.covers], updatey=False)
+    axes.autoscale(axis="x")
+    return legend
+
+
+def _draw_series(axes: Any, one: Series, bars: str = "yerr", **keys: Any) -> dict[str, Any]:
+    def drawn(points: list[Point], **style: Any) -> Any:
+        x, y, spreads, _ = zip(*points, strict=True)
+        style[bars] = spreads if any(spreads) else None
+        return axes.errorbar(x, y, color=f"C{one.color}", elinewidth=0.6, **style, **keys).lines[0]
+
+    legend = {}
+    if dots := [point for point in one.marks if point.shape == "dot"]:
+        legend[one.label] = drawn(dots, marker="o", linestyle="")
+    if one.line:
+        legend[one.label] = drawn(one.line, marker="o" * one.dotted)
+    if one.level is not None:
+        legend[one.label] = axes.axhline(one.level, color=f"C{one.color}", linestyle="--")
+    for shape, marker in MARKERS.items():
+        if points := [point for point in one.marks if point.shape == shape]:
+            style = marker | {"linestyle": "", "fillstyle": "none", "markeredgewidth": 0.8}
+            drawn(points, **style)
+            [legend[shape]] = axes.plot([], [], color=GREY, **style)
+    return legend
+
+
+def _draw_matrix(axes: Any, matrix: Matrix) -> None:
+    count, font = len(matrix.classes), mpl.rcParams["font.size"]
+    side = np.clip(170 / count, 1.7 * font if matrix.numbered else font, 30) * count / 72
+    axes.set_position((0, 0, *side / axes.figure.get_size_inches()))
+    colors = np.zeros((count, count, 4))
+    for row, column, _, share in matrix.cells:
+        colors[row, column] = mpl.colors.to_rgba("C0" if row == column else WRONG, share**0.6)
+        if matrix.numbered and share > 0.005:
+            style = {"color": "white" if share > 0.4 else "black", "in_layout": False}
+            axes.text(
+                column,
+                row,
+                f"{100 * share:.0f}",
+                ha="center",
+                va="center_baseline",
+                size="small",
+                **style,
+            )
+    axes.imshow(colors, interpolation="none")
+    names = [
+        name if len(name) <= 22 else f"{name[:11]}…{name[-10:]}"
+        for name in map(one_line, matrix.classes)
+    ]
+    axes.set(xlabel="Predicted", ylabel="True", facecolor="#f5f6f8")
+    axes.set_xticks(range(count), names, rotation=90)
+    axes.set_yticks(range(count), names)
+    axes.tick_params(length=0, grid_alpha=0)
+    axes.spines[:].set_visible(False)
+
+
+def _set_x_scale(axes: Any, scale: Scale) -> None:
+    least = min((abs(place) for place in scale.ticks if place), default=1)
+    axes.set_xscale(scale.kind, **{"linear_width": least} if scale.kind == "asinh" else {})
+    axes.set_xlabel(_wrapped(scale.title, 55))
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.xaxis.set_major_formatter(lambda place, _: one_line(scale.ticks.get(place, f"{place:g}")))
+    if scale.ticks:
+        room = 50 // (max(map(len, scale.ticks.values())) + 2)
+        axes.xaxis.set_major_locator(ticker.FixedLocator(sorted(scale.ticks), room))
+    elif scale.kind == "log":
+        decades = np.ptp(np.log10(scale.covers))
+        digits = [1] if decades > 3 else [1, 2, 5] if decades > 1 else [1, 1.5, 2, 3, 5, 7]
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=digits, numticks=12))
+
+
+def _wrapped(text: str, width: int) -> str:
+    return fill(one_line(text), width, max_lines=4, placeholder="…")
+
+
+if __name__ == "__main__":
+    # This loads the fonts and the rest of matplotlib while the run computes.
+    render(Figure("", [Chart(Scale("x"), Scale("y"), [Series("a", 0, [Point(0, 0, 1)])])]))
+    with suppress(EOFError, BrokenPipeError):
+        _figures = pickle.load(sys.stdin.buffer)
+        with ProcessPoolExecutor(min(len(_figures), MOST_PROCESSES) or 1) as _pool:
+            _rendered = [*_pool.map(render, _figures)]
+        with sys.stdout.buffer as _pipe:
+            pickle.dump(_rendered, _pipe)

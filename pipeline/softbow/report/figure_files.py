@@ -2,29 +2,29 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from softbow.report.chart import Chart, Figure
-from softbow.report.classes import Matrix
+from softbow.report.chart import Chart, Figure, Matrix
 from softbow.report.comparison import Table
 from softbow.report.files import Content, csv_lines
 from softbow.report.folder import safe_name
-from softbow.report.layout import draw
 from softbow.report.markup import latex
 
 POINT_COLUMNS = ["quantity", "series", "kind", "x", "y", "low", "high"]
 
 
-def figure_files(figures: Sequence[Figure]) -> tuple[dict[str, Content], list[str]]:
-    """Write each figure as SVG, as PDF and as its points. Also give any note for the user."""
-    files, missing = dict[str, Content](), set[str]()
-    for stem, figure in zip(_stems(figure.title for figure in figures), figures, strict=True):
-        drawing = draw(figure)
-        missing |= drawing.missing_letters()
-        files[f"figures/{stem}.svg"] = [drawing.svg(figure.title)]
-        files[f"figures/{stem}.pdf"] = drawing.pdf(figure.title)
+def figure_files(
+    figures: Sequence[Figure], rendered: Sequence[tuple[str, bytes, set[str]]]
+) -> tuple[dict[str, Content], list[str]]:
+    """Name the SVG, the PDF and the points of each figure. Also give any note for the user."""
+    files, stems = dict[str, Content](), _stems(figure.title for figure in figures)
+    for stem, figure, (svg, pdf, _) in zip(stems, figures, rendered, strict=True):
+        files |= {f"figures/{stem}.svg": [svg], f"figures/{stem}.pdf": pdf}
         files[f"figures/{stem}.csv"] = csv_lines(POINT_COLUMNS, _points(figure))
-    letters = " ".join(sorted(missing)[:5])
-    note = f"The PDF figures lack some letters, such as {letters}. The SVG ones have them."
-    return files, [note] * bool(missing)
+    letters = " ".join(sorted({letter for *_, missing in rendered for letter in missing})[:5])
+    note = (
+        f"The PDF figures lack some letters, such as {letters}. The SVG ones have them. "
+        "Name a font that has them as font.family in a matplotlib style."
+    )
+    return files, [note] * bool(letters)
 
 
 def table_files(tables: Sequence[Table]) -> dict[str, Content]:
@@ -46,20 +46,16 @@ def _points(figure: Figure) -> Iterator[list[object]]:
     for chart in figure.charts:
         if isinstance(chart, Matrix):
             for row, column, items, _ in chart.cells:
-                yield [
-                    "Items",
-                    chart.classes[row],
-                    "cell",
-                    chart.classes[column],
-                    items,
-                    None,
-                    None,
-                ]
+                yield ["Items", chart.classes[row], "cell", chart.classes[column], items, "", ""]
             continue
         for one in chart.series:
             if one.level is not None:
                 yield [chart.y.title, one.label, "level", None, one.level, None, None]
             for p in one.line + one.marks:
-                x = chart.x.value(p.x) if isinstance(chart, Chart) else chart.rows[int(p.x)]
+                x = (
+                    chart.x.ticks.get(p.x, p.x)
+                    if isinstance(chart, Chart)
+                    else chart.rows[int(p.x)]
+                )
                 ends = [p.y - p.spread, p.y + p.spread] if p.spread else [None, None]
                 yield [chart.y.title, one.label, p.shape, x, p.y, *ends]

@@ -5,11 +5,8 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from softbow.core.arrays import Array
 from softbow.core.atomic import atomic_write, check_writable
@@ -91,16 +88,8 @@ def csv_line(row: Iterable[object]) -> str:
 
 def csv_block(*columns: str | Array | list[str]) -> str:
     """Join columns of finished fields into lines. A lone text is the field of every line."""
-    pieces: list[Any] = [""]
-    for column, end in zip(columns, "," * (len(columns) - 1) + "\n", strict=True):
-        if isinstance(column, str):
-            pieces[-1] += column + end
-        else:
-            pieces += [column, end]
-    cells = np.empty((len(pieces[1]), len(pieces)), object)
-    for place, piece in enumerate(pieces):
-        cells[:, place] = piece
-    return "".join(cells.ravel().tolist())
+    rows = zip(*(repeat(c) if isinstance(c, str) else c for c in columns), strict=False)
+    return "\n".join([*map(",".join, rows), ""])
 
 
 def text_fields(texts: list[str]) -> list[str]:

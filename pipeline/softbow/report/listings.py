@@ -108,14 +108,14 @@ def item_warnings(dataset: DatasetOutcome) -> list[str]:
     ]
     flat = "is flat or smaller than a patch. It is kept, but says nothing."
     lines = []
-    for kind, found in {
+    for kind, texts in {
         "skipped": [f"Skipped {items[i].name}: {why}." for i, why in dataset.skipped.items()],
         "blank": [f"{items[index].name} {flat}" for index in dataset.blank],
         "duplicate": leaking,
     }.items():
-        lines += found[:NAMED]
-        if len(found) > NAMED:
-            lines.append(f"{len(found) - NAMED:,} more {kind} items are listed in the outputs.")
+        lines += texts[:NAMED]
+        if len(texts) > NAMED:
+            lines.append(f"{len(texts) - NAMED:,} more {kind} items are listed in the outputs.")
     return lines
 
 

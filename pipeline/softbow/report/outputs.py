@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from softbow.core import version
+from softbow.report import painter
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
 from softbow.report.figure_files import figure_files, table_files
 from softbow.report.files import Content, csv_lines
@@ -26,18 +27,20 @@ def write_outputs(
     import yaml
 
     tables, rankings, versions = tabulate(outcome), rank(outcome), version.versions()
+    comparisons = compare(rankings, outcome.baseline)
+    page = Page(outcome, rankings, comparisons)
+    drawn = painter.submit(page.figures())
     paper = paper_table(outcome, rankings)
     readable = ([paper] if paper else []) + [
         arm_table(r, model=bool(outcome.method)) for r in rankings
     ]
-    comparisons = compare(rankings, outcome.baseline)
     readable += [comparison.table() for comparison in comparisons]
     notes = fit_on_meanings(outcome)
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]
     headlines = {ranking.name: headline(arm, ranking.metric) for ranking, arm in best}
     config = yaml.safe_dump(outcome.config, sort_keys=False, allow_unicode=True)
-    page = Page(outcome, rankings, comparisons)
-    figures, remarks = figure_files(page.figures())
+    figures, remarks = figure_files(page.figures(), rendered := drawn())
+    svgs = {figure: svg for figure, (svg, _, _) in zip(page.figures(), rendered, strict=True)}
     outcome.notes += remarks
     files: dict[str, Content] = {
         "results.csv": csv_lines(tables.result_columns, map(dict.values, tables.result_rows)),
@@ -46,7 +49,7 @@ def write_outputs(
         "comparisons.csv": csv_lines(COLUMNS, (d for one in comparisons for d in one.differences)),
         "summary.md": [markdown(outcome.title, readable, notes)],
         "summary.tex": [latex(readable, notes)],
-        "report.html": [page.html(headlines, config, versions)],
+        "report.html": [page.html(svgs, headlines, config, versions)],
         "config.yaml": [stamped(config)],
         **result_files(outcome.arms),
         **figures,

@@ -7,10 +7,9 @@ import numpy as np
 
 from softbow.core.text import counted
 from softbow.report import classes
-from softbow.report.chart import Figure, short
+from softbow.report.chart import Confusion, Figure, short
 from softbow.report.comparison import Cell, Table, arm_table, fit_on_meanings, paper_table
 from softbow.report.headline import Headline, without_leaks
-from softbow.report.layout import draw
 from softbow.report.listings import labels_differ, leaking_splits, truth
 from softbow.report.outcome import Outcome
 from softbow.report.pictures import Gallery, gallery
@@ -32,7 +31,7 @@ class Detail:
 
     ranking: Ranking
     matrix: Figure | None
-    pairs: list[classes.Confusion]
+    pairs: list[Confusion]
     scores: list[classes.ClassScore]
     precisions: Table | None
     gallery: Gallery | None
@@ -65,7 +64,13 @@ class Page:
         figures += [detail.matrix for detail in self.details if detail.matrix]
         return figures + [figure for detail in self.details for figure in detail.trust]
 
-    def html(self, headlines: dict[str, Headline], config: str, versions: dict[str, str]) -> str:
+    def html(
+        self,
+        svgs: dict[Figure, str],
+        headlines: dict[str, Headline],
+        config: str,
+        versions: dict[str, str],
+    ) -> str:
         outcome, failures = self.outcome, dict[str, list[str]]()
         for arm in filter(failed, outcome.arms):
             failures.setdefault(failure(arm), []).append(arm.name)
@@ -73,6 +78,7 @@ class Page:
             "report.html",
             **vars(self),
             names=SCORES,
+            svgs=svgs,
             headlines=[(one.ranking, headlines[one.ranking.name]) for one in self.details],
             failures=failures,
             leaks=[leaking_splits(ranking.dataset) for ranking in self.rankings],
@@ -96,11 +102,7 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
-    environment.filters |= {
-        "labels_differ": labels_differ,
-        "drawn": draw,
-        "without_leaks": without_leaks,
-    }
+    environment.filters |= {"labels_differ": labels_differ, "without_leaks": without_leaks}
     return environment.get_template(template).render(**values)
 
 
@@ -132,7 +134,7 @@ def _detail(ranking: Ranking, outcome: Outcome, datasets: int) -> Detail:
         title = f"Average precision of each class in percent, for the best {len(arms)} arms"
         precisions = Table(title, ["Class", *(arm.name for arm in arms)], rows)
     names = {arm.name for arm in ranking.arms}
-    evidence = next((found for found in outcome.evidence if found.arm in names), None)
+    evidence = next((one for one in outcome.evidence if one.arm in names), None)
     matrices = [] if confused is None else [classes.matrix(labels, confused)]
     noun = "answer" if ranking.dataset.multilabel else "image"
     return Detail(

@@ -130,7 +130,7 @@ def training_sizes(arms: list[ArmOutcome]) -> tuple[str, dict[str, int]] | None:
 
 def at_full_size(rankings: list[Ranking]) -> list[Ranking]:
     """Of the points of a learning curve, keep those with the most training items."""
-    if not (found := training_sizes([arm for ranking in rankings for arm in ranking.arms])):
+    if not (curve := training_sizes([arm for ranking in rankings for arm in ranking.arms])):
         return rankings
-    axis, sizes = found
+    axis, sizes = curve
     return [r for r in rankings if sizes[r.arms[0].axes[axis]] == max(sizes.values())]

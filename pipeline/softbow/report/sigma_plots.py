@@ -8,18 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from softbow.report.chart import (
-    Chart,
-    Figure,
-    Point,
-    Rule,
-    Series,
-    choose_warp,
-    log_scale,
-    short,
-    ticked_scale,
-    value_scale,
-)
+from softbow.report.chart import Chart, Figure, Point, Scale, Series, even_scale, short
 from softbow.report.outcome import ArmOutcome, SigmaCurve
 from softbow.report.scores import SCORES, Ranking, describe, mean, shared_labels, value_keys
 from softbow.report.sweep_plots import published_point, score_point
@@ -90,20 +79,15 @@ def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
     charts: list[Chart] = []
     for view in views:
         sigmas, series = curve.sigmas[view], []
-        places = np.log10(sigmas)
         for draw, errors in enumerate(curve.errors[:, view]):
-            optimum, height = float(curve.optima[draw]), float(curve.least[draw])
-            place = math.log10(optimum)
-            measured = sorted([*zip(places, errors, strict=True), (place, height)])
-            line = [Point(x, y) for x, y in measured if math.isfinite(y)]
-            tip = f"Draw {draw + 1}: least error at sigma {short(optimum)}"
-            marks = [Point(place, height, 0, tip)] if math.isfinite(height) else []
-            series.append(Series("", draw, line, marks))
+            lowest = Point(float(curve.optima[draw]), float(curve.least[draw]))
+            points = sorted([*map(Point, sigmas.tolist(), errors.tolist()), lowest])
+            line, marks = ([p for p in some if math.isfinite(p.y)] for some in (points, [lowest]))
+            series.append(Series(f"draw {draw + 1}", draw, line, marks, dotted=False))
         shown = [s for s in in_use if not charts or sigmas.min() <= s <= sigmas.max()]
-        x = log_scale("sigma (log scale)", [*sigmas, *curve.optima, curve.best, *shown])
-        title = "Near the minimum" if charts else "Reconstruction error"
-        rule = Rule(math.log10(curve.best), f"auto: {short(curve.best)}")
-        charts.append(Chart(x, value_scale(title, series), series, [rule], [*np.log10(shown)]))
+        x = Scale("sigma (log scale)", "log", covers=[*sigmas, curve.best, *shown])
+        y = Scale("Near the minimum" if charts else "Reconstruction error")
+        charts.append(Chart(x, y, series, {f"auto: {short(curve.best)}": curve.best}, shown))
     caption = f"The {len(curve.optima)} draws put the minimum between {short(curve.optima.min())} "
     caption += f"and {short(curve.optima.max())}."
     if in_use:
@@ -116,20 +100,19 @@ def _score_curve(
     ranking: Ranking, placed: list[tuple[float, ArmOutcome]], baselines: list[ArmOutcome]
 ) -> Figure:
     arms = [arm for _, arm in placed]
-    warp, kind = choose_warp(sigma for sigma, _ in placed)
     mixture = "sigma_floor" in arms[0].settings.get("coding", {})
     name = "sigma floor" if mixture or _swept(arms) == ["sigma_floor"] else "sigma"
-    x = ticked_scale(name + kind, [(warp(sigma), short(sigma, 2)) for sigma, _ in placed])
-    x = replace(x, value={warp(sigma): sigma for sigma, _ in placed}.get)
+    sigmas = [sigma for sigma, _ in placed]
+    x = even_scale(name, sigmas)._replace(covers=sigmas)
 
     scores: list[Series] = []
     for metric in dict.fromkeys([ranking.metric, "map"]):
-        points = [p for sigma, arm in placed if (p := score_point(arm, metric, warp(sigma)))]
+        points = [p for sigma, arm in placed if (p := score_point(arm, metric, sigma))]
         if not points:
             continue
         marks = [max(points, key=lambda point: point.y)._replace(shape="optimum")]
         if metric == ranking.metric:
-            marks += [p for sigma, arm in placed if (p := published_point(arm, warp(sigma)))]
+            marks += [p for sigma, arm in placed if (p := published_point(arm, sigma))]
         color = len({series.color for series in scores})
         scores.append(Series(SCORES[metric], color, points, marks))
         for arm in baselines:
@@ -141,25 +124,23 @@ def _score_curve(
         return 100 * (mean(arm, ranking.metric) or 0)
 
     peak_sigma, peak = max(placed, key=lambda pair: score(pair[1]))
-    caption = (
-        f"{SCORES[ranking.metric]} peaks at {score(peak):.2f}%, at {name} {short(peak_sigma)}."
-    )
+    caption = f"{SCORES[ranking.metric]} peaks at {score(peak):.2f}%, "
+    caption += f"at {name} {short(peak_sigma)}."
     errors = [(e, sigma, arm) for sigma, arm in placed if (e := mean(arm, ERROR)) is not None]
-    rules, below = [], []
+    rules, below = {}, []
     if errors:
         _, least_sigma, least = min(errors, key=lambda entry: entry[0])
-        line = [Point(warp(sigma), e, 0, f"{arm.name}: {e:.4g}") for e, sigma, arm in errors]
+        line = [Point(sigma, error) for error, sigma, _ in errors]
         lowest = min(line, key=lambda point: point.y)._replace(shape="optimum")
-        series = [Series("", 2, line, [lowest])]
-        rules = [Rule(lowest.x, "least error")]
-        below = [Chart(x, value_scale("Reconstruction error", series), series, rules)]
+        rules = {"least error": lowest.x}
+        below = [Chart(x, Scale("Reconstruction error"), [Series("", 2, line, [lowest])], rules)]
         caption += (
             " The error is least there too."
             if least is peak
             else f" The error is least at {short(least_sigma)}, where the score is "
             f"{score(peak) - score(least):.2f} points lower."
         )
-    above = Chart(x, value_scale("Score, %", scores), scores, rules)
+    above = Chart(x, Scale("Score, %"), scores, rules)
     title = describe(shared_labels(arms)) or ranking.name
     return Figure(f"{title}: varying {name}", [above, *below], caption)
 
@@ -168,13 +149,13 @@ def _baselines(family: list[ArmOutcome], unsmoothed: list[ArmOutcome]) -> list[A
     """The arms with no sigma that are most like the family, each setting once."""
     for ignored in ("coding",), ("coding", "codebook"):
         like = _apart_from(family[0], *ignored)
-        found = {
+        alike = {
             _apart_from(arm, *WIDTH_KEYS): arm
             for arm in unsmoothed
             if _apart_from(arm, *ignored) == like
         }
-        if found:
-            return list(found.values())[:BASELINES]
+        if alike:
+            return list(alike.values())[:BASELINES]
     return []
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from softbow.core.arrays import FloatArray
 from softbow.core.items import Split
 from softbow.datasets.splits import stem
-from softbow.report.chart import DotPlot, Figure, Point, Series, linear_scale
+from softbow.report.chart import DotPlot, Figure, Point, Scale, Series
 from softbow.report.comparison import Cell, Table
 from softbow.report.headline import item_weights
 from softbow.report.outcome import ArmOutcome
@@ -57,11 +57,10 @@ class Comparison(NamedTuple):
 
     def figure(self) -> Figure:
         points = [
-            Point(row, 100 * one.difference, 50 * (one.high - one.low), f"p = {one.p:.3g}")
+            Point(row, 100 * one.difference, 50 * (one.high - one.low))
             for row, one in enumerate(self.differences)
         ]
-        ends = [100 * end for one in self.differences for end in (0, one.low, one.high)]
-        scale = linear_scale(f"{SCORES[self.metric]}, points over the baseline", ends)
+        scale = Scale(f"{SCORES[self.metric]}, points over the baseline", covers=[0])
         rows = [one.arm for one in self.differences]
         plot = DotPlot(rows, scale, [Series("", 0, marks=points)], level=0)
         return Figure(self.title, [plot], "Bars are 95% intervals.")
@@ -84,8 +83,10 @@ def compare(rankings: list[Ranking], baseline: str | None) -> list[Comparison]:
         varied = arms[0].axes.keys() - shared_labels(arms).keys()
         like = [a for a in arms for b in named if all(a.axes[k] == b.axes[k] for k in varied)]
         base = max(like or arms, key=lambda arm: mean(arm, metric) or 0)
-        found = [difference(arm, base, metric) for arm in arms if arm is not base]
-        pairs = zip(found, holm(np.array([one.p for one in found])).tolist(), strict=True)
+        differences = [difference(arm, base, metric) for arm in arms if arm is not base]
+        pairs = zip(
+            differences, holm(np.array([one.p for one in differences])).tolist(), strict=True
+        )
         comparisons.append(Comparison(metric, [one._replace(p=p) for one, p in pairs]))
     return comparisons
 

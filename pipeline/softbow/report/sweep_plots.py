@@ -4,31 +4,11 @@ import math
 import re
 from itertools import product
 
-from softbow.report.chart import (
-    Chart,
-    DotPlot,
-    Figure,
-    Point,
-    Scale,
-    Series,
-    choose_warp,
-    ticked_scale,
-    value_scale,
-)
-from softbow.report.comparison import percent
+from softbow.report import scores
+from softbow.report.chart import Chart, DotPlot, Figure, Point, Scale, Series, even_scale
 from softbow.report.files import NUMBER
 from softbow.report.outcome import ArmOutcome
-from softbow.report.scores import (
-    SCORES,
-    Ranking,
-    describe,
-    deviation,
-    mean,
-    measured,
-    shared_labels,
-    training_sizes,
-    value_keys,
-)
+from softbow.report.scores import SCORES, Ranking, describe, deviation, mean, shared_labels
 
 COLORS = 8
 
@@ -46,29 +26,27 @@ def weight_plots(arms: list[ArmOutcome]) -> list[Figure]:
     """Plot the mean weight of each kernel, for each arm that combines several."""
     figures = []
     for arm in arms:
-        keys = [k for k in value_keys([arm]) if k.startswith("weight.") and len(measured(arm, k))]
-        weights = [(mean(arm, key) or 0, deviation(arm, key) or 0) for key in keys]
-        points = [Point(n, *weight, f"{weight[0]:.3f}") for n, weight in enumerate(weights)]
-        series, rows = [Series("", 0, marks=points)], [k.removeprefix("weight.") for k in keys]
-        scale = value_scale("Weight", [*series, Series("", 0, level=0)])
-        figures += [Figure(f"Kernel weights of {arm.name}", [DotPlot(rows, scale, series)])] * bool(
-            keys
-        )
+        keys = [key for key in scores.value_keys([arm]) if key.startswith("weight.")]
+        if not keys or scores.failed(arm):
+            continue
+        points = [Point(n, mean(arm, k) or 0, deviation(arm, k) or 0) for n, k in enumerate(keys)]
+        rows = [key.removeprefix("weight.") for key in keys]
+        plot = DotPlot(rows, Scale("Weight", covers=[0]), [Series("", 0, marks=points)])
+        figures.append(Figure(f"Kernel weights of {arm.name}", [plot]))
     return figures
 
 
 def score_point(arm: ArmOutcome, metric: str, x: float) -> Point | None:
     if (score := mean(arm, metric)) is None:
         return None
-    tip = f"{arm.name}: {percent(measured(arm, metric))}"
-    return Point(x, 100 * score, 100 * (deviation(arm, metric) or 0), tip)
+    return Point(x, 100 * score, 100 * (deviation(arm, metric) or 0))
 
 
 def published_point(arm: ArmOutcome, x: float) -> Point | None:
     """The figure that the published text starts with."""
     if not (figure := re.match(r"\s*(\d{1,3}(\.\d+)?)(?!\d)", arm.published or "")):
         return None
-    return Point(x, float(figure[1]), 0, f"{arm.name}, published: {arm.published}", "published")
+    return Point(x, float(figure[1]), shape="published")
 
 
 def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
@@ -77,7 +55,7 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
     if len(labels) < 2:
         return []
     numbers = {k: float(k) for k in labels if NUMBER.fullmatch(k) and math.isfinite(float(k))}
-    size_axis, sizes = training_sizes(arms) or ("", {})
+    size_axis, sizes = scores.training_sizes(arms) or ("", {})
     if is_learning_curve := size_axis == axis:
         numbers = {label: float(size) for label, size in sizes.items()}
     numeric = len(set(numbers.values())) >= max(2, len(labels) / 2)
@@ -86,7 +64,7 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
         name = "Training items a class" if is_learning_curve else axis.rpartition(".")[2]
         places, x = _number_line(name, labels, numbers)
     if is_learning_curve:
-        x = ticked_scale(x.title, [(places[label], f"{numbers[label]:g}") for label in labels])
+        x = x._replace(ticks={size: f"{size:g}" for size in numbers.values()})
     combinations: dict[tuple[tuple[str, str], ...], list[ArmOutcome]] = {}
     for arm in arms:
         rest = tuple((other, label) for other, label in arm.axes.items() if other != axis)
@@ -112,15 +90,15 @@ def _plots(axis: str, metric: str, arms: list[ArmOutcome]) -> list[Figure]:
                 if point := published_point(arm, places[label]):
                     one.marks.append(point)
             series.append(one)
-        y = value_scale(f"{SCORES[metric]}, %", series)
+        ends = [p.y + side * p.spread for s in series for p in s.line + s.marks for side in (-1, 1)]
+        y = Scale(f"{SCORES[metric]}, %", covers=[min(ends), max(ends)])
         title = "Learning curve" if is_learning_curve else axis
         title += f", on {names}" * (len(by_dataset) > 1)
         for number, start in enumerate(range(0, len(series), size), 1):
             panel = series[start : start + size]
             name = f"{title} ({number} of {panels})" if panels > 1 else title
-            figures.append(
-                Figure(name, [Chart(x, y, panel)] if numeric else [DotPlot(labels, y, panel)])
-            )
+            chart = Chart(x, y, panel) if numeric else DotPlot(labels, y, panel)
+            figures.append(Figure(name, [chart]))
     return figures
 
 
@@ -128,10 +106,12 @@ def _number_line(
     title: str, labels: list[str], numbers: dict[str, float]
 ) -> tuple[dict[str, float], Scale]:
     """Place the numbers on a scale, and any words, such as `all`, to the right of them."""
-    warp, kind = choose_warp(numbers.values())
-    places = {label: warp(value) for label, value in numbers.items()}
-    low, high = min(places.values()), max(places.values())
-    words = [label for label in labels if label not in numbers]
-    places |= {word: high + (high - low) * n / 4 for n, word in enumerate(words, 1)}
-    ticks = [(place, label) for label, place in places.items()]
-    return places, ticked_scale(title + kind, ticks)
+    scale, places = even_scale(title, numbers.values()), dict(numbers)
+    low, high = min(numbers.values()), max(numbers.values())
+    least = min(abs(value) for value in numbers.values() if value)
+    for n, word in enumerate((label for label in labels if label not in numbers), 1):
+        is_linear = scale.kind == "linear" or high <= least
+        places[word] = (
+            high + (high - low) * n / 4 if is_linear else high * (high / least) ** (n / 4)
+        )
+    return places, scale._replace(ticks={place: label for label, place in places.items()})

@@ -6,8 +6,7 @@ import numpy as np
 
 from softbow.classifiers.review import Review
 from softbow.core.arrays import FloatArray
-from softbow.core.text import counted
-from softbow.report.chart import Chart, Figure, Point, Series, linear_scale
+from softbow.report.chart import Chart, Figure, Point, Scale, Series
 
 LEAST_ANSWERS, ANSWERS_PER_BIN, MOST_BINS = 20, 20, 10
 
@@ -28,38 +27,27 @@ def trust_plots(review: Review, noun: str, suffix: str = "") -> list[Figure]:
         low, high = np.interp([first, stop], counts, sums)
         return float(100 * (high - low) / (stop - first))
 
-    left = []
-    for share in range(0, 90, 10):
-        first = total * share // 100
-        rest, least = mean_between(right, first, total), mean_between(sure, first, first + 1)
-        left.append(
-            Point(share, rest, 0, f"{rest:.1f}% right from a probability of {least:.0f}% up")
-        )
-    x = linear_scale(f"Least sure {noun}s left to a person, %", [0, 80])
-    y = linear_scale("Right among the rest, %", [100, *(point.y for point in left)])
-    caption = f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right."
-    triage = Figure(
-        f"When a person checks the least sure{suffix}",
-        [Chart(x, y, [Series("", 0, left)])],
-        caption,
+    firsts = {share: total * share // 100 for share in range(0, 90, 10)}
+    left = [Point(share, mean_between(right, first, total)) for share, first in firsts.items()]
+    x = Scale(f"Least sure {noun}s left to a person, %")
+    triage = Chart(x, Scale("Right among the rest, %", covers=[100]), [Series("", 0, left)])
+    advice = (
+        f"Leave a fifth to a person, and the rest are {left[2].y:.1f}% right. They have a "
+        f"probability from {mean_between(sure, firsts[20], firsts[20] + 1):.0f}% up."
     )
 
     count = min(max(total // ANSWERS_PER_BIN, 2), MOST_BINS)
     bins = list(pairwise(total * n // count for n in range(count + 1)))
     sizes = [stop - first for first, stop in bins]
-    points = [
-        Point(mean_between(sure, *ends), mean_between(right, *ends), 0, counted(size, noun))
-        for ends, size in zip(bins, sizes, strict=True)
-    ]
+    points = [Point(mean_between(sure, *ends), mean_between(right, *ends)) for ends in bins]
     error = np.average([abs(p.x - p.y) for p in points], weights=sizes)
     least = min(min(point.x, point.y) for point in points)
-    x, y = (linear_scale(title, [least, 100]) for title in ("Probability, %", "Right, %"))
-    series = [
-        Series("ideal", 7, [Point(least, least), Point(100, 100)]),
-        Series("found", 0, points),
-    ]
+    ideal = Series("ideal", 7, [Point(least, least), Point(100, 100)], dotted=False)
+    reliability = Chart(
+        Scale("Probability, %"), Scale("Right, %"), [ideal, Series("found", 0, points)]
+    )
     caption = f"Probability and share of right answers differ by {error:.1f} points on average."
     return [
-        triage,
-        Figure(f"Reliability of the probabilities{suffix}", [Chart(x, y, series)], caption),
+        Figure(f"When a person checks the least sure{suffix}", [triage], advice),
+        Figure(f"Reliability of the probabilities{suffix}", [reliability], caption),
     ]

@@ -96,10 +96,8 @@ class PackedTask:
     def __init__(self, task: Task, key: Key) -> None:
         inputs = task.inputs()
         args = [None if place in inputs else arg for place, arg in enumerate(task.args)]
-        self.key, self.packed = (
-            key,
-            cloudpickle.dumps((task.function, args, task.writes, [*inputs])),
-        )
+        self.key = key
+        self.packed = cloudpickle.dumps((task.function, args, task.writes, [*inputs]))
 
     def __dask_tokenize__(self) -> Key:
         return self.key

@@ -48,14 +48,14 @@ def run_with_retries(executor: Executor, tasks: Sequence[Task]) -> Results:
     searches = {
         task: Task(task.stage, find_crashers, task.isolate) for task in lost if task.isolate
     }
-    found = executor.run(searches.values())
+    outcomes = executor.run(searches.values())
     repaired = {
-        task: replace(task, function=partial(task.function, crashers=found[search]))
+        task: replace(task, function=partial(task.function, crashers=outcomes[search]))
         for task, search in searches.items()
-        if not isinstance(found[search], Exception)
+        if not isinstance(outcomes[search], Exception)
     }
-    found = executor.run(repaired.values())
-    results |= {task: found[again] for task, again in repaired.items()}
+    outcomes = executor.run(repaired.values())
+    results |= {task: outcomes[again] for task, again in repaired.items()}
 
     # 4. Each runs alone.
     by_entry, lost_alone = {entry: task for task in tasks for entry in task.writes}, 0

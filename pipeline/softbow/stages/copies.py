@@ -11,8 +11,6 @@ from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import StoredDescriptors, read_unchanged
 from softbow.storage.store import Entry, Store
 
-MOST_ITEMS = 100_000
-"""The search takes time in the square of the items."""
 ROWS_PER_TASK = 2500
 READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 4000
 """A task takes as long as this many for each thumbnail, and for each pair that it compares."""

@@ -83,11 +83,11 @@ def plan_encode(
 
 def encode_block(outputs: list[Output], block: DescriptorRows, stored: StoredVocabulary) -> None:
     """Encode a block item by item, and write each output. A skipped item gets a row of zeros."""
-    vocabulary, found = stored.load(), block.read()
+    vocabulary, by_item = stored.load(), block.read()
     # Equal codings go side by side, where they share their codes.
     outputs = sorted(outputs, key=lambda output: repr(output.encoder.coding))
     writers = {output.entry: SignatureWriter(output.shape[0]) for output in outputs}
-    for row, descriptors in enumerate(found):
+    for row, descriptors in enumerate(by_item):
         due = [output for output in outputs if row in output.rows]
         signatures = [np.zeros(output.shape, np.float32) for output in due]
         if due and descriptors is not None:

@@ -126,17 +126,17 @@ def worst_mistakes(arm: ArmOutcome) -> list[list[Verdict]]:
 
     Later splits fill what room the first leaves, unless they test some of the same items.
     """
-    dataset, found = arm.dataset, list[list[Verdict]]()
+    dataset, by_split = arm.dataset, list[list[Verdict]]()
     seen = np.zeros(len(dataset.items), bool)
     for _, test, predictions in arm.predicted():
-        if seen[test].any() or not (room := MISTAKES - sum(map(len, found))):
+        if seen[test].any() or not (room := MISTAKES - sum(map(len, by_split))):
             break
         seen[test], leads = True, predictions.leads
         worst = [row for row in np.argsort(-leads, kind="stable")[:room] if leads[row] > 0]
         labels = (dataset.classes[column] for column in predictions.labels[worst])
         scores = predictions.scores[worst].tolist()
-        found.append([*zip(test[worst].tolist(), labels, scores, strict=True)])
-    return found
+        by_split.append([*zip(test[worst].tolist(), labels, scores, strict=True)])
+    return by_split
 
 
 def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) -> Task:
@@ -202,15 +202,15 @@ def draw_words(
     vocabulary = stored.load()
     votes = np.zeros((len(items), len(vocabulary.codebook)))
     nearest, frames = np.full(votes.shape, np.inf), np.zeros((*votes.shape, 3))
-    for row, found in enumerate(picked(picks, seed)):
-        [query] = vocabulary.codebook.queries(vocabulary.transformed(found))
+    for row, descriptors in enumerate(picked(picks, seed)):
+        [query] = vocabulary.codebook.queries(vocabulary.transformed(descriptors))
         words, distances = (column[:, 0] for column in query.nearest(1))
         votes[row] = np.bincount(words, minlength=votes.shape[1]).clip(0, MOST_VOTES)
         order = np.argsort(distances, kind="stable")
         used, firsts = np.unique(words[order].astype(int), return_index=True)
-        assert found.frames is not None
+        assert descriptors.frames is not None
         nearest[row, used] = distances[order[firsts]]
-        frames[row, used] = found.frames[order[firsts]]
+        frames[row, used] = descriptors.frames[order[firsts]]
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
     image = cache(lambda row: at_most_rgb(read_unchanged(reader, *items[row])))
     listed = []

@@ -19,6 +19,7 @@ from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
 from softbow.model.pipeline import Content, Extractor, extract, remarks_on
+from softbow.releases import block_entry
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.descriptor_blocks import block_attrs, read_block, write_block
 from softbow.storage.keys import digest
@@ -102,8 +103,8 @@ class DroppedRows(NamedTuple):
         for item, expected in zip(self.items, self.digests, strict=True):
             with naming(item):
                 contents = [read_unchanged(self.reader, item, expected)] if expected else []
-                found = extract([self.extractor], contents)
-            yield found[0][0] if found else None
+                described = extract([self.extractor], contents)
+            yield described[0][0] if described else None
 
 
 DescriptorRows = StoredRows | DroppedRows
@@ -134,9 +135,9 @@ class StoredDescriptors:
 
     def of_item(self, index: int) -> DescriptorSet:
         """Read the descriptors of one readable item."""
-        [found] = self.rows(bisect([b.stop for b in self.plan.blocks], index), [index]).read()
-        assert found is not None
-        return found
+        [descriptors] = self.rows(bisect([b.stop for b in self.plan.blocks], index), [index]).read()
+        assert descriptors is not None
+        return descriptors
 
 
 def plan_extract(
@@ -166,6 +167,10 @@ def plan_extract(
         stamps = listing.stamps[block.start : block.stop]
         items = Items(listing.items[block.start : block.stop])
         entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
+        if not reader.arrays:
+            entry = block_entry(
+                entry, store.entry("extract", key, stamps), items, reader.min_side or 0
+            )
         size = len(block) * count * descriptor_bytes(reader, extractor)
         attrs = block_attrs(stamps, [round(count)] * len(block))
         operations = plan.operations(len(block))
@@ -177,13 +182,6 @@ def plan_extract(
         )
         plan.tasks.append(task)
     return plan
-
-
-def unenlarged_entries(store: Store, plan: Extraction) -> list[Entry]:
-    """Name the entry that each block would have with no `min_side`."""
-    return [
-        store.entry("extract", plan.key, plan.listing.stamps[b.start : b.stop]) for b in plan.blocks
-    ]
 
 
 def stored_descriptors(plan: Extraction, blocks: Iterable[Stored]) -> StoredDescriptors:
@@ -237,7 +235,7 @@ def extract_block(
     """
     extractors = [output.extractor for output in outputs]
     for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
-    for_now, found, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
+    for_now, described, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
     rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
     size, remarks = extractors[0].descriptor.batch_size, {}
     for first in range(0, len(rows), size):
@@ -252,12 +250,12 @@ def extract_block(
                     case content, content_digest:
                         batch[row], digests[row] = content, content_digest
         with naming(items[rows[first]]):
-            found |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
+            described |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
         for row, content in batch.items():
-            remarks[row] = [*map(partial(remarks_on, content), extractors, found[row])]
+            remarks[row] = [*map(partial(remarks_on, content), extractors, described[row])]
     for row in changed(items, stamps):
         for_now.setdefault(row, "it changed after the run had listed it")
-        for results in (for_good, found, digests):
+        for results in (for_good, described, digests):
             results.pop(row, None)
     written = {}
     for number, (entry, extractor, about, values) in enumerate(outputs):
@@ -265,12 +263,12 @@ def extract_block(
         written[entry] = entry._replace(key=key)
         write_block(
             written[entry],
-            [found[row][number] if row in found else None for row in range(len(items))],
+            [described[row][number] if row in described else None for row in range(len(items))],
             positioned=extractor.positioned,
             digests=[digests.get(row) for row in range(len(items))],
             skipped=for_good | for_now,
             about=about,
-            remarks=[(row, text) for row in found for text in remarks[row][number]],
+            remarks=[(row, text) for row in described for text in remarks[row][number]],
             values=values,
         )
     return written

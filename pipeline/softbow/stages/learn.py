@@ -16,6 +16,7 @@ from softbow.core.learning import Learner, State
 from softbow.descriptors.transform import Transform
 from softbow.model.files import read_vocabulary
 from softbow.model.pipeline import Vocabulary
+from softbow.releases import KEYLESS_SHARDS
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import StoredDescriptors
 from softbow.stages.samples import Sample, gather, shuffled
@@ -27,8 +28,6 @@ LEAST_PER_WORD = 40
 SHARD_PRODUCTS = 10**10
 """About this many multiplications compare a shard with the words: a tenth of a second or more."""
 SHARD_BYTES = 128 * 2**20
-KEYLESS_SHARDS = 16
-"""A larger number of shards is part of a codebook's key, since earlier releases stopped here."""
 BLOCKS_PER_TASK, GATHERING_TASKS = 4, 512
 """A task gathers from so many blocks, or from more if a sample would take more tasks than this."""
 PCA = "pca_"
@@ -94,7 +93,7 @@ def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
     """Plan the learning of principal axes, if the transform has any."""
     if (
         (learner := fit.transform.projection()) is None
-        or fit.source.lender()
+        or fit.source.source_model()
         or fit.source.has_axes
     ):
         return None
@@ -165,17 +164,17 @@ def given_codebook(source: CodebookSource, transform: Transform, length: int) ->
 
     A model's words come with their principal axes.
     """
-    if lender := source.lender():
-        lent = read_vocabulary(*lender)
-        state = lent.state | _prefixed(lent.projection or {})
+    if origin := source.source_model():
+        vocabulary = read_vocabulary(*origin)
+        state = vocabulary.state | _prefixed(vocabulary.projection or {})
     elif not (state := source.given()):
         return state
-    expected, found = state["words"].shape[1], transform.dimensions(length)
+    expected, actual = state["words"].shape[1], transform.dimensions(length)
     if f"{PCA}axes" in state:
-        expected, found = len(state[f"{PCA}axes"]), length
-    if expected != found:
+        expected, actual = len(state[f"{PCA}axes"]), length
+    if expected != actual:
         raise InputError(
-            f"codebook.path: its words are for descriptors of {expected} values, and not {found}. "
+            f"codebook.path: its words are for descriptors of {expected} values, and not {actual}. "
             "Use the descriptor and the transform that they were made with."
         )
     return state
@@ -184,7 +183,7 @@ def given_codebook(source: CodebookSource, transform: Transform, length: int) ->
 def _plan_steps(
     learner: Learner, shards: list[Sample], seed: int, transform: Transform, axes: Entry | None
 ) -> Task:
-    """Do what `core.learning.learn` does, with a task for each call. Return the last task."""
+    """Plan a task for each call of a learner's start, statistics and update. Return the last."""
     total = sum(map(len, shards))
     held = []
     for picks in (shard.picks() for shard in shards):
@@ -204,8 +203,8 @@ def make_shard(
     parts: list[DescriptorSet], first_name: str, seed: int, transform: Transform, axes: Entry | None
 ) -> FloatArray:
     """Shuffle the gathered parts of one shard of a sample, and transform them: (n, d)."""
-    found, projection = shuffled(parts, seed, first_name), axes.arrays() if axes else None
-    return transform.apply(found.values, found.unit, found.positions(), projection)
+    shard, projection = shuffled(parts, seed, first_name), axes.arrays() if axes else None
+    return transform.apply(shard.values, shard.unit, shard.positions(), projection)
 
 
 def write_vocabulary(entry: Entry, state: State, axes: Entry | None, about: str) -> None:

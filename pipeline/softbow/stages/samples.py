@@ -88,21 +88,23 @@ class Sample:
 def picked(picks: Sequence[Pick], seed: int) -> Iterator[DescriptorSet]:
     """Draw each item's quota from its descriptors that are not flat."""
     for pick in picks:
-        for found, name, quota in zip(pick.rows.read(), pick.names, pick.quotas, strict=True):
-            assert found is not None
-            nonflat = nonflat_rows(found.values)
+        for descriptors, name, quota in zip(pick.rows.read(), pick.names, pick.quotas, strict=True):
+            assert descriptors is not None
+            nonflat = nonflat_rows(descriptors.values)
             chosen = stream(seed, "sample", name).choice(nonflat, quota, replace=False)
-            frames = None if found.frames is None else found.frames[chosen]
-            yield DescriptorSet(found.values[chosen], frames, found.extent, found.unit)
+            frames = None if descriptors.frames is None else descriptors.frames[chosen]
+            yield DescriptorSet(
+                descriptors.values[chosen], frames, descriptors.extent, descriptors.unit
+            )
 
 
 def gather(picks: Sequence[Pick], seed: int) -> DescriptorSet:
     """Draw all items' quotas as one set, of extent 1 by 1."""
     sets = list(picked(picks, seed))
-    values = np.concatenate([found.values for found in sets])
+    values = np.concatenate([one.values for one in sets])
     if sets[0].frames is None:
         return DescriptorSet(values, None, (1.0, 1.0), sets[0].unit)
-    positions = np.concatenate([np.asarray(found.positions()) for found in sets])
+    positions = np.concatenate([np.asarray(one.positions()) for one in sets])
     return DescriptorSet(values, np.pad(positions, ((0, 0), (0, 1))), (1.0, 1.0), sets[0].unit)
 
 

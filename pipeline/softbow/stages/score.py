@@ -30,10 +30,8 @@ MOST_RESAMPLED = 2000
 
 def plan_scores(decisions: Decisions, dataset: DatasetOutcome) -> Task:
     """Plan the `SplitOutcome` of one fit, without its `decisions`."""
-    chunks, truth = (
-        [chunk for [chunk] in _chunks([decisions], dataset)],
-        dataset.truth[decisions.items],
-    )
+    chunks = [chunk for [chunk] in _chunks([decisions], dataset)]
+    truth = dataset.truth[decisions.items]
     predicted = [
         _chunk_task("classify", predict_chunk, chunk, dataset.truth[chunk.items])
         for chunk in chunks

@@ -97,9 +97,9 @@ def resolved(coding: Coding, vocabulary: StoredVocabulary, curve: SigmaCurve | N
 
 def write_draw(entry: Entry, picks: list[Pick], seed: int, about: str) -> None:
     """Store one draw's descriptors, as a block of one item."""
-    found = shuffled([gather(picks, seed)], seed, picks[0].names[0])
-    positioned = found.frames is not None
-    write_block(entry, [found], positioned=positioned, digests=[], skipped={}, about=about)
+    descriptors = shuffled([gather(picks, seed)], seed, picks[0].names[0])
+    positioned = descriptors.frames is not None
+    write_block(entry, [descriptors], positioned=positioned, digests=[], skipped={}, about=about)
 
 
 def trace_curve(
@@ -123,6 +123,6 @@ def measure_error(
 
 
 def _values_and_codebook(stored: StoredVocabulary, draw: Entry) -> tuple[FloatArray, Codebook]:
-    [found], vocabulary = read_block(draw), stored.load()
-    assert found is not None
-    return vocabulary.transformed(found), vocabulary.codebook
+    [descriptors], vocabulary = read_block(draw), stored.load()
+    assert descriptors is not None
+    return vocabulary.transformed(descriptors), vocabulary.codebook

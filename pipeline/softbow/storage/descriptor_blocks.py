@@ -2,7 +2,6 @@
 
 values (n, d) and frames (n, 3) hold all items end to end. Attributes give, for each item, its
 count of descriptors, how many of them are not flat (`lively`), its extent and its content's digest.
-Release 0.1.0 wrote no `remarks`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,17 +29,17 @@ def write_block(
 
     `sets` has None for each item that was skipped.
     """
-    kept = [found for found in sets if found is not None]
-    arrays = {"values": np.concatenate([found.values for found in kept])} if kept and values else {}
+    kept = [one for one in sets if one is not None]
+    arrays = {"values": np.concatenate([one.values for one in kept])} if kept and values else {}
     if arrays and positioned:
-        arrays["frames"] = np.concatenate([np.asarray(found.frames) for found in kept])
+        arrays["frames"] = np.concatenate([np.asarray(one.frames) for one in kept])
     entry.write(
         arrays,
         about=about,
         unit=kept[0].unit if kept else 1.0,
-        counts=[found and len(found.values) for found in sets],
-        lively=[len(nonflat_rows(found.values)) if found else 0 for found in sets],
-        extents=[found and found.extent for found in sets],
+        counts=[one and len(one.values) for one in sets],
+        lively=[len(nonflat_rows(one.values)) if one else 0 for one in sets],
+        extents=[one and one.extent for one in sets],
         digests=digests,
         skipped=list(skipped.items()),
         remarks=remarks,
@@ -67,9 +66,9 @@ def nonflat_rows(values: Array) -> IntArray:
     if values.dtype == np.uint8 and values.shape[1] % 8 == 0 and values.size:
         # Eight bytes at a time, and most descriptors are settled by their first eight.
         words = np.ascontiguousarray(values).view(np.uint64)
-        found = words[:, 0] != 0
-        found[~found] = words[~found].any(axis=1)
-        return np.flatnonzero(found)
+        is_nonflat = words[:, 0] != 0
+        is_nonflat[~is_nonflat] = words[~is_nonflat].any(axis=1)
+        return np.flatnonzero(is_nonflat)
     return np.flatnonzero(values.any(axis=1))
 
 

@@ -14,6 +14,7 @@ from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.version import __version__
 from softbow.neighbors.similarity import Embedding
+from softbow.releases import least_chunks
 from softbow.storage.groups import check_replaceable, read_header
 
 EXPORT_FORMAT = 2
@@ -100,16 +101,16 @@ class Export:
         with self._reading():
             self._group = cast(Any, zarr.open_group(zarr.storage.LocalStore(path), mode="r"))
             self._signatures = self._group["signatures"]
-            self._check_whole(["paths", *(Embedding._fields if version > 1 else ())])
-            self._check_whole(["labels", "stamps"] if self.header.get("whole") else [])
+            self._check_whole(["paths", "labels", *(Embedding._fields if version > 1 else ())])
+            self._check_whole(["stamps"] if self.header.get("whole") else [])
             parts = (self._group[name][...] for name in Embedding._fields)
             self.compact = Embedding(*parts) if version > 1 else None
         self.count, self.dimensions = self._signatures.shape
 
     def check_signatures(self) -> None:
-        """Refuse an export that lacks some. Release 0.1.0 left out those of skipped items."""
+        """Refuse an export that lacks some."""
         with self._reading():
-            self._check_whole(["signatures"] if "model" in self.header else [])
+            self._check_whole(["signatures"])
 
     def chunks(self, most_rows: int = 1 << 14) -> Iterator[FloatArray]:
         """Read all signatures in order, some at a time."""
@@ -123,25 +124,21 @@ class Export:
     def paths(self, indices: IntArray) -> dict[int, str]:
         """Read the paths of some rows."""
         with self._reading():
-            found = self._group["paths"].oindex[(wanted := np.unique(indices))]
-        return dict(zip(wanted.tolist(), found.tolist(), strict=True))
+            texts = self._group["paths"].oindex[(wanted := np.unique(indices))]
+        return dict(zip(wanted.tolist(), texts.tolist(), strict=True))
 
     def stamps(self, indices: IntArray) -> dict[int, int]:
-        """Read the `file_states` of some rows. The exports of earlier releases have none."""
+        """Read the `file_states` of some rows, if the export has them."""
         with self._reading():
             wanted = np.unique(indices) if self.header.get("whole") else np.empty(0, int)
             stamps = self._group["stamps"].oindex[wanted].tolist() if len(wanted) else []
         return dict(zip(wanted.tolist(), stamps, strict=True))
 
     def _check_whole(self, names: list[str]) -> None:
-        """Refuse an export that lacks a chunk, which Zarr would read as its fill value.
-
-        Release 0.2.0 left out the chunks of `gains` and `mean` that were all zeros.
-        """
-        is_whole = self.header.get("whole", False)
+        """Refuse an export that lacks a chunk, which Zarr would read as its fill value."""
         for name in names:
-            array, may_be_zero = self._group[name], name in Embedding._fields[:2] and not is_whole
-            if array.nchunks_initialized < (1 if may_be_zero else array.nchunks):
+            array = self._group[name]
+            if array.nchunks_initialized < least_chunks(self.header, name, array.nchunks):
                 raise InputError(
                     f'{self.path} is damaged: files of "{name}" are missing. Encode it again.'
                 )

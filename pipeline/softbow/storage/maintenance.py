@@ -10,6 +10,7 @@ from typing import NamedTuple
 from softbow.core.atomic import UNFINISHED
 from softbow.core.errors import InputError
 from softbow.core.text import suggestion
+from softbow.releases import UNNAMED_ENTRIES
 from softbow.storage.groups import Damaged
 from softbow.storage.store import MARKER, STAGES, Entry, Store
 
@@ -29,9 +30,9 @@ class ListedEntry(NamedTuple):
 
     @property
     def dataset(self) -> str:
-        """The name that `about` starts with. Some small entries of release 0.1.0 have none."""
+        """The name that `about` starts with, if it has one."""
         name, comma, _ = self.about.partition(", ")
-        return name if comma and name not in ("sigma curve", "reconstruction error") else ""
+        return name if comma and name not in UNNAMED_ENTRIES else ""
 
     def is_older_than(self, days: float) -> bool:
         """Tell whether it is this old, and is not still being written."""

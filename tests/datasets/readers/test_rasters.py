@@ -259,3 +259,37 @@ def test_a_broken_exif_block_does_not_matter_with_alpha(tmp_path, read, scene, e
     image.save(tmp_path / "a.png", exif=b"Exif\0\0" + exif)
     image.save(tmp_path / "b.png")
     assert_array_equal(read("a.png"), read("b.png"))
+
+
+@pytest.mark.parametrize("count", [2, 4, 5])
+def test_a_band_of_jpeg_2000_is_alpha_only_if_the_file_says_so(geotiff, read, scene, count):
+    pixels = np.uint8(255 * scene[..., :count])
+    pixels[:30, :, -1] = 255
+    geotiff(pixels, "JP2OpenJPEG", codec="jp2", reversible=True, quality=100)
+    assert_array_equal(read(), Reader().convert(pixels[..., : 1 if count == 2 else 3]))
+    assert read().remarks[0].startswith(f"of {count} bands")
+    if count < 5:
+        geotiff(pixels, "JP2OpenJPEG", codec="jp2", reversible=True, quality=100, alpha="on")
+        assert_array_equal(read(), Reader().convert(pixels))
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "CMYK", "YCbCr", "I;16", "F"])
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+def test_a_box_of_a_tiff_is_that_part_of_the_whole(tmp_path, read, scene, mode, compression):
+    image = Image.fromarray(np.uint8(255 * scene[..., :3]))
+    image.convert("L" if mode == "I;16" else mode).convert(mode).save(
+        tmp_path / "a.tif", compression=compression
+    )
+    box = Reader(range=255).read(Item("", str(tmp_path / "a.tif"), box=(5, 7, 70, 30)))[0]
+    assert_array_equal(box, read(range=255)[7:30, 5:])
+
+
+def test_only_a_file_with_a_position_or_a_mask_needs_rasterio(tmp_path, read, scene, monkeypatch):
+    monkeypatch.setattr("softbow.datasets.readers.gdal.opened", None)
+    tifffile.imwrite(tmp_path / "a.tif", np.float32(scene[..., 0]))
+    assert_allclose(read(range=1), scene[..., 0], atol=1e-6)
+
+
+def test_a_jpeg_2000_of_luma_and_chroma_becomes_rgb(tmp_path, read, scene):
+    Image.fromarray(np.uint8(255 * scene[..., :3])).convert("YCbCr").save(tmp_path / "a.jp2")
+    assert_allclose(read("a.jp2", range=255), scene[..., :3], atol=0.03)

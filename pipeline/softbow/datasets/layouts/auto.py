@@ -26,17 +26,14 @@ class Auto(Tabular):
         return list_folder(self, arrays=None)
 
     def split_scheme(self, listing: Listing) -> SplitScheme:
-        return (
-            layout.split_scheme(listing)
-            if (layout := self._layout())
-            else super().split_scheme(listing)
-        )
+        layout = self._layout()
+        return layout.split_scheme(listing) if layout else super().split_scheme(listing)
 
     def _advice(self, listing: Listing) -> str:
         return layout._advice(listing) if (layout := self._layout()) else super()._advice(listing)
 
     def _layout(self) -> Dataset | None:
-        """The same settings as a dataset of the kind that is there. None for plain folders."""
+        """Recognize the layout at `path`, and return it with these keys. None for class folders."""
         settings = {key: value for key, value in self if key != "kind"}
         if tables_at(self.path):
             if suffix(self.path) in IMAGES | ARRAYS:

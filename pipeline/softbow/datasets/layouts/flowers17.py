@@ -36,9 +36,9 @@ class Flowers17(Dataset):
     def is_at(path: str) -> bool:
         """Recognize the layout, but not any folder of files that are numbered in this way."""
         folder = _images(path)
-        found = [os.path.exists(f"{folder}/image_{n:04}.jpg") for n in (0, 1, COUNT, COUNT + 1)]
+        exist = [os.path.exists(f"{folder}/image_{n:04}.jpg") for n in (0, 1, COUNT, COUNT + 1)]
         named = os.path.basename(os.path.abspath(folder)) == "jpg"
-        return named and found == [False, True, True, False]
+        return named and exist == [False, True, True, False]
 
     def scan(self) -> Listing:
         folder = _images(self.path)

@@ -35,26 +35,28 @@ class Folders(Dataset):
 def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
     """List images or arrays, or with `arrays=None` whichever there are more of."""
     images = IMAGES | UNDECODED
-    found, others = walk(dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays])
-    if not found:
+    listed, others = walk(
+        dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays]
+    )
+    if not listed:
         for name in others:
             refuse_container(os.path.join(dataset.path, name))
         wanted = ".npy, .npz or .zarr arrays" if arrays else "images"
         raise InputError(f"{dataset.path} holds no {wanted}. Check the path.")
     notes: list[str] = []
     if dataset.exclude:
-        found = list(compress(found, dataset.kept([name for name, _ in found], notes)))
-    endings = Counter(map(suffix, map(itemgetter(0), found)))
+        listed = list(compress(listed, dataset.kept([name for name, _ in listed], notes)))
+    endings = Counter(map(suffix, map(itemgetter(0), listed)))
     if arrays is None:
         count = sum(endings[ending] for ending in ARRAYS)
-        arrays = 2 * count > len(found)
-        if 0 < count < len(found):
-            found = [pair for pair in found if (suffix(pair[0]) in ARRAYS) == arrays]
+        arrays = 2 * count > len(listed)
+        if 0 < count < len(listed):
+            listed = [pair for pair in listed if (suffix(pair[0]) in ARRAYS) == arrays]
             used, other = ("arrays", "folders") if arrays else ("images", "arrays")
             notes.append(f"Of images and arrays, the {used} are used; dataset.kind={other} swaps.")
 
     # All files of a folder have one class and one part, so one of them stands for the rest.
-    names, files = [name for name, _ in found], [file for _, file in found]
+    names, files = [name for name, _ in listed], [file for _, file in listed]
     folder_of = [name.rpartition("/")[0] for name in names]
     examples = dict(zip(folder_of, names, strict=True))
     places = dict(
@@ -97,7 +99,7 @@ def _folders(names: Iterable[str]) -> set[str]:
 
 
 def _wrapper(names: list[str], classes: Collection[str] = ()) -> str:
-    """Return the path, ending in a slash, of lone folders that hold others and are no `classes`."""
+    """Find the folders that only wrap the dataset, as `a/b/` does in `a/b/cat/1.jpg`."""
     if len(tops := _folders(names)) == 1 and (top := min(tops)) not in classes:
         inner = [name.partition("/")[2] for name in names if "/" in name]
         if _folders(inner):
@@ -106,7 +108,7 @@ def _wrapper(names: list[str], classes: Collection[str] = ()) -> str:
 
 
 def _places(names: list[str]) -> list[tuple[Part | None, str]]:
-    """Give each name its part of the data's own split, and its class or else an empty text."""
+    """Read the part and the class from each name, as train and cat from `train/cat/1.jpg`."""
     beneath = defaultdict(list)
     for top, _, rest in (name.partition("/") for name in names if "/" in name):
         beneath[top].append(rest)
@@ -135,10 +137,10 @@ def _places(names: list[str]) -> list[tuple[Part | None, str]]:
 def _part_named(folder: str) -> Part | None:
     """Return the one part that whole words of a folder's name give, as in seg_train or TestSet."""
     words = (PART_WORD.fullmatch(word.lower()) for word in WORD.findall(folder))
-    found = {PARTS[name] for match in words if match for name in match.groups() if name}
-    if found == {"train", "val"}:  # As in trainval.
+    parts = {PARTS[name] for match in words if match for name in match.groups() if name}
+    if parts == {"train", "val"}:  # As in trainval.
         return "train"
-    return found.pop() if len(found) == 1 else None
+    return parts.pop() if len(parts) == 1 else None
 
 
 def _is_split(
@@ -186,13 +188,13 @@ def _masks(names: list[str]) -> list[str]:
     text = "\n".join(names).lower()  # Most datasets have none of the words, which is soon seen.
     if not any(word in text for word in ("mask", "seg", "label", "gt", "annotation")):
         return []
-    suspects = {name: found for name in names if (found := MASK.search(name))}
+    suspects = {name: match for name in names if (match := MASK.search(name))}
     if not suspects:
         return []
     stems = {PurePosixPath(name).stem for name in names if name not in suspects}
     globs = Counter(
-        f"*{found[0]}*"
-        for name, found in suspects.items()
+        f"*{match[0]}*"
+        for name, match in suspects.items()
         if PurePosixPath(MASK.sub("", name)).stem in stems
     )
     return [

@@ -108,14 +108,14 @@ def _sheet_as_csv(path: str) -> str:
 
 
 def _find_header(text: str, known: Names) -> tuple[int, str] | None:
-    """Find the first line, and the delimiter, that give the most known columns."""
-    found = {
+    """Find the header's line number and delimiter: those that give the most known headings."""
+    merits = {
         (number, delimiter): (len(columns), -number, line.count(delimiter))
         for number, line in enumerate(islice(StringIO(text), TITLE_ROWS), 1)
         for delimiter in DELIMITERS
         if "path" in (columns := _columns(line.replace('"', "").split(delimiter), known))
     }
-    return max(found, key=found.__getitem__, default=None)
+    return max(merits, key=merits.__getitem__, default=None)
 
 
 def _records(path: str, text: str, delimiter: str, first: int) -> Iterator[tuple[int, list[str]]]:

@@ -95,9 +95,9 @@ def tables_at(path: str) -> dict[str, str]:
 
 
 def keys_like(trained_on: Mapping[str, Any], path: str) -> dict[str, Any]:
-    """Choose those keys of the dataset that a model was trained on that suit the table at `path`.
+    """Return the table keys that a model was trained with, less those that this table lacks.
 
-    So a table like that one can be read, and so can a plain one.
+    So `predict` reads both a table with the training table's headings and a plain one.
     """
     keys = {
         k: v
@@ -181,7 +181,7 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
 
 
 def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:
-    """If no path leads to a file, look under root for ids, or for paths of another machine."""
+    """Repair the rows' paths if none exists: as ids of files, or as paths of another machine."""
     names = [row["path"].replace("\\", "/") for _, row in cells]
     if not names or any(os.path.exists(os.path.join(root, os.path.expanduser(n))) for n in names):
         return
@@ -200,12 +200,12 @@ def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> No
             for stem in {(bare := os.path.splitext(name)[0]), bare.rpartition("/")[2]}:
                 by_stem[stem].append(name)
         for (line, row), name in zip(cells, names, strict=True):
-            if len(found := by_stem[posixpath.normpath(name)]) > 1:
+            if len(candidates := by_stem[posixpath.normpath(name)]) > 1:
                 raise InputError(
-                    f'{path}, line {line}: "{name}" may be {found[0]} or {found[1]}. '
+                    f'{path}, line {line}: "{name}" may be {candidates[0]} or {candidates[1]}. '
                     "Set dataset.root to the folder that is meant, or give whole names."
                 )
-            row["path"] = found[0] if found else row["path"]
+            row["path"] = candidates[0] if candidates else row["path"]
 
 
 def read_entries(path: str, rows: Iterable[Cells], root: str) -> list[ListedItem]:
@@ -222,7 +222,10 @@ def read_entries(path: str, rows: Iterable[Cells], root: str) -> list[ListedItem
 
 
 def files_of(path: str, entries: list[ListedItem]) -> list[File]:
-    """Stamp each entry's file. A few may be missing, but not all, nor what is no file's name."""
+    """Record the size and times of each row's file.
+
+    Raise InputError if no file exists, or if a cell is not a path.
+    """
     files = look_up(entry.item.path for entry in entries)
     missing = [entry for entry, file in zip(entries, files, strict=True) if file.stamp is None]
     if len(missing) == len(entries):
@@ -288,7 +291,7 @@ def _part(path: str, entry: ListedItem) -> Part | None:
 
 
 def _merge(path: str, entries: list[ListedItem], *, multilabel: bool) -> list[ListedItem]:
-    """Join the rows of each item, which must agree. Sort, so the rows' order changes nothing."""
+    """Make one row of all that list the same item, and sort by name. Refuse rows that disagree."""
     merged: dict[object, ListedItem] = {}
     for entry in entries:
         item = entry.item

@@ -11,12 +11,11 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import Array
 from softbow.core.errors import InputError, MissingExtra
-from softbow.datasets.readers.raster import Raster, check_size, upright
+from softbow.datasets.readers.raster import Box, Raster, check_size, opencv, upright
 
-# Pillow's parsers are called directly, since Image.open applies a process-wide limit of its own.
-PARSERS = {
+FORMATS = {
+    **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "Tiff"),
     b"\xff\xd8\xff": "Jpeg",
     b"\x89PNG": "Png",
     b"BM": "Bmp",
@@ -26,7 +25,8 @@ PARSERS = {
     b"\xff\x4f\xff\x51": "Jpeg2K",
     **{b"P%d" % number: "Ppm" for number in range(1, 7)},
 }
-TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+"""The first bytes of each format, and Pillow's name for it."""
+WINDOWED = ("Tiff", "Jpeg2K")
 OPENCV_NO_MEMORY = -4
 LARGE = 4_000_000
 """A JPEG with more pixels than this may be decoded at a half, a quarter or an eighth."""
@@ -56,24 +56,43 @@ def as_input_error(reason: str) -> Iterator[None]:
         raise InputError(reason) from error
 
 
+def format_of(file: BinaryIO) -> str:
+    """Name a file's format from its first bytes, and rewind it."""
+    file.seek(0)
+    magic = file.read(12)
+    file.seek(0)
+    if not magic:
+        raise InputError("the file is empty")
+    for start, name in FORMATS.items():
+        if magic.startswith(start):
+            return name
+    if magic[4:8] != b"ftyp":
+        raise InputError("not a JPEG, PNG, TIFF or other kind of image that softbow reads")
+    return "Heif"
+
+
+def read_window(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
+    """Read a box, or else all, of a file in one of the `WINDOWED` formats."""
+    with as_input_error("truncated or damaged"):
+        if format_of(file) == "Tiff":
+            from softbow.datasets.readers.tiff import read_tiff
+
+            return read_tiff(file, box, max_pixels)
+        from softbow.datasets.readers.gdal import read_jpeg2000
+
+        return read_jpeg2000(file, box, max_pixels)
+
+
 def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
     """Read an image. With `max_side`, a large JPEG may come back at just twice that size."""
     with as_input_error("truncated or damaged"):
-        magic = file.read(12)
-        file.seek(0)
-        if magic.startswith(TIFF):
-            from softbow.datasets.readers.tiff import decode_tiff
-
-            raster = decode_tiff(file, max_pixels)
+        if (name := format_of(file)) in WINDOWED:
+            raster = read_window(file, None, max_pixels)
             file.seek(0)
             return _whole(raster, file.read())
-        if magic[4:8] == b"ftyp":
+        if name == "Heif":
             return _whole(_decode_heif(content := file.read(), max_pixels), content)
-        name = next((name for start, name in PARSERS.items() if magic.startswith(start)), None)
-        if not magic:
-            raise InputError("the file is empty")
-        if name is None:
-            raise InputError("not a JPEG, PNG, TIFF or other kind of image that softbow reads")
+        # Pillow's parser is called directly, since Image.open has a process-wide limit of its own.
         header = getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(file)
         width, height = header.size
         check_size(width, height, max_pixels)
@@ -91,11 +110,11 @@ def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
         if header.has_transparency_data:
             alpha = np.asarray(header.convert("RGBA").getchannel("A"))
             if alpha.min() < 255:
-                pixels = np.dstack([_opencv(content, turn=False), alpha])
+                pixels = np.dstack([opencv(content, turn=False), alpha])
                 with suppress(SyntaxError, ValueError, struct.error):  # A broken EXIF block.
                     pixels = upright(pixels, header.getexif().get(0x0112))
                 return _whole(Raster(pixels, "last"), content)
-        pixels = _opencv(content, reduction)
+        pixels = opencv(content, reduction)
     if reduction == 1:
         return _whole(Raster(pixels, "none"), content)
     turned = (pixels.shape[1] - len(pixels)) * (width - height) < 0  # By its EXIF orientation.
@@ -103,22 +122,7 @@ def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
 
 
 def _whole(raster: Raster, content: bytes) -> Decoded:
-    return Decoded(raster, (raster.pixels.shape[1], len(raster.pixels)), content)
-
-
-def _opencv(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
-    import cv2
-
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    flags = (
-        cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if turn else cv2.IMREAD_IGNORE_ORIENTATION)
-    )
-    if reduction > 1:
-        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")  # ANYCOLOR keeps the color.
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
-    if pixels is None:
-        raise InputError("truncated or damaged")
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels
+    return Decoded(raster, raster.size, content)
 
 
 def _decode_heif(content: bytes, max_pixels: int) -> Raster:
@@ -133,14 +137,3 @@ def _decode_heif(content: bytes, max_pixels: int) -> Raster:
         raise MissingExtra('HEIC needs an extra. In softbow\'s folder: pip install ".[heic]"')
     check_size(image.width, image.height, max_pixels)
     return Raster(np.asarray(ImageOps.exif_transpose(image).convert("RGBA")), "last")
-
-
-def is_ordinary(path: str) -> bool:
-    """Tell whether a file is a JPEG, or an opaque 8-bit PNG. Every release reads those alike."""
-    with suppress(OSError), open(path, "rb") as file:
-        start = file.read(1 << 16)
-        if start.startswith(b"\x89PNG") and b"IDAT" in start[26:]:
-            opaque = start[25] in (0, 2, 3) and b"tRNS" not in start[: start.find(b"IDAT")]
-            return start[24] <= 8 and opaque
-        return start.startswith(b"\xff\xd8\xff")
-    return True

@@ -28,13 +28,15 @@ def to_float(array: Array, range: Range = "auto") -> FloatArray:
     """
     if np.ndim(array) == 3 and np.shape(array)[2] > 4:
         raise InputError(f"shaped {np.shape(array)}: more than four bands. Keep one or three, last")
-    pixels = flattened(Raster(array), None, None, None, remarks := list[str]())
+    pixels = flattened(Raster(array), None, None, False, remarks := list[str]())
     if FILLED in remarks:
         raise InputError("has pixels that are NaN or infinite")
     return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0]), []))
 
 
-def fitted(width: int, height: int, max_side: int | None, min_side: int | None) -> tuple[int, int]:
+def resized_shape(
+    width: int, height: int, max_side: int | None, min_side: int | None
+) -> tuple[int, int]:
     """Scale a size so that no side is below `min_side`, and above all none exceeds `max_side`."""
     scale = max(1.0, (min_side or 0) / min(width, height))
     scale = min(scale, max_side / max(width, height)) if max_side else scale
@@ -42,7 +44,7 @@ def fitted(width: int, height: int, max_side: int | None, min_side: int | None) 
 
 
 def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[str]) -> Pixels:
-    """Scale to [0, 1], then resize to (width, height). In that order, no type rounds its way."""
+    """Scale to [0, 1], and then resize to (width, height), so that no integer type rounds."""
     if flat := _is_flat(pixels):
         pixels = np.full((size[1], size[0], *pixels.shape[2:]), pixels.min(axis=(0, 1)))
     low = 0.0 if pixels.dtype.kind == "u" else float(pixels.min())
@@ -101,7 +103,7 @@ def _own_range(pixels: Array, low: float, high: float, remarks: list[str]) -> tu
 
 
 def _is_spread(pixels: Array, low: float, high: float) -> bool:
-    """Tell from a few pixels that they span too much of the range for outliers or an offset."""
+    """Tell from a sample that the levels fill their range, which rules out outliers and offsets."""
     values = np.sort(pixels[::13, ::13], axis=None)
     first, stop = values.searchsorted(values[0], "right"), values.searchsorted(values[-1])
     if (few := (stop - first) // 16) < 10:
@@ -132,8 +134,8 @@ def _resize(image: FloatArray, size: tuple[int, int]) -> FloatArray:
         return np.dstack([_resize(band, size) for band in image.transpose(2, 0, 1)])
     enlarging = size[0] > image.shape[1] or size[1] > len(image)
     method = cv2.INTER_CUBIC if enlarging else cv2.INTER_AREA
-    found: Array = cv2.resize(image, size, interpolation=method)
-    return np.clip(found, 0, 1, out=found)  # The weights of a mean may add up to just over 1.
+    means: Array = cv2.resize(image, size, interpolation=method)
+    return np.clip(means, 0, 1, out=means)  # The weights of a mean may add up to just over 1.
 
 
 def _is_flat(pixels: Array) -> bool:

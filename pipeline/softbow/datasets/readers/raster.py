@@ -1,10 +1,11 @@
 """Decoded pixels, and the steps that leave only the wanted bands, with no nodata and no alpha."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import Array
+from softbow.core.arrays import Array, BoolArray
 from softbow.core.errors import InputError
 
 GROUND = 0.8
@@ -12,8 +13,10 @@ GROUND = 0.8
 HUGE = np.float32(1e38)
 """Larger floats are nodata. Programs mark it with float32's limit, which each rounds its way."""
 FILLED = "nodata or NaN is filled with the mean of the other pixels"
+MASKED = "masked or clear pixels count as nodata"
 MOSTLY_MISSING = "most pixels are nodata or NaN"
 
+Box = tuple[int, int, int, int]
 Bands = tuple[int, ...] | Literal["all"] | None
 
 
@@ -25,13 +28,56 @@ class Raster(NamedTuple):
     alpha: Literal["none", "last", "perhaps", "premultiplied"] = "perhaps"
     """Whether the last band is alpha. Arrays do not say, and TIFFs often say so of infrared."""
     nodata: float | None = None
+    masked: BoolArray | None = None
+    """(h, w): the pixels that the file's mask hides."""
+    pixel_size: float | None = None
+    """The side of a pixel on the ground, in meters."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], len(self.pixels)
+
+    def apply(self, move: Callable[[Array], Array]) -> "Raster":
+        """Crop or turn the pixels and the mask alike."""
+        masked = None if self.masked is None else move(self.masked)
+        return self._replace(pixels=move(self.pixels), masked=masked)
 
 
 def check_size(width: int, height: int, max_pixels: int) -> None:
     if width * height > max_pixels:
         raise InputError(
-            f"{width}x{height} is more than {max_pixels:,} pixels. Raise dataset.max_pixels"
+            f"{width}x{height} is more than {max_pixels:,} pixels. Raise dataset.max_pixels, "
+            "or label a TIFF in parts with predict --tile"
         )
+
+
+def clipped(box: Box | None, width: int, height: int, max_pixels: int, bands: int = 1) -> Box:
+    """Return the part of a box that lies in an image, or else all of it. Refuse too large a one."""
+    left, top, right, bottom = np.clip(
+        box or (0, 0, width, height), 0, (width, height) * 2
+    ).tolist()
+    if left >= right or top >= bottom:
+        raise InputError(f"the box {box} is outside the {width}x{height} image")
+    check_size(right - left, bottom - top, max_pixels)
+    if (right - left) * (bottom - top) * bands > 4 * max_pixels:
+        raise InputError(f"its {bands} bands are too large. Raise dataset.max_pixels")
+    return left, top, right, bottom
+
+
+def opencv(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
+    """Decode a file to grey or RGB pixels, turned upright by its EXIF tag if `turn` is set."""
+    import cv2
+
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    flags = (
+        cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if turn else cv2.IMREAD_IGNORE_ORIENTATION)
+    )
+    if reduction > 1:
+        flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")  # ANYCOLOR keeps the color.
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    if pixels is None:
+        raise InputError("truncated or damaged")
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if pixels.ndim == 3 else pixels
 
 
 def upright(pixels: Array, orientation: object) -> Array:
@@ -42,19 +88,19 @@ def upright(pixels: Array, orientation: object) -> Array:
 
 
 def type_white(dtype: np.dtype[Any], high: float) -> float | None:
-    """Return the level of white that the type implies, unless the brightest level belies it."""
+    """Return the type's level of white, or None if the `high`est level is far below or above it."""
     white = 1.0 if dtype.kind == "f" else float(np.iinfo(dtype).max)
     # Below a quarter, 16 bits likely hold 14 or fewer.
     return white if dtype == np.uint8 or high == 0 or white / 4 < high <= white else None
 
 
 def flattened(
-    raster: Raster, bands: Bands, nodata: float | None, white: float | None, remarks: list[str]
+    raster: Raster, bands: Bands, white: float | None, is_map: bool, remarks: list[str]
 ) -> Array:
     """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited.
 
-    `white` is the level of white, if it is known. What the user should be told is added to
-    `remarks`.
+    `white` is the level of white, if it is known. In a map, clear pixels are nodata and not a
+    canvas. What the user should be told is added to `remarks`.
     """
     pixels = _checked(raster.pixels)
     count, alpha = pixels.shape[2], None
@@ -63,7 +109,7 @@ def flattened(
     sure = raster.alpha != "perhaps"
     last_is_wanted = not sure if bands == "all" else count in (bands or ())
     if count in (2, 4) and raster.alpha != "none" and not last_is_wanted:
-        alpha = _opacity(pixels[..., -1], sure=sure)
+        alpha = _opacity(pixels[..., -1], sure=sure or (is_map and not pixels[..., -1].any()))
         if alpha is not None and not sure and alpha.min() < 1:
             remarks.append(f"band {count} is taken for alpha. dataset.bands: all uses it instead")
         count -= alpha is not None
@@ -77,7 +123,11 @@ def flattened(
             remarks.append(
                 f"of {count} bands, only {which} used. dataset.bands takes a list, or all"
             )
-    pixels = _filled(pixels, raster.nodata if nodata is None else nodata, remarks)
+    masked = raster.masked
+    if is_map and alpha is not None:
+        masked = alpha == 0 if masked is None else masked | (alpha == 0)
+        alpha = np.where(masked, 1, alpha)
+    pixels = _filled(pixels, raster.nodata, masked, remarks)
     if alpha is not None and alpha.min() < 1:
         pixels = _composited(pixels, alpha[..., None], white, raster.alpha == "premultiplied")
     grey = pixels.shape[2] == 3 and _is_grey(pixels[::16, ::16]) and _is_grey(pixels)
@@ -103,10 +153,13 @@ def _opacity(band: Array, *, sure: bool) -> Array | None:
     return np.clip(band / np.float32(full), 0, 1) if sure or high > 0 else None
 
 
-def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
-    """Put each band's mean in place of NaN, infinity and `nodata`."""
+def _filled(
+    pixels: Array, nodata: float | None, masked: BoolArray | None, remarks: list[str]
+) -> Array:
+    """Put each band's mean in place of NaN, infinity, `nodata` and the `masked` pixels."""
     # One product is the quickest way to see that no value is NaN or huge.
-    if nodata is None and (pixels.dtype.kind != "f" or np.vdot(pixels, pixels) < HUGE):
+    is_finite = pixels.dtype.kind != "f" or np.vdot(pixels, pixels) < HUGE
+    if nodata is None and masked is None and is_finite:
         return pixels
     missing = ~(np.abs(pixels) < HUGE) if pixels.dtype.kind == "f" else np.zeros(pixels.shape, bool)
     if nodata is not None:
@@ -114,6 +167,9 @@ def _filled(pixels: Array, nodata: float | None, remarks: list[str]) -> Array:
             declared = pixels == nodata
         # In 8 bits, a color may well have that value in one band.
         missing |= declared.all(axis=2, keepdims=True) if pixels.dtype == np.uint8 else declared
+    if masked is not None and masked.any():
+        missing |= masked[..., None]
+        remarks.append(MASKED)
     if not missing.any():
         return pixels
     remarks.append(FILLED)

@@ -12,9 +12,10 @@ from softbow.core.items import DescriptorSet, Item, Pixels
 from softbow.core.section import Section, refuse
 from softbow.datasets.readers import boxes
 from softbow.datasets.readers.arrays import describe, load
-from softbow.datasets.readers.images import TIFF, decode
-from softbow.datasets.readers.pixels import fitted, resized
-from softbow.datasets.readers.raster import Raster, flattened
+from softbow.datasets.readers.images import decode, format_of
+from softbow.datasets.readers.pixels import resized, resized_shape
+from softbow.datasets.readers.raster import MASKED, Raster, flattened
+from softbow.releases import digest_suffix
 
 
 class Reading(Section):
@@ -63,11 +64,7 @@ class Reader(Reading):
 
     version: ClassVar[int] = 1
     """Raise it when a file that could be read before gives other values."""
-
-    def settings(self) -> dict[str, Any]:
-        # The first release lacked these keys, and its entries must keep their names.
-        unset = (key for key in ("min_side", "bands", "nodata") if getattr(self, key) is None)
-        return self.model_dump(mode="json", exclude={*unset})
+    later_keys: ClassVar = ("min_side", "bands", "nodata")
 
     def for_keys(self) -> Self:
         """Return the reader as store keys name it: without `min_side`.
@@ -79,36 +76,32 @@ class Reader(Reading):
     def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
         """Give the item's image or descriptors, and a digest that equal items share."""
         if self.arrays:
-            found = describe(**load(item, self.max_pixels))
-            digest = xxh3_128(f"{found.values.shape}{found.extent}".encode())
-            for array in (found.values, found.frames):
+            descriptors = describe(**load(item, self.max_pixels))
+            digest = xxh3_128(f"{descriptors.values.shape}{descriptors.extent}".encode())
+            for array in (descriptors.values, descriptors.frames):
                 digest.update(b"" if array is None else array.tobytes())
-            return found, digest.hexdigest()
+            return descriptors, digest.hexdigest()
         with open(item.path, "rb") as file:
             if item.box is None:
                 return self.read_image(file)
-            raster, digest = (
-                boxes.read_box(file, item.box, self.max_pixels),
-                boxes.content_hash(file),
-            )
+            raster = boxes.read_box(file, item.box, self.max_pixels, is_tile=item.is_tile)
+            digest = boxes.content_hash(file)
             digest.update(repr(item.box).encode())
-            return self._with_digest(raster, None, digest, boxes.is_tiff(file))
+            image = self._image(raster, is_tile=item.is_tile)
+            return image, self._finished(digest, format_of(file), raster, image)
 
     def read_image(self, file: BinaryIO) -> tuple[Pixels, str]:
         """Do what `read` does, for an open image file."""
         raster, size, content = decode(file, max_pixels=self.max_pixels, max_side=self.max_side)
-        return self._with_digest(raster, size, xxh3_128(content), content.startswith(TIFF))
-
-    def _with_digest(
-        self, raster: Raster, size: tuple[int, int] | None, digest: Any, is_tiff: bool
-    ) -> tuple[Pixels, str]:
         image = self._image(raster, size)
-        # The first release read some such files otherwise. What it computed from them is not used.
-        if image.remarks or raster.alpha != "none" or is_tiff:
-            digest.update(b"2")
-        if image.shape[1::-1] != fitted(*image.original, self.max_side, None):
+        return image, self._finished(xxh3_128(content), format_of(file), raster, image)
+
+    def _finished(self, digest: Any, file_format: str, raster: Raster, image: Pixels) -> str:
+        """Complete the hash of a file's bytes with what else decides the item's pixels."""
+        digest.update(digest_suffix(file_format, raster.alpha, image, MASKED in image.remarks))
+        if image.shape[1::-1] != resized_shape(*image.original, self.max_side, None):
             digest.update(repr(image.shape).encode())
-        return image, digest.hexdigest()
+        return str(digest.hexdigest())
 
     def convert(self, array: Array) -> FloatArray | DescriptorSet:
         """Treat an array in memory as `read` treats the same values in a file."""
@@ -116,14 +109,20 @@ class Reader(Reading):
             return describe(array)
         if np.ndim(array) == 3 and array.shape[2] > max(4, len(array)) and self.bands is None:
             raise InputError(f"shaped {array.shape}: more than four bands. Put the bands last")
-        return self._image(Raster(array), None)
+        return self._image(Raster(array))
 
-    def _image(self, raster: Raster, size: tuple[int, int] | None) -> Pixels:
-        """`size` is the width and height before any reduction in decoding."""
+    def _image(
+        self, raster: Raster, size: tuple[int, int] | None = None, *, is_tile: bool = False
+    ) -> Pixels:
+        """Flatten, scale and resize a raster, which had this `size` before decoding reduced it."""
         remarks: list[str] = []
         white = None if self.range == "auto" else float(np.max(self.range))
-        pixels = flattened(raster, self.bands, self.nodata, white, remarks)
+        raster = raster if self.nodata is None else raster._replace(nodata=self.nodata)
+        pixels = flattened(raster, self.bands, white, is_tile or bool(raster.pixel_size), remarks)
         size = size or (pixels.shape[1], len(pixels))
-        image = resized(pixels, self.range, fitted(*size, self.max_side, self.min_side), remarks)
+        image = resized(
+            pixels, self.range, resized_shape(*size, self.max_side, self.min_side), remarks
+        )
         image.original, image.file_bands = size, np.atleast_3d(raster.pixels).shape[2]
+        image.pixel_size = raster.pixel_size
         return image

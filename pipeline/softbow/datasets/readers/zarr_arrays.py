@@ -56,17 +56,17 @@ def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
             where, shape = slice(start, stop), (stop - start, *shape)
     if prod(shape) > max_values:
         raise InputError(f"more than {max_values:,} values. Raise dataset.max_pixels")
-    found = {"values": values[where]}
+    arrays = {"values": values[where]}
     for name in ("positions", "extent"):
         if (array := _member(node, name)) is None:
             continue
         if array.size > 2 * values.size + 2:
             raise InputError(f"its {name} are shaped {array.shape}, which is far too large")
         if name == "positions":
-            found[name] = array[where if array.ndim >= values.ndim else ...]
+            arrays[name] = array[where if array.ndim >= values.ndim else ...]
         else:
-            found[name] = array[row if array.ndim == 2 and row is not None else ...]
-    return found
+            arrays[name] = array[row if array.ndim == 2 and row is not None else ...]
+    return arrays
 
 
 def _open(path: str) -> tuple[Any, Any]:

@@ -74,9 +74,9 @@ class Preflight(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         self.arrival = time.monotonic()
-        found = problem(self.required)
-        worker.log_event(TOPIC, {"name": str(worker.name), "problem": found})
-        if found:
+        lack = problem(self.required)
+        worker.log_event(TOPIC, {"name": str(worker.name), "problem": lack})
+        if lack:
             await asyncio.Event().wait()  # A worker takes no task until its plug-ins are set up.
 
     async def teardown(self, worker: Worker) -> None:

@@ -16,9 +16,9 @@ COMMAND_SECONDS = 120
 
 def submit(system: BatchSystem, job: Any) -> tuple[str, tuple[str, ...]]:
     """Submit a dask-jobqueue job. Return its id, and the flags with which to list or cancel it."""
-    if not (found := system.read_submission(answer := _hand_in(job, ()))):
+    if not (submission := system.read_submission(answer := _hand_in(job, ()))):
         raise RunError(f'{job.submit_command} gave no job id. It printed "{answer.strip()}"')
-    return found
+    return submission
 
 
 def try_submitting(system: BatchSystem, job: Any) -> None:

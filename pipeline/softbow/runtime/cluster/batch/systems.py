@@ -41,9 +41,9 @@ class BatchSystem:
         """Find a job's id among a site's banners, and the flags that later commands need."""
         # A bare number, as from `--parsable` or `-terse`, counts only where there is no sentence.
         for pattern in (self.accepted, r"^(?P<id>\d+)(;(?P<cluster>\S+))? *$"):
-            for found in list(re.finditer(pattern, answer, re.MULTILINE))[-1:]:
-                cluster = found.groupdict().get("cluster")
-                return found["id"], (f"--clusters={cluster}",) if cluster else ()
+            for match in list(re.finditer(pattern, answer, re.MULTILINE))[-1:]:
+                cluster = match.groupdict().get("cluster")
+                return match["id"], (f"--clusters={cluster}",) if cluster else ()
         return None
 
     def written_walltime(self, walltime: str) -> str:

@@ -1,0 +1,146 @@
+"""The commands that run a config, and the one that lists the shipped configs."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from softbow.cli import common
+from softbow.config.shipped import find_config, shipped_configs
+from softbow.report import painter
+
+DEFAULT_CONFIG = "presets/accurate"
+
+
+@common.computing
+def demo(
+    where: common.Where,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the images, the tables and the report.")
+    ] = Path("softbow-demo"),
+) -> None:
+    """Compare kinds of assignment on sample images.
+
+    \b
+    Example:
+      softbow demo
+    """
+    painter.start()
+    from softbow.api.running import run_sweep
+    from softbow.config.loading import load_config
+    from softbow.datasets.demo import write_images
+    from softbow.report.folder import check_out
+
+    executor = where.executor()
+    check_out(out)
+    write_images(images := out / "demo-images")
+    common.print_results(*run_sweep(load_config("demo", data=images), executor, out), out)
+
+
+@common.computing
+def train(
+    where: common.Where,
+    data: Annotated[
+        str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="MODEL", help="The folder for the model and its report.")
+    ] = Path("softbow-model"),
+    config: Annotated[
+        str, Option(metavar="FILE|NAME", help="A YAML file, or the name of a shipped config.")
+    ] = DEFAULT_CONFIG,
+    arm: Annotated[
+        str | None, Option(metavar="NAME", help="Which arm, if the config is a sweep.")
+    ] = None,
+    overrides: common.Overrides = None,
+    include_test: Annotated[
+        bool, Option("--include-test", help="After scoring, fit on the data's test part as well.")
+    ] = False,
+    dry_run: common.DryRun = False,
+) -> None:
+    """Score a method on your images, then fit it and save the model.
+
+    The score is from the data's own test part if it has one, and otherwise from cross-validation.
+
+    \b
+    Example:
+      softbow train photos --out model --config presets/fast
+    """
+    painter.start()
+    from softbow.api import training
+    from softbow.cli.dry_run import print_plan
+    from softbow.descriptors.weights import INSTALL, is_installed
+    from softbow.planning.plan import Goal
+
+    executor = where.executor()
+    sweep = training.chosen_arm(config, arm, data, overrides or [])
+    keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
+    goal = Goal(model=True, include_test=include_test, keep_splits=keep_splits)
+    if dry_run:
+        print_plan(sweep, executor, goal, out)
+        return
+    outcome = training.train(sweep, executor, goal, out)
+    if config == DEFAULT_CONFIG and not is_installed():
+        advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
+        print(advice, file=sys.stderr)
+    common.print_model_results(outcome, out)
+    command = "encode" if sweep.arm(None).classifier.needs == "nothing" else "predict"
+    plugins = (f"--plugin={file}" for file in where.plugin or ())
+    common.print_line(f"Model: {out}")
+    common.print_line(f"Next: {shlex.join(['softbow', command, str(out), 'NEW-IMAGES', *plugins])}")
+
+
+@common.computing
+def run(
+    where: common.Where,
+    config: Annotated[
+        str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")
+    ],
+    data: Annotated[str | None, Option(metavar="PATH", help="Replaces dataset.path.")] = None,
+    overrides: common.Overrides = None,
+    out: Annotated[
+        Path, Option(metavar="DIR", help="The folder for the tables and the report.")
+    ] = Path("softbow-results"),
+    dry_run: common.DryRun = False,
+) -> None:
+    """Score every arm of a config, and write a report.
+
+    \b
+    Example:
+      softbow run liu2011/scene15 --data scene15 --set codebook.size=4000
+    """
+    painter.start()
+    from softbow.api.running import run_sweep
+    from softbow.cli.dry_run import print_plan
+    from softbow.config.loading import load_config
+    from softbow.planning.plan import Goal
+
+    sweep = load_config(config, data=data, overrides=overrides)
+    executor = where.executor()
+    if dry_run:
+        print_plan(sweep, executor, Goal(), out)
+    else:
+        common.print_results(*run_sweep(sweep, executor, out), out)
+
+
+def configs(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="Print this config.")] = None,
+    plugin: common.Plugins = None,
+) -> None:
+    """List the shipped configs, or print one.
+
+    To build on one, start your own file with a line such as: extends: liu2011/scene15
+
+    \b
+    Example:
+      softbow configs liu2011/scene15
+    """
+    if name:
+        print(find_config(name)[0].read_text(encoding="utf-8"), end="")
+        return
+    shipped = shipped_configs()
+    for name, file in shipped.items():
+        line = file.read_text(encoding="utf-8").partition("\n")[0]
+        print(name.ljust(max(map(len, shipped))), line.removeprefix("#"))
