@@ -34,6 +34,7 @@ def test_every_chart_of_the_page_is_an_svg_a_pdf_and_a_table(written):
     for svg in figures:
         assert ElementTree.parse(svg).getroot().tag.endswith("svg")
         assert svg.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+        assert b"/Type3" not in svg.with_suffix(".pdf").read_bytes()
         assert read_rows(svg.with_suffix(".csv"))
 
 

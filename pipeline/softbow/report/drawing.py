@@ -3,6 +3,7 @@
 As a program, it reads pickled figures from standard input, and writes what `render` gives for them.
 """
 
+import gc
 import io
 import pickle
 import re
@@ -11,6 +12,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from textwrap import fill
 from typing import Any
 
@@ -36,10 +38,10 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e3e6eb",
     "axes.grid": True,
     "axes.axisbelow": True,
+    "axes.xmargin": 0.07,
     "axes.formatter.useoffset": False,
     "lines.linewidth": 1,
     "lines.markersize": 3,
-    "pdf.fonttype": 42,
     "svg.hashsalt": "softbow",
 }
 """Each of these holds unless the user's own style changes it."""
@@ -55,13 +57,14 @@ DODGE = 2.5 / 72
 """The inches between the error bars of two series at one place."""
 
 
-def render(figure: Figure) -> tuple[str, bytes, set[str]]:
+def render(figure: Figure, truetype: bool = False) -> tuple[str, bytes, set[str]]:
     """Return a figure's SVG, its PDF, and the characters that no font for the PDF has.
 
-    It has no title and no caption, which a paper sets itself.
+    It has no title and no caption, which a paper sets itself. Publishers ask for `truetype` fonts,
+    which take as long again to embed as the figure does to draw.
     """
     svg, pdf = io.StringIO(), io.BytesIO()
-    with _styled() as missing:
+    with _styled({"pdf.fonttype": 42} if truetype else {}) as missing:
         canvas = draw(figure)
         canvas.savefig(
             svg,
@@ -102,7 +105,7 @@ def draw(figure: Figure) -> Any:
 
 def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) -> bytes:
     """Encode (h, w, 3) pixels as a PNG, with a legend of texts and their uint8 colors beside it."""
-    with _styled():
+    with _styled({}):
         canvas = figures.Figure((mosaic.shape[1] / 160, len(mosaic) / 160), 160)
         canvas.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]).imshow(mosaic)
         keys = [patches.Patch(facecolor=color / 255, edgecolor=GREY) for _, color in legend]
@@ -114,12 +117,14 @@ def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) ->
 
 
 @contextmanager
-def _styled() -> Iterator[set[str]]:
+def _styled(more: dict[str, Any]) -> Iterator[set[str]]:
     """Draw in our style under the user's. The set then gets the characters that had no glyph."""
     installed = font_manager.get_font_names()
-    style: Any = STYLE | {
-        "font.family": ["sans-serif", *(f for f in FALLBACK_FONTS if f in installed)]
-    }
+    style: Any = (
+        STYLE
+        | more
+        | {"font.family": ["sans-serif", *(f for f in FALLBACK_FONTS if f in installed)]}
+    )
     ours = {key: style[key] for key in style if mpl.rcParams[key] == mpl.rcParamsDefault[key]}
     missing: set[str] = set()
     with (
@@ -158,11 +163,11 @@ def _draw_lines(axes: Any, chart: Chart) -> dict[str, Any]:
 def _draw_dots(axes: Any, plot: DotPlot) -> dict[str, Any]:
     """Do what `_draw_lines` does, for a dot plot."""
     rows, lanes, legend = (
-        [_wrapped(row, 26) for row in plot.rows],
+        [_wrapped(row, 28) for row in plot.rows],
         len(plot.series),
         dict[str, Any](),
     )
-    lines = max(max(row.count("\n") for row in rows) + 1.6, 0.5 * lanes + 0.8)
+    lines = max(max(row.count("\n") for row in rows) + 1.8, 0.5 * lanes + 0.8)
     inches = len(rows) * lines * 1.2 * mpl.rcParams["font.size"] / 72
     axes.set_position((0, 0, 0.75, inches / axes.figure.get_figheight()))
     axes.set(xlabel=_wrapped(plot.y.title, 42), ylim=(len(rows) - 0.5, -0.5))
@@ -250,11 +255,12 @@ def _wrapped(text: str, width: int) -> str:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # Subsetting a font makes many small objects.
     # This loads the fonts and the rest of matplotlib while the run computes.
     render(Figure("", [Chart(Scale("x"), Scale("y"), [Series("a", 0, [Point(0, 0, 1)])])]))
     with suppress(EOFError, BrokenPipeError):
-        _figures = pickle.load(sys.stdin.buffer)
+        _figures, _truetype = pickle.load(sys.stdin.buffer)
         with ProcessPoolExecutor(min(len(_figures), MOST_PROCESSES) or 1) as _pool:
-            _rendered = [*_pool.map(render, _figures)]
+            _rendered = [*_pool.map(render, _figures, repeat(_truetype))]
         with sys.stdout.buffer as _pipe:
             pickle.dump(_rendered, _pipe)

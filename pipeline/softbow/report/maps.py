@@ -16,7 +16,7 @@ ENDINGS = (".png", "-classes.tif", "-probabilities.tif")
 PICTURE_SIDE, LEGEND_CLASSES = 1200, 40
 COLORS = "1f77e4 f08a1d 1fa35c e03a3a 9467bd e6d229 2ac3d9 e377c2 8c564b a5d65a"
 NO_POSITION = "its maps have no position, since it has no georeferencing and no valid world file"
-NO_CRS = "its maps are placed as it is, but it names no coordinate system. Set that in your GIS"
+NO_CRS = "its maps keep its position, but it names no coordinate system. Set that in your GIS"
 
 
 class TileMap(NamedTuple):

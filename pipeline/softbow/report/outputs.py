@@ -29,7 +29,7 @@ def write_outputs(
     tables, rankings, versions = tabulate(outcome), rank(outcome), version.versions()
     comparisons = compare(rankings, outcome.baseline)
     page = Page(outcome, rankings, comparisons)
-    drawn = painter.submit(page.figures())
+    drawn = painter.submit(page.figures(), truetype=not outcome.method)
     paper = paper_table(outcome, rankings)
     readable = ([paper] if paper else []) + [
         arm_table(r, model=bool(outcome.method)) for r in rankings

@@ -24,7 +24,7 @@ def start() -> None:
         atexit.register(_waiting[0].kill)
 
 
-def submit(figures: Sequence[Any]) -> Callable[[], list[Any]]:
+def submit(figures: Sequence[Any], truetype: bool = False) -> Callable[[], list[Any]]:
     """Have the figures drawn, and return a function that waits for `drawing.render` of each.
 
     With no second process, or if that has died, the function draws them itself.
@@ -33,7 +33,7 @@ def submit(figures: Sequence[Any]) -> Callable[[], list[Any]]:
     if process:
         atexit.unregister(process.kill)  # It now ends by itself, after its own children.
         with suppress(OSError), process.stdin:
-            pickle.dump(figures, process.stdin)
+            pickle.dump((figures, truetype), process.stdin)
 
     def rendered() -> list[Any]:
         if process:
@@ -41,6 +41,6 @@ def submit(figures: Sequence[Any]) -> Callable[[], list[Any]]:
                 return list(pickle.load(process.stdout))
         from softbow.report.drawing import render
 
-        return [*map(render, figures)]
+        return [render(figure, truetype) for figure in figures]
 
     return rendered

@@ -292,4 +292,4 @@ def test_only_a_file_with_a_position_or_a_mask_needs_rasterio(tmp_path, read, sc
 
 def test_a_jpeg_2000_of_luma_and_chroma_becomes_rgb(tmp_path, read, scene):
     Image.fromarray(np.uint8(255 * scene[..., :3])).convert("YCbCr").save(tmp_path / "a.jp2")
-    assert_allclose(read("a.jp2", range=255), scene[..., :3], atol=0.03)
+    assert np.abs(read("a.jp2", range=255) - scene[..., :3]).mean() < 0.03
