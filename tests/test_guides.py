@@ -36,7 +36,7 @@ def others_than(label):
     return lambda _, names: [name for name in names if not name.startswith(label)]
 
 
-@pytest.mark.usefixtures("registries")
+@pytest.mark.usefixtures("registries", "real_figures")
 def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SOFTBOW_STORE", raising=False)

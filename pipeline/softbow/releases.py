@@ -70,9 +70,10 @@ def unpickled(state: Attrs) -> Attrs:
 def migrated(attrs: Attrs, arrays: Attrs, version: int) -> tuple[Attrs, Attrs]:
     """Bring a model's attributes and arrays from this format version to the current one.
 
-    Format 1 named no classifier, had no versions for readers and transforms, and had neither a
-    calibration nor a record of its training.
+    Format 1 named no classifier, and had no versions for readers and transforms. It had neither a
+    calibration nor a record of its training, and format 2 may lack them.
     """
+    attrs = {"calibration": None, "training": {}} | attrs
     if version > 1:
         return attrs, arrays
     attrs = attrs | {
@@ -80,7 +81,6 @@ def migrated(attrs: Attrs, arrays: Attrs, version: int) -> tuple[Attrs, Attrs]:
         "channels": [c | {"transform": _first_version(c["transform"])} for c in attrs["channels"]],
         "classifier": _first_version(attrs["config"]["classifier"]),
         "parameters": {"supports": attrs["supports"]},
-        "calibration": None,
         "training": {"versions": {"softbow": "0.1.0"}},
     }
     names = {name: f"classifier-{name}" for name in arrays if name.startswith("support")}

@@ -66,7 +66,7 @@ def test_each_tile_equals_its_crop_and_the_image_is_never_decoded_whole(stripes,
 def test_the_rasters_open_in_place_and_are_empty_where_there_is_no_data(stripes, mosaic, stride):
     write_geotiff(mosaic, nodata=0)
     softbow("predict", stripes, "scene.tif", "--tile=48", f"--stride={stride}", "--map", "maps")
-    centers = [WORLD * (48 * x + 24, 48 * y + 24) for y, x in np.ndindex(LAYOUT.shape)]
+    centers = [WORLD @ (48 * x + 24, 48 * y + 24) for y, x in np.ndindex(LAYOUT.shape)]
     with rasterio.open("maps/scene-classes.tif") as classes:
         assert (classes.crs.to_epsg(), classes.nodata) == (32633, 0)
         assert_allclose(classes.xy(0, 0), centers[0])
@@ -182,13 +182,13 @@ def test_a_world_file_places_the_maps_and_a_lack_of_one_is_said(stripes, mosaic,
     Path(world).write_text("0.5\n0\n0\n-0.5\n400000.25\n4999999.75\n")
     assert "names no coordinate system" in labels_of(stripes, name, "--map=maps")[1]
     with rasterio.open("maps/a-classes.tif") as classes:
-        assert_allclose(classes.xy(1, 2), WORLD * (120, 72))
+        assert_allclose(classes.xy(1, 2), WORLD @ (120, 72))
 
 
 @pytest.mark.parametrize("how", ["JP2OpenJPEG", "PNG", "points"])
 def test_other_georeferencing_places_the_maps(stripes, mosaic, how):
     if how == "points":
-        corners = [GroundControlPoint(y, x, *WORLD * (x, y)) for x in (0, 144) for y in (0, 96)]
+        corners = [GroundControlPoint(y, x, *WORLD @ (x, y)) for x in (0, 144) for y in (0, 96)]
         write_geotiff(mosaic, transform=None, gcps=corners)
     else:
         write_geotiff(mosaic, driver=how, codec="jp2")
@@ -198,7 +198,7 @@ def test_other_georeferencing_places_the_maps(stripes, mosaic, how):
         points, crs = classes.gcps if how == "points" else (None, classes.crs)
         assert crs.to_epsg() == 32633
         assert_allclose(
-            (from_gcps(points) if points else classes.transform) * (2.5, 1.5), WORLD * (120, 72)
+            (from_gcps(points) if points else classes.transform) @ (2.5, 1.5), WORLD @ (120, 72)
         )
 
 
@@ -246,6 +246,6 @@ def test_another_scale_than_the_training_images_is_named(rng, mosaic):
         mosaic, crs="EPSG:4326", transform=rasterio.Affine(2 * degree, 0, 9, 0, -degree, 60)
     )
     assert " m wide" not in labels_of("model", "scene.tif")[1]
-    write_geotiff(mosaic, transform=WORLD * rasterio.Affine.scale(4))
+    write_geotiff(mosaic, transform=WORLD @ rasterio.Affine.scale(4))
     said = labels_of("model", "scene.tif")[1]
     assert "pixels are 2 m wide, and those of the training images 0.5 m" in said

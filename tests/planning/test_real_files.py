@@ -1,14 +1,16 @@
 """Runs on images that are not ordinary photos."""
 
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 
 from tests.commands import read_rows, softbow
-from tests.runs import computed, entries, numbers, run
+from tests.runs import computed, numbers, run
 
 FAST = "--config", "presets/fast", "--set", "dataset.splits.folds=2"
 
@@ -75,12 +77,25 @@ def test_min_side_computes_again_only_where_it_matters(images, warm, clean):
     assert numbers(enlarged) != clean.numbers == numbers(run(images, warm))
 
 
-def test_blocks_that_the_first_release_may_have_misread_are_read_again(own_images, store):
-    path = own_images / "class0/00.png"
-    tifffile.imwrite(path.with_suffix(".tif"), cv2.imread(str(path)))
-    run(own_images, store)
-    for entry in entries(store, "extract"):
-        attrs, arrays = entry.attrs(), entry.arrays()
-        entry.discard()
-        entry.write(arrays, **{key: attrs[key] for key in attrs.keys() - {"remarks"}})
-    assert computed(run(own_images, store)) == {"extract": 1}
+def write_masked(path):
+    profile = {"width": 48, "height": 48, "count": 1, "dtype": "uint8"}
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), rasterio.open(path, "w", **profile) as raster:
+        raster.write(np.arange(48 * 48).reshape(1, 48, 48).astype(np.uint8))
+        raster.write_mask(np.tri(48, k=20, dtype=bool))
+
+
+@pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+@pytest.mark.parametrize(
+    ("release", "is_masked", "again"),
+    [("0.1.0", False, {"extract": 1}), ("0.2.0", False, {}), ("0.2.0", True, {"extract": 1})],
+)
+def test_blocks_that_a_release_may_have_misread_are_read_again(
+    own_images, store, release, is_masked, again
+):
+    tifffile.imwrite(path := own_images / "class0/a.tif", cv2.imread(f"{own_images}/class0/00.png"))
+    if is_masked:
+        write_masked(path)
+    with mock.patch("softbow.storage.groups.__version__", release):
+        run(own_images, store)
+    assert computed(run(own_images, store)) == again
+    assert computed(run(own_images, store)) == {}

@@ -163,9 +163,9 @@ def test_a_lone_folder_of_images_in_a_part_is_unlabelled(tree):
 
 
 def test_a_folder_with_no_image_is_named(tree):
-    listing = Auto(path=tree("w/a/1.jpg", "w/b/1.jpg", "w/c/1.svs", "w/c/2.svs")).listing()
-    assert '"w/c" is passed over: none of its 2 files, such as 1.svs' in listing.notes[1]
-    assert listing.overview()[-1] == "Other files, passed over: 2 .svs"
+    listing = Auto(path=tree("w/a/1.jpg", "w/b/1.jpg", "w/c/1.mrxs", "w/c/2.mrxs")).listing()
+    assert '"w/c" is passed over: none of its 2 files, such as 1.mrxs' in listing.notes[1]
+    assert listing.overview()[-1] == "Other files, passed over: 2 .mrxs"
 
 
 @pytest.mark.parametrize("mask", ["a/1_mask.png", "a/1-GT.png", "a/masks/1.png", "masks/a/1.png"])
@@ -186,7 +186,7 @@ def test_parts_that_are_taken_for_classes_get_a_note(tree, other):
 
 
 def test_a_class_with_no_image_is_named_inside_a_split(tree):
-    root = tree("train/a/1.jpg", "train/b/1.jpg", "train/c/1.svs", "test/a/1.jpg")
+    root = tree("train/a/1.jpg", "train/b/1.jpg", "train/c/1.mrxs", "test/a/1.jpg")
     assert '"train/c" is passed over' in Auto(path=root).listing().notes[0]
 
 

@@ -83,9 +83,7 @@ def read_jpeg2000(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
     with opened(file, "Jpeg2K") as dataset:
         box = clipped(box, dataset.width, dataset.height, max_pixels, dataset.count)
         pixels, colors = read_window(dataset, box), dataset.colorinterp
-        if dataset.count == 3 and SYCC in file.read(
-            256
-        ):  # GDAL would leave the colors as they are.
+        if dataset.count == 3 and SYCC in file.read(256):  # GDAL would not convert it to RGB.
             file.seek(0)
             pixels = opencv(file.read())[box[1] : box[3], box[0] : box[2]]
         elif colors[0] == ColorInterp.palette:
@@ -116,9 +114,9 @@ def position(file: BinaryIO, file_format: str, origin: Array, step: int) -> dict
             transform = transform if dataset.transform.is_identity else dataset.transform
     to_image = Affine(step, 0, origin[0], 0, step, origin[1])
     if transform:
-        return {"crs": crs, "transform": transform * to_image}
+        return {"crs": crs, "transform": transform @ to_image}
     for point in points:
-        point.col, point.row = ~to_image * (point.col, point.row)
+        point.col, point.row = ~to_image @ (point.col, point.row)
     return {"crs": crs or rasterio.CRS(), "gcps": points} if points else {}
 
 
