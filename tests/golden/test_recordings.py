@@ -1,6 +1,7 @@
 """Today's softbow against the recordings of earlier ones: 01 of release 0.1.0, 04 of 0.2.0."""
 
 import json
+import os
 import pickle
 import shutil
 from pathlib import Path
@@ -13,8 +14,13 @@ from numpy.testing import assert_allclose
 from softbow import BagOfWords, load
 from softbow.config.loading import load_config
 from softbow.datasets.files import look_up
+from softbow.planning.fitting import finished, run_plan
+from softbow.planning.plan import Goal, make_plan
+from softbow.planning.session import Session
+from softbow.runtime.executor import Executor
+from softbow.storage.store import Store
 from tests.commands import read_rows, softbow
-from tests.golden.recording import SAVED, images, run_sweep
+from tests.golden.recording import SAVED, images, run_sweep, stamped_by_name
 from tests.golden.versions import versions
 
 RECORDINGS = sorted((Path(__file__).parents[1] / "fixtures/recordings").glob("*.tar.xz"))
@@ -36,10 +42,17 @@ KINDS = [
 NEEDED_FOR = {KINDS[3]: KINDS[4:6], KINDS[6]: KINDS[7:], KINDS[7]: KINDS[8:]}
 
 
-@pytest.fixture(params=RECORDINGS, ids=lambda path: path.name[:2])
-def recording(request, tmp_path, monkeypatch):
-    """Work in an unpacked recording, and tell whether it has today's versions."""
-    shutil.unpack_archive(request.param, tmp_path)
+@pytest.fixture(scope="module", params=RECORDINGS, ids=lambda path: path.name[:2])
+def unpacked(request, tmp_path_factory):
+    shutil.unpack_archive(request.param, folder := tmp_path_factory.mktemp("recording"))
+    return folder
+
+
+@pytest.fixture
+def recording(unpacked, tmp_path, monkeypatch):
+    """Work in a copy of a recording, and tell whether it has today's versions."""
+    # softbow replaces files and never writes into them, so links will do.
+    shutil.copytree(unpacked, tmp_path, copy_function=os.link, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("versions.json").read_text()).items() <= versions().items()
 
@@ -49,7 +62,7 @@ def header(entry):
 
 
 def kind_of(entry):
-    names = {*header(entry)["arrays"], *header(entry)["attrs"]}
+    names = {*(stored := header(entry))["arrays"], *stored["attrs"]}
     return next((k for k in KINDS if k[0] == entry.parent.name and k[1] in names), None)
 
 
@@ -89,7 +102,10 @@ def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, 
         if found == kind or found in NEEDED_FOR.get(kind, ()):
             shutil.rmtree(entry)
     assert golden
-    run_sweep()
+    with stamped_by_name(), Executor(Store(Path("store").absolute()), None) as executor:
+        sweep, session = load_config("config.json"), Session(executor)
+        for arm in run_plan(session, make_plan(session, sweep, Goal())).arms:
+            finished(session, arm.scored[0])
     for entry, expected in golden.items():
         if not recording and not entry.exists():
             continue  # A version was raised, and so the key has changed.

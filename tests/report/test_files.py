@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from softbow.core.errors import InputError
-from softbow.report.files import write_csv
+from softbow.report.files import csv_lines, write_file
 
 
 def round_trip(tmp_path, rows):
-    write_csv(tmp_path / "t.csv", ["a", "b"], rows)
+    write_file(tmp_path / "t.csv", csv_lines(["a", "b"], rows))
     with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.reader(file))[1:]
 
@@ -30,7 +30,7 @@ def test_any_text_is_read_back_by_the_csv_module(tmp_path, rng):
 
 
 def test_a_formula_cannot_start_after_a_semicolon(tmp_path):
-    write_csv(tmp_path / "t.csv", ["a"], [["x;=1+1"]])
+    write_file(tmp_path / "t.csv", csv_lines(["a"], [["x;=1+1"]]))
     assert (tmp_path / "t.csv").read_text() == 'a\n"x;=1+1"\n'
 
 
@@ -56,4 +56,4 @@ def test_a_failure_among_the_rows_leaves_the_earlier_file(tmp_path):
 
 def test_a_folder_is_not_replaced(tmp_path):
     with pytest.raises(InputError, match="not a regular file"):
-        write_csv(tmp_path, ["a"], [])
+        write_file(tmp_path, ["a"])

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import cast
 from unicodedata import normalize
@@ -31,7 +31,6 @@ from softbow.datasets.layouts.table import keys_like
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reading
 from softbow.datasets.splits import NOTHING
-from softbow.model.files import GROUP
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
 from softbow.planning.scoring import review_arms, run_reductions
@@ -60,8 +59,6 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     """Score the model on the items whose classes it knows, and write the files of a run."""
     started, fitted = time.perf_counter(), runner.fitted
     check_out(out)
-    if (out / GROUP).exists():
-        raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     listing, left_out = _labelled_listing(runner, data, overrides)
     with _scratch_store(runner, out, 4 * len(listing.items) * len(listing.classes)) as store:
         dataset, blocks, digests = _decide(runner, listing, store)
@@ -75,9 +72,8 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     [arm] = outcome.arms
     if not fitted.reader.arrays:
         outcome.evidence = [_evidence(fitted, arm)]
-    outcome.stages = {
-        name: StageTally(seconds) for name, seconds in runner.executor.seconds.items()
-    }
+    for stage, seconds in runner.executor.seconds.items():
+        outcome.stages[stage] = StageTally(seconds)
     outcome.notes, outcome.seconds = runner.notes, time.perf_counter() - started
     outcome.method = f"on {counted(len(test), 'item')}"
     with runner.executor.progress.doing("writing the report"):
@@ -212,9 +208,7 @@ def _warnings(
         )
     if not len(fitted.record.digests):
         notes.append("This model does not say what it was trained on. Check that these are new.")
-    if absent := [
-        dataset.classes[c] for c in np.flatnonzero(class_sizes(dataset.truth[test]) == 0)
-    ]:
+    if absent := list(compress(dataset.classes, class_sizes(dataset.truth[test]) == 0)):
         shown = ", ".join(absent[:SHOWN_CLASSES])
         notes.append(f"The score leaves out {counted(len(absent), 'class')} with no item: {shown}.")
     return notes

@@ -16,7 +16,7 @@ from softbow.core.items import Item
 from softbow.datasets.files import look_up
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
-from softbow.report.files import check_table_out, write_csv
+from softbow.report.files import check_table_out, csv_lines, write_file
 from softbow.report.folder import claim
 from softbow.report.sheets import Explanation, Match, write_explanations
 from softbow.stages.predict import EncodedBlock, heat_name, judge, write_heat
@@ -47,7 +47,7 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
                 rows.append([item.name, *likeliest[0], flag, names[index]])
             if pictures:
                 shown[index] = Explanation(item, likeliest, flag, pictures[0], pictures[1], [])
-    write_csv(out / "heat.csv", COLUMNS, rows)
+    write_file(out / "heat.csv", csv_lines(COLUMNS, rows))
     matches = _similar_examples(runner, listing.only(np.isin(range(len(names)), [*shown])), out)
     explained = [
         one._replace(matches=own) for one, own in zip(shown.values(), matches, strict=True)
@@ -58,10 +58,8 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
 
 def likeliest_classes(fitted: FittedPipeline, block: EncodedBlock) -> list[tuple[Any, str, Any]]:
     """Give each item its best classes, each with score and probability, its flag and its view."""
-    explained = []
-    for index, scores, probabilities, flag in zip(
-        block.indices, *judge(fitted, block), strict=True
-    ):
+    judged, explained = judge(fitted, block), []
+    for index, scores, probabilities, flag in zip(block.indices, *judged, strict=True):
         best = np.argsort(-scores, kind="stable")[:CLASSES]
         likeliest = [(fitted.classes[c], scores[c], probabilities[c]) for c in best]
         explained.append((likeliest, flag, block.views.get(index)))
@@ -72,10 +70,9 @@ def _similar_examples(runner: ModelRunner, queries: Listing, out: Path) -> list[
     """Search those of the model's training items that still lie where they did."""
     record, examples = runner.fitted.record, []
     for fields in record.examples:
-        tuples: Any = {
-            key: tuple(value) for key, value in fields.items() if isinstance(value, list)
-        }
-        examples += [Item(**fields | tuples)] * os.path.exists(fields["path"])
+        if os.path.exists(fields["path"]):
+            tuples: Any = {k: tuple(v) for k, v in fields.items() if isinstance(v, list)}
+            examples.append(Item(**fields | tuples))
     if not examples or not queries.items:
         runner.note("The training images are not at hand, so no similar ones are shown.")
         return [[] for _ in queries.items]

@@ -85,9 +85,8 @@ class ModelRunner:
         executor, items, names = self.executor, listing.items, listing.names
         present = (item for item, stamp in zip(items, listing.stamps, strict=True) if stamp)
         executor.visible.append([Path(item.path) for item in islice(present, 12)])
-        executor.target = (
-            None if self._automatic and len(items) <= sizes.IN_PROCESS else self._target
-        )
+        in_process = self._automatic and len(items) <= sizes.IN_PROCESS
+        executor.target = None if in_process else self._target
         length, say = block_length(listing, self.fitted.dimensions), executor.progress.say
         tasks = plan_predict(stage, self.model, items, length, use, view)
         count = max(WAVE_BYTES // (item_bytes * length), 1)

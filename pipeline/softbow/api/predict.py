@@ -20,7 +20,7 @@ from softbow.datasets.tiles import TileGrid, tiled
 from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.copies import SIDE
 from softbow.releases import is_first_predictions_header
-from softbow.report.files import check_table_out, csv_line, staged, write_csv
+from softbow.report.files import check_table_out, csv_line, csv_lines, write_file
 from softbow.report.folder import claim, safe_name
 from softbow.report.listings import remark_lines, truth
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
@@ -67,8 +67,7 @@ def predict(
     if to_stdout:
         _print_when_whole(lines())
     else:
-        with staged(out, lines()):
-            pass
+        write_file(out, lines())
     if drawn:
         runner.note(*remark_lines(drawn.write()))
     counts = (f", {n:,} {flag}" for flag, n in sorted(flagged.items()) if flag != "unreadable")
@@ -150,17 +149,15 @@ class _Maps:
         for stem, grid in self.grids.items():
             arrays: Any = self.numbers, self.probabilities, self.thumbnails
             tiles = TileMap(grid, *(array[grid.indices] for array in arrays))
-            remarks += [
-                (grid.item.name, text) for text in write_map(self.out / stem, tiles, self.classes)
-            ]
+            for text in write_map(self.out / stem, tiles, self.classes):
+                remarks.append((grid.item.name, text))
         pairs = enumerate(zip(self.classes, colors(len(self.classes))[1:], strict=True), 1)
         rows = ((number, label, f"#{color.tobytes().hex()}") for number, (label, color) in pairs)
-        write_csv(self.out / "legend.csv", LEGEND_COLUMNS, rows)
+        write_file(self.out / "legend.csv", csv_lines(LEGEND_COLUMNS, rows))
         return remarks
 
 
 def _is_predictions_header(columns: list[str]) -> bool:
-    optional = (
-        n in ("truth", *EDGES) or n.startswith(("score.", "probability.")) for n in columns[5:]
-    )
-    return (columns[:5] == COLUMNS and all(optional)) or is_first_predictions_header(columns)
+    added = {name for name in columns[5:] if not name.startswith(("score.", "probability."))}
+    is_ours = columns[:5] == COLUMNS and added <= {"truth", *EDGES}
+    return is_ours or is_first_predictions_header(columns)

@@ -7,9 +7,7 @@ from typing import Any
 
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
-from softbow.core.errors import InputError
 from softbow.core.text import console
-from softbow.model.files import GROUP
 from softbow.planning.execution import execute
 from softbow.planning.plan import Goal
 from softbow.report.folder import check_out
@@ -68,8 +66,6 @@ def run_sweep(sweep: Sweep, executor: Executor, out: Path | None) -> tuple[Outco
     """Score a sweep, and write its files to `out` if that is given."""
     if out is not None:
         check_out(out, sweep.file)
-        if (out / GROUP).exists():
-            raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
     with executor:
         outcome = execute(sweep, executor, Goal()).outcome
     with executor.progress.doing("writing the report"):

@@ -19,7 +19,7 @@ from softbow.core.items import Item
 from softbow.datasets.files import file_states, look_up
 from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, center, channel_gains, most_similar
-from softbow.report.files import check_table_out, write_csv
+from softbow.report.files import check_table_out, csv_lines, write_file
 from softbow.report.listings import remark_lines
 from softbow.report.sheets import Match, check_sheet_out, write_contact_sheet
 from softbow.storage.export import Export, is_export
@@ -53,7 +53,7 @@ def search(
         for query, own in zip(queries.items, matches, strict=True)
         for rank, match in enumerate(own, 1)
     )
-    write_csv(out, COLUMNS, rows)
+    write_file(out, csv_lines(COLUMNS, rows))
     write_contact_sheet(sheet, fitted.reader, queries.items, matches)
     return sheet
 
@@ -81,23 +81,14 @@ def find_matches(
     def item(index: int) -> Item:
         if items:
             return items[index]
-        there = os.path.join(folder, paths[index])
-        return Item(
-            paths[index],
-            paths[index] if os.path.exists(paths[index]) and not os.path.exists(there) else there,
-        )
+        there = os.path.join(folder, name := paths[index])
+        return Item(name, name if os.path.exists(name) and not os.path.exists(there) else there)
 
     if not items:
         matched = {index: item(index) for index in np.unique(indices[values > -2]).tolist()}
         runner.note(*_stale_matches(matched, collection.stamps(indices)))
-    return [
-        [
-            Match(item(index), min(value, 1.0))
-            for index, value in zip(*pair, strict=True)
-            if value > -2
-        ]
-        for pair in zip(indices.tolist(), values.tolist(), strict=True)
-    ]
+    pairs = (zip(*row, strict=True) for row in zip(indices.tolist(), values.tolist(), strict=True))
+    return [[Match(item(i), min(value, 1.0)) for i, value in row if value > -2] for row in pairs]
 
 
 def _stale_matches(matched: dict[int, Item], states: dict[int, int]) -> list[str]:
@@ -106,13 +97,14 @@ def _stale_matches(matched: dict[int, Item], states: dict[int, int]) -> list[str
     names = (item.path for item in matched.values())
     paths = (name if os.path.exists(name) else re.sub("#[^#/]*$", "", name) for name in names)
     stamps, stale = [file.stamp for file in look_up(paths)], []
-    for (index, item), stamp, state in zip(
-        matched.items(), stamps, file_states(stamps), strict=True
-    ):
+    for index, stamp, state in zip(matched, stamps, file_states(stamps), strict=True):
+        name = matched[index].name
         if stamp is None:
-            stale.append((item.name, "a match whose file has gone since it was encoded"))
+            stale.append((name, "a match whose file has gone since it was encoded"))
         elif states.get(index, state) != state:
-            stale.append((item.name, "a match whose file has changed since it was encoded"))
+            stale.append(
+                (matched[index].name, "a match whose file has changed since it was encoded")
+            )
     return remark_lines(stale)
 
 

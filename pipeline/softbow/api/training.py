@@ -11,10 +11,10 @@ from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 from softbow.core.text import counted
-from softbow.model.files import GROUP, check_model_out, staged_model
+from softbow.model.files import staged_model
 from softbow.planning.execution import execute
 from softbow.planning.plan import Goal
-from softbow.report.folder import check_out, holds_a_run
+from softbow.report.folder import check_out
 from softbow.report.headline import headline
 from softbow.report.outcome import DatasetOutcome, Outcome
 from softbow.report.outputs import write_outputs
@@ -39,10 +39,7 @@ def train(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> Outcome:
 
     If anything fails, an earlier model and its report stay as they were.
     """
-    check_out(out, sweep.file)
-    check_model_out(out)
-    if holds_a_run(out) and not (out / GROUP).exists():
-        raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
+    check_out(out, sweep.file, for_model=True)
     with executor:
         outcome, model = execute(sweep, executor, goal)
     assert model is not None

@@ -176,11 +176,10 @@ class Classifier(Section):
         runs = np.arange(len(signature)) * min(MOST_RUNS, len(signature)) // len(signature)
         batches = np.array_split(np.arange(-1, runs[-1] + 1), runs[-1] // 64 + 1)
         without = (signature * (runs != batch[:, None]) for batch in batches)
-        whole, *reduced = np.vstack([self.decisions(parameters, w, classes) for w in without])[
-            :, label
-        ]
+        decisions = np.vstack([self.decisions(parameters, rows, classes) for rows in without])
+        drops = decisions[0, label] - decisions[1:, label]
         energy = np.square(signature, dtype=float)
-        return energy * ratio(whole - np.array(reduced), np.bincount(runs, energy))[runs]
+        return energy * ratio(drops, np.bincount(runs, energy))[runs]
 
 
 class NoClassifier(Classifier):

@@ -35,17 +35,16 @@ class Calibration(NamedTuple):
         odds /= (total := odds.sum(axis=1, keepdims=True))
         # A row that is too sure is drawn toward chance, which keeps its order.
         if (sure := 1 / total[:, 0] > self.most).any():
-            odds[sure] = chance + (odds[sure] - chance) * (self.most - chance) / (
-                1 / total[sure] - chance
-            )
+            lead = 1 / total[sure] - chance
+            odds[sure] = chance + (odds[sure] - chance) * (self.most - chance) / lead
         return odds
 
     def confidences(self, decisions: FloatArray) -> FloatArray:
         """Give each item the probability of its label, or else of its least sure yes or no."""
         chances = self.probabilities(decisions)
-        return (
-            np.maximum(chances, 1 - chances).min(axis=1) if self.multilabel else chances.max(axis=1)
-        )
+        if self.multilabel:
+            return np.maximum(chances, 1 - chances).min(axis=1)
+        return chances.max(axis=1)
 
     def flags(self, decisions: FloatArray) -> Array:
         """Call each item "unfamiliar", "uncertain" or ""."""

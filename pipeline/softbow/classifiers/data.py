@@ -65,9 +65,8 @@ class Labels:
         if self.samples_classes(most):
             order = stream("tuning", "classes").permutation(len(kept))
             filled = np.bincount(classes[:count], minlength=len(kept))[order].cumsum()
-            kept[order[max(most // TUNING_ITEMS_PER_CLASS, filled.searchsorted(most) + 1) :]] = (
-                False
-            )
+            enough = max(most // TUNING_ITEMS_PER_CLASS, filled.searchsorted(most) + 1)
+            kept[order[enough:]] = False
         rows = stream("tuning").permutation(count)
         rows = rows[kept[classes[rows]]]
         rows = rows[np.argsort(classes[rows], kind="stable")]

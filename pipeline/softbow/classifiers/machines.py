@@ -132,9 +132,8 @@ class KernelMachine(Weighted):
         coefficients[-1] = attrs["bias"]
         supports: list[dict[str, Any]] = []
         parameters = {"coefficients": coefficients, "supports": supports}
-        for base, weight, width in zip(
-            data.kernels, attrs["weights"], attrs["widths"], strict=True
-        ):
+        weights, widths = attrs["weights"], attrs["widths"]
+        for base, weight, width in zip(data.kernels, weights, widths, strict=True):
             weighted = np.float32(weight) * dual
             if weight and len(indices) and base.kernel != "linear":
                 vectors = np.vstack(list(data.chunks(base, indices)))

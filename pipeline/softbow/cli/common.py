@@ -59,6 +59,10 @@ ModelDir = Annotated[Path, Argument(metavar="MODEL", help="The folder that train
 Network = Annotated[
     Path | None, Option(metavar="DIR", help="Where the model's network is now, if it has moved.")
 ]
+Labelled = Annotated[
+    str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
+]
+ReportDir = Annotated[Path, Option(metavar="DIR", help="The folder for the tables and the report.")]
 Sources = Annotated[
     list[str], Argument(metavar="DATA", help="Files, folders, lists of paths or CSV tables.")
 ]

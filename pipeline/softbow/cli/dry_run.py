@@ -17,7 +17,7 @@ from softbow.storage.store import STAGES
 
 def print_plan(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> None:
     """Print each arm, what each stage has stored and has left to do, and where it would run."""
-    check_out(out, sweep.file)
+    check_out(out, sweep.file, for_model=goal.model)
     with executor:
         session, run = dry_run(sweep, executor, goal)
     arms, lines = [], ["Stored counts an arm's splits, and a stage's entries."]
@@ -41,13 +41,12 @@ def print_plan(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> None:
     lines.append(f"Disk is an upper estimate, {decimal(disk)} in all.")
     lines.append(f"Memory is for one worker. The driver needs about {decimal(driver)}.")
     lines.append(f"Time is a rough guess for one core, {rough_time(session.duration(1))} in all.")
-    if (workers := executor.expected_workers()) > 1 and not (
-        executor.target and executor.target.scheduler
-    ):
+    target, workers = executor.target, executor.expected_workers()
+    if target and workers > 1 and not target.scheduler:
         lines[-1] += f" On {workers:,} workers, about {rough_time(session.duration(workers))}."
     if session.stages["encode"]["disk"] > (limit := sweep.limits.signature_disk) and not goal.model:
         lines.append(f"Signatures are dropped once scored, above {decimal(limit)}.")
     header = ["Stage", "Stored", "To compute", "Tasks", "Files", "Disk", "Memory", "Time"]
     console().print(plain_table(["Arm", "Items", "Splits", "Stored", "Dimensions"], arms), "")
     console().print(plain_table(header, stages), "")
-    print(*map(one_line, lines), executor.target and executor.target.describe(), sep="\n")
+    print(*map(one_line, lines), target and target.describe(), sep="\n")

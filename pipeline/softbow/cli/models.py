@@ -57,12 +57,8 @@ def predict(
 def evaluate(
     where: common.Where,
     model: common.ModelDir,
-    data: Annotated[
-        str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
-    ],
-    out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the tables and the report.")
-    ] = Path("softbow-evaluation"),
+    data: common.Labelled,
+    out: common.ReportDir = Path("softbow-evaluation"),
     overrides: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="A key of the dataset. May be repeated."),

@@ -42,9 +42,7 @@ def demo(
 @common.computing
 def train(
     where: common.Where,
-    data: Annotated[
-        str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
-    ],
+    data: common.Labelled,
     out: Annotated[
         Path, Option(metavar="MODEL", help="The folder for the model and its report.")
     ] = Path("softbow-model"),
@@ -100,9 +98,7 @@ def run(
     ],
     data: Annotated[str | None, Option(metavar="PATH", help="Replaces dataset.path.")] = None,
     overrides: common.Overrides = None,
-    out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the tables and the report.")
-    ] = Path("softbow-results"),
+    out: common.ReportDir = Path("softbow-results"),
     dry_run: common.DryRun = False,
 ) -> None:
     """Score every arm of a config, and write a report.

@@ -49,11 +49,9 @@ def sigma_curve(values: FloatArray, codebook: Codebook, neighbors: Neighbors) ->
 
     errors = np.array([cost(octave) for octave in OCTAVES.tolist()])
     octave, stride = float(OCTAVES[errors.argmin()]), float(OCTAVES[1] - OCTAVES[0])
-    for direction in (-stride, stride):
-        while abs(octave) < FARTHEST_OCTAVE and cost(octave + direction) < cost(octave) * (
-            1 - 1e-6
-        ):
-            octave += direction
+    for step in (-stride, stride):
+        while abs(octave) < FARTHEST_OCTAVE and cost(octave + step) < (1 - 1e-6) * cost(octave):
+            octave += step
     best = _newton(cost, octave - stride, octave, octave + stride)
     return Curve(unit * 2**OCTAVES, errors, unit * 2**best, cost(best))
 

@@ -77,13 +77,11 @@ def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assi
     values = {".".join(one.address): one.value for one in assigned if not one.resets}
     values |= {key: v for key, v in overrides.items() if not isinstance(v, dict) or "kind" in v}
     for name in [name for name, axis in axes.items() if axis.listed]:
-        address = tuple(name.split("."))
+        is_reset = any(one.covers(tuple(name.split("."))) for one in assigned)
         if name in values:
             label = flow(values[name])
             axes[name] = Axis({label: []}, {label: values[name]}, listed=True)
-        elif not is_null(values.get(_alternative(name))) or any(
-            one.covers(address) for one in assigned
-        ):
+        elif is_reset or not is_null(values.get(_alternative(name))):
             del axes[name]
 
 

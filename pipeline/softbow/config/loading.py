@@ -138,9 +138,8 @@ def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dic
         pin(axes, tree, keys)
         axes |= read_axes(own.get("sweep"), source)
         report, arms = whole.get("report", {}), whole.get("arms", {})
-        if (
-            report or arms
-        ) and axes != before:  # What was said of arms and axes that are gone no longer holds.
+        # What was said of arms and axes that are gone no longer holds.
+        if (report or arms) and axes != before:
             report, arms = _for_remaining_arms(report, arms, axes)
         report = {} if is_null(own.get("report", {})) else report | _mapping(own, "report", source)
         whole |= own | {"report": report, "arms": arms | _exceptions(own, source)}
@@ -214,12 +213,9 @@ def _points(axes: Mapping[str, Axis], most: int, place: str) -> dict[str, dict[s
 
 def _name_as_written(labels: Mapping[str, str], written: Mapping[str, Axis]) -> str:
     """The arm of the file that this one was made from, where `--set` has changed the axes."""
-    return arm_name(
-        {
-            name: labels[name] if labels.get(name) in axis.labels else next(iter(axis.labels))
-            for name, axis in written.items()
-        }
-    )
+    first = {name: next(iter(axis.labels)) for name, axis in written.items()}
+    kept = {name: labels[name] for name in written if labels.get(name) in written[name].labels}
+    return arm_name(first | kept)
 
 
 def _check_report(report: Report, axes: Mapping[str, Axis], place: str) -> None:

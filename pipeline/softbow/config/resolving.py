@@ -117,11 +117,8 @@ class Resolver:
             key: self.section(key, given[key], defaults.get(key, ()), runs) for key in given
         }
         pooling = sections["pooling"]
-        if (
-            coding.aggregates
-            and pooling.replaceable_by_aggregation
-            and sections["codebook"].has_words
-        ):
+        aggregates = coding.aggregates and sections["codebook"].has_words
+        if aggregates and pooling.replaceable_by_aggregation:
             sections["pooling"] = Average(**{key: v for key, v in pooling if key != "kind"})
             written = any(one.address[-1] == "kind" for one in given["pooling"])
             if runs and written and pooling != sections["pooling"]:
@@ -164,10 +161,9 @@ class Resolver:
                 values[key] = _absolute(last[key])
         for key in last.keys() & getattr(method, "paths_or_names", ()):
             if isinstance(text := values[key], str) and not is_null(text):
-                is_path = text.startswith((".", "/", "~", "$")) or os.path.isdir(
-                    _absolute(last[key])
-                )
-                values[key] = _absolute(last[key]) if is_path else text
+                path = _absolute(last[key])
+                is_path = text.startswith((".", "/", "~", "$")) or os.path.isdir(path)
+                values[key] = path if is_path else text
         if name == "dataset" and is_null(values.get("path")):
             raise InputError(f"{self.place}: dataset.path: is missing. Write it, or give --data.")
         title = "dataset.splits" if name == "splits" else name

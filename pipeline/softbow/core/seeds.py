@@ -12,9 +12,8 @@ from softbow.core.arrays import IntArray
 def hashes(names: Iterable[str], *salt: object) -> IntArray:
     """Give each name a 64-bit number that no other name has a say in."""
     prefix = "".join(f"{part}\0" for part in salt)
-    encoded = map(
-        str.encode, map(prefix.__add__, names), repeat("utf-8"), repeat("surrogateescape")
-    )
+    salted = map(prefix.__add__, names)
+    encoded = map(str.encode, salted, repeat("utf-8"), repeat("surrogateescape"))
     return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64)
 
 

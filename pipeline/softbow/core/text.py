@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -20,10 +21,8 @@ def plain_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Tabl
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for number, name in enumerate(header):
         # Fold, since an ellipsis would hide digits or what tells two rows apart.
-        right = number and name != "Parameters"
-        table.add_column(
-            Text(one_line(name)), justify="right" if right else "left", overflow="fold"
-        )
+        side: Any = "right" if number and name != "Parameters" else "left"
+        table.add_column(Text(one_line(name)), justify=side, overflow="fold")
     for row in rows:
         cells = (f"{cell:,}" if isinstance(cell, int) else cell for cell in row)
         table.add_row(*(c if isinstance(c, Text) else Text(one_line(str(c))) for c in cells))

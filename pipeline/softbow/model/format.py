@@ -73,12 +73,8 @@ def identity(fitted: FittedPipeline) -> str:
     """Hash what a model has learned and how it encodes, wherever and however it is saved."""
     methods = [fitted.reader.brief()]
     for _, extractor, vocabulary, encoder in fitted.channels:
-        parts = (
-            extractor.descriptor.for_keys(),
-            vocabulary.transform,
-            encoder.coding,
-            encoder.pooling,
-        )
+        descriptor = extractor.descriptor.for_keys()
+        parts = descriptor, vocabulary.transform, encoder.coding, encoder.pooling
         methods += [part.brief() for part in parts if part]
     return digest(pack(fitted).arrays, fitted.classes, methods)
 

@@ -6,6 +6,7 @@ proportion (Bach et al., 2015).
 """
 
 from collections.abc import Sequence
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -40,9 +41,8 @@ def heat_map(
     shares = descriptor_shares(fitted, described, signature, label)
     for channel, descriptors, own in zip(fitted.channels, described, shares, strict=True):
         if len(own):
-            painted = _painted(
-                descriptors, channel.extractor.descriptor.patch_sizes(descriptors), own
-            )
+            sizes = channel.extractor.descriptor.patch_sizes(descriptors)
+            painted = _painted(descriptors, sizes, own)
             painted *= painted.size / heat.size
             method = cv2.INTER_AREA if painted.size > heat.size else cv2.INTER_LINEAR
             heat += cv2.resize(painted, size, interpolation=method)
@@ -60,14 +60,8 @@ def descriptor_shares(
         (parts, width), pooling = channel.shape(), channel.encoder.pooling
         own, rest = np.split(rest, [parts * width])
         copies = CHI2_MAP_FACTOR if pooling.feature_map == "chi2" else 1
-        by_cell = own.reshape(parts, copies, cell_count(pooling.pyramid), -1).sum(
-            axis=1, dtype=float
-        )
-        shares.append(
-            _channel_shares(channel, descriptors, by_cell)
-            if len(descriptors.values)
-            else np.empty(0)
-        )
+        by_copy = own.reshape(parts, copies, cell_count(pooling.pyramid), -1)
+        shares.append(_channel_shares(channel, descriptors, by_copy.sum(axis=1, dtype=float)))
     return shares
 
 
@@ -75,9 +69,10 @@ def _channel_shares(
     channel: FittedChannel, descriptors: DescriptorSet, relevance: FloatArray
 ) -> FloatArray:
     """Divide the relevance of (parts, cells, values) among a channel's descriptors."""
-    vocabulary = channel.vocabulary
-    coding = channel.encoder.coding
-    pooling = channel.encoder.pooling
+    if not len(descriptors.values):
+        return np.empty(0)
+    _, _, vocabulary, encoder = channel
+    coding, pooling = encoder.coding, encoder.pooling
     values, layout = vocabulary.transformed(descriptors), regions(pooling.pyramid)
     region = layout.region_of(np.asarray(descriptors.positions()))[:, 0]
     if coding is None:
@@ -115,9 +110,8 @@ def _moment_shares(
     a, b, c = (slope[layout.cells].sum(axis=1) for slope in (slopes.mass, slopes.first, second))
     # Expanded in powers of x, these are one row for each region and word.
     constants = a + np.sum((c * book.framed - b) * book.framed, axis=2)
-    terms = (
-        np.dstack([b - 2 * c * book.framed, c, constants]).reshape(a.size, -1).astype(np.float32)
-    )
+    linear = b - 2 * c * book.framed
+    terms = np.dstack([linear, c, constants]).reshape(a.size, -1).astype(np.float32)
     shares = []
     for rows, x, codes in coded:
         words = np.tile(np.arange(len(book)), len(x)) if codes.words is None else codes.words
@@ -136,13 +130,8 @@ def _painted(descriptors: DescriptorSet, sizes: FloatArray, shares: FloatArray) 
     starts = np.rint(descriptors.frames[:, :2] - sizes / 2).clip(0, extent - 1).astype(int)
     stops = np.rint(descriptors.frames[:, :2] + sizes / 2).clip(starts + 1, extent).astype(int)
     levels, corners = shares / (stops - starts).prod(axis=1), np.zeros(extent[::-1] + 1)
-    for xs, ys, sign in (
-        (starts, starts, 1),
-        (starts, stops, -1),
-        (stops, starts, -1),
-        (stops, stops, 1),
-    ):
-        np.add.at(corners, (ys[:, 1], xs[:, 0]), sign * levels)
+    for (xs, x_sign), (ys, y_sign) in product([(starts, 1), (stops, -1)], repeat=2):
+        np.add.at(corners, (ys[:, 1], xs[:, 0]), x_sign * y_sign * levels)
     canvas = corners.cumsum(axis=0).cumsum(axis=1)[:-1, :-1].astype(np.float32)
     sigma = min(float(np.median(sizes)), extent.min() / 8) / 3
     return cast(FloatArray, cv2.GaussianBlur(canvas, (0, 0), sigma, borderType=cv2.BORDER_REFLECT))

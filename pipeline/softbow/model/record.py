@@ -45,11 +45,8 @@ class TrainingRecord:
                 "softbow predict --tile"
             )
         # Grey, RGB and either with alpha are all plain pictures, unless bands are chosen.
-        if (
-            self.bands
-            and bands not in self.bands
-            and (chooses_bands or max(bands, *self.bands) > 4)
-        ):
+        bands_matter = chooses_bands or max([bands, *self.bands]) > 4
+        if self.bands and bands not in self.bands and bands_matter:
             remarks.append(
                 f"the file has {counted(bands, 'band')}, and the training images {self.bands[-1]}. "
                 "Check that the same ones are used"

@@ -43,9 +43,8 @@ class DryRun(Session):
 
     def compute(self, wanted: Iterable[Task | None]) -> None:
         self._find_inputs(wanted := [*wanted])
-        passes = merge_passes(
-            [task for task in self.missing(wanted) if task.entry not in self.planned]
-        )
+        new = [task for task in self.missing(wanted) if task.entry not in self.planned]
+        passes = merge_passes(new)
         for task in graph_of(bundle(list(passes), self.executor.expected_workers())):
             self.stages[task.stage]["tasks"] += 1
             self.seconds[task.stage] += TASK_SECONDS
@@ -82,9 +81,8 @@ class DryRun(Session):
 
     def stored_keys(self, stage: str) -> set[str]:
         damaged = {entry.key for entry in self._damages}
-        return (super().stored_keys(stage) - damaged) | {
-            e.key for e in self.planned if e.stage == stage
-        }
+        planned = {entry.key for entry in self.planned if entry.stage == stage}
+        return (super().stored_keys(stage) - damaged) | planned
 
     def drop(self, entry: Entry) -> None:
         if task := self.planned.pop(entry, None):
@@ -120,12 +118,8 @@ def check_fits(executor: Executor, plan: Plan) -> None:
     check_memory(splits, executor.memory_per_worker(), with_model=plan.goal.model)
     for bound, own in splits.items():
         items, classes = len(bound.listing.items), len(bound.listing.classes)
-        most += (
-            4
-            * len(own)
-            * (items + 50 * classes)
-            * (bound.base_kernels()[-1].columns.stop + classes)
-        )
+        dimensions = bound.base_kernels()[-1].columns.stop
+        most += 4 * len(own) * (items + 50 * classes) * (dimensions + classes)
     if most > executor.store.free_bytes():
         session = DryRun(executor, plan.sweep.limits)
         session.until_done(lambda: run_plan(session, plan))

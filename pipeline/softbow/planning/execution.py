@@ -10,8 +10,8 @@ from softbow.model.pipeline import FittedPipeline
 from softbow.planning.dry_run import check_fits
 from softbow.planning.explaining import run_explain
 from softbow.planning.final_model import collect_model
-from softbow.planning.fitting import Run, run_plan
-from softbow.planning.plan import Goal, make_plan
+from softbow.planning.fitting import run_plan
+from softbow.planning.plan import Goal, Plan, make_plan
 from softbow.planning.scoring import review_arms, score_run
 from softbow.planning.session import Session
 from softbow.report.outcome import Outcome, StageTally
@@ -32,9 +32,7 @@ def execute(sweep: Sweep, executor: Executor, goal: Goal, listing: Listing | Non
     session = Session(executor, sweep.limits)
     plan = make_plan(session, sweep, goal, listing)
     check_fits(executor, plan)
-    outcome, model = session.until_done(
-        lambda: _score_and_build_model(session, run_plan(session, plan))
-    )
+    outcome, model = session.until_done(lambda: _carry_out(session, plan))
     for stage in STAGES:
         seconds = executor.seconds.get(stage, 0.0) - earlier[stage]
         outcome.stages[stage] = StageTally(seconds, *session.tally(stage))
@@ -50,8 +48,9 @@ def fit_model(sweep: Sweep, executor: Executor, listing: Listing | None = None) 
     return model
 
 
-def _score_and_build_model(session: Session, run: Run) -> Result:
-    """Score the fits that have been run, put any model together, and add what the report shows."""
+def _carry_out(session: Session, plan: Plan) -> Result:
+    """Run the fits, score them, put any model together, and add what the report shows."""
+    run = run_plan(session, plan)
     outcome, model = score_run(session, run), None
     if run.goal.model:
         if errors := [failure(arm) for arm in outcome.arms if failed(arm)]:

@@ -22,9 +22,8 @@ def run_explain(session: Session, outcome: Outcome, run: Run) -> None:
         if not (isinstance(plans[0], Exception) or bound.listing.reader.arrays):
             encoding = plans[0].channels[0].encoding
             pipeline_of = partial(_pipeline, session, bound, plans)
-            pictures.append(
-                (arm, plan_explain(session.store, arm, encoding, pipeline_of, bound.arm.seed))
-            )
+            planned = plan_explain(session.store, arm, encoding, pipeline_of, bound.arm.seed)
+            pictures.append((arm, planned))
     session.compute(task for _, planned in pictures for task in planned.tasks)
     for arm, planned in pictures:
         if errors := [*ResultsByKey(planned.tasks, session.read).errors.values()]:

@@ -28,9 +28,8 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     except Exception as error:
         raise as_run_error(error) from error.__cause__
     folds, extracted = run.calibration_fits, run.plan.extracted
-    model = replace(
-        stored_pipeline(extracted.bound, final).load(), record=_record(extracted, final)
-    )
+    pipeline = stored_pipeline(extracted.bound, final).load()
+    model = replace(pipeline, record=_record(extracted, final))
     if not run.plan.bound.supervised:
         return model, []
     held_out = ResultsByKey(range(len(folds)), lambda n: _decisions(session, folds[n]))
@@ -38,9 +37,8 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
         causes = [*map(reason, held_out.errors.values()), "the items are all of one group."]
         session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
         return model, []
-    [calibration] = run_reductions(
-        session.executor, [plan_calibration(list(held_out), run.dataset)]
-    )
+    task = plan_calibration(list(held_out), run.dataset)
+    [calibration] = run_reductions(session.executor, [task])
     return replace(model, calibration=calibration), list(held_out)
 
 

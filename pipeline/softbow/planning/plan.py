@@ -239,9 +239,8 @@ def _draw_with_fewer_folds(
             session.note(f"Scoring with only {error.folds} folds, since {error.cause}.")
             arm, listing = extracted.bound.arm, extracted.bound.listing
             fewer = arm.dataset.split_scheme(listing).model_copy(update={"folds": error.folds})
-            extracted = replace(
-                extracted, bound=replace(extracted.bound, arm=arm.with_dataset(splits=fewer))
-            )
+            bound = replace(extracted.bound, arm=arm.with_dataset(splits=fewer))
+            extracted = replace(extracted, bound=bound)
 
 
 def _calibration_folds(bound: BoundArm, train: IntArray, scored: list[Split]) -> list[Split]:

@@ -103,9 +103,7 @@ def _run_batch(session: Session, plans: list[JobPlan]) -> None:
     later = {task.entry for fit in fits for task in (fit.fit, *fit.decide)}
     session.compute(task for task in session.missing(results) if task.entry not in later)
     if fits:
-        run_solvers(
-            session, [plan for plan in plans if plan.classify and plan.classify.fit.entry in later]
-        )
+        run_solvers(session, [p for p in plans if p.classify and p.classify.fit.entry in later])
         session.compute(results)
 
 

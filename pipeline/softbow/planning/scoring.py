@@ -131,13 +131,9 @@ def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOut
 
 def _failure(run: ArmRun, error: Exception) -> SplitOutcome:
     arm = run.plan.bound.arm
-    methods = [
-        arm.classifier,
-        *(m for c in arm.channels for m in (c.descriptor, c.coding, c.pooling)),
-    ]
-    suspects = {
-        plugins.title(m): None for m in methods if m.plugin and isinstance(error, WorkerLost)
-    }
+    of_channels = (m for c in arm.channels for m in (c.descriptor, c.coding, c.pooling))
+    methods = [arm.classifier, *of_channels] if isinstance(error, WorkerLost) else []
+    suspects = dict.fromkeys(plugins.title(method) for method in methods if method.plugin)
     return SplitOutcome(", or check ".join([reason(error), *suspects]))
 
 
@@ -148,8 +144,7 @@ def _identical_arms(runs: list[ArmRun]) -> list[str]:
         tasks = [p.classify.fit for p in run.scored if isinstance(p, JobPlan) and p.classify]
         if len(runs) > 1 and tasks and all(task.entry.exists() for task in tasks):
             contents = [task.entry.summary().content for task in tasks]
-            names[digest(contents, [split.test for split in run.plan.splits])].append(
-                run.plan.bound.arm.name
-            )
+            key = digest(contents, [split.test for split in run.plan.splits])
+            names[key].append(run.plan.bound.arm.name)
     same = ('", "'.join(group) for group in names.values() if len(group) > 1)
     return [f'These arms give exactly the same decision values: "{group}".' for group in same]

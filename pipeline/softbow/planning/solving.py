@@ -104,9 +104,8 @@ class BlockPlanner:
         session, steps, superseded = self._session, dict[Solver, Task](), list[Entry]()
         for place, (solver, start) in enumerate(zip(solvers, starts, strict=True)):
             prefix, stored = self._stored_states(len(self._finished) + place)
-            steps[solver] = self._plan_step(
-                solver, prefix, _step_of(stored[-1]) if stored else 0, start
-            )
+            number = _step_of(stored[-1]) if stored else 0
+            steps[solver] = self._plan_step(solver, prefix, number, start)
             superseded += stored[:-1]
         running = list(solvers)
         while running:

@@ -32,9 +32,8 @@ STYLE: dict[Any, Any] = {
     "font.size": 7,
     "axes.prop_cycle": f"cycler(color={PALETTE})",
     **dict.fromkeys(["axes.spines.top", "axes.spines.right", "legend.frameon"], False),
-    **dict.fromkeys(
-        ["axes.linewidth", "grid.linewidth", "xtick.major.width", "ytick.major.width"], 0.5
-    ),
+    **dict.fromkeys(["axes.linewidth", "grid.linewidth"], 0.5),
+    **dict.fromkeys(["xtick.major.width", "ytick.major.width"], 0.5),
     "grid.color": "#e3e6eb",
     "axes.grid": True,
     "axes.axisbelow": True,
@@ -66,12 +65,8 @@ def render(figure: Figure, truetype: bool = False) -> tuple[str, bytes, set[str]
     svg, pdf = io.StringIO(), io.BytesIO()
     with _styled({"pdf.fonttype": 42} if truetype else {}) as missing:
         canvas = draw(figure)
-        canvas.savefig(
-            svg,
-            format="svg",
-            bbox_inches=(box := canvas.get_tightbbox().padded(0.03)),
-            metadata={"Date": None, "Type": None, "Format": None, "Creator": None},
-        )
+        box, unsaid = canvas.get_tightbbox().padded(0.03), ["Date", "Type", "Format", "Creator"]
+        canvas.savefig(svg, format="svg", bbox_inches=box, metadata=dict.fromkeys(unsaid))
         canvas.savefig(pdf, format="pdf", bbox_inches=box, metadata={"CreationDate": None})
     return "<svg" + svg.getvalue().partition("<svg")[2], pdf.getvalue(), missing
 
@@ -84,35 +79,29 @@ def draw(figure: Figure) -> Any:
         axes = canvas.add_axes((0, top - (height := 0.65 if number else 1), 1, height))
         if isinstance(chart, Matrix):
             _draw_matrix(axes, chart)
+        elif isinstance(chart, DotPlot):
+            legend |= _draw_dots(axes, chart)
         else:
-            legend |= (
-                _draw_dots(axes, chart) if isinstance(chart, DotPlot) else _draw_lines(axes, chart)
-            )
+            legend |= _draw_lines(axes, chart)
         if legend.keys() - {""} or figure.charts[1:]:
             top = canvas.transFigure.inverted().transform_bbox(axes.get_tightbbox()).y0 - 0.04
     if labels := [label for label in legend if label]:
         columns = int(np.clip(55 // (max(map(len, labels)) + 7), 1, 4))
         texts, anchor = [_wrapped(label, 50) for label in labels], (0.45, top + 0.04)
-        canvas.legend(
-            [*map(legend.__getitem__, labels)],
-            texts,
-            loc="upper center",
-            bbox_to_anchor=anchor,
-            ncols=columns,
-        )
+        handles = [legend[label] for label in labels]
+        canvas.legend(handles, texts, loc="upper center", bbox_to_anchor=anchor, ncols=columns)
     return canvas
 
 
 def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) -> bytes:
     """Encode (h, w, 3) pixels as a PNG, with a legend of texts and their uint8 colors beside it."""
+    file = io.BytesIO()
     with _styled({}):
         canvas = figures.Figure((mosaic.shape[1] / 160, len(mosaic) / 160), 160)
         canvas.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]).imshow(mosaic)
         keys = [patches.Patch(facecolor=color / 255, edgecolor=GREY) for _, color in legend]
         canvas.legend(keys, [text for text, _ in legend], loc="upper left", bbox_to_anchor=(1, 1))
-        canvas.savefig(
-            file := io.BytesIO(), format="png", dpi=160, bbox_inches="tight", pad_inches=0
-        )
+        canvas.savefig(file, format="png", dpi=160, bbox_inches="tight", pad_inches=0)
     return file.getvalue()
 
 
@@ -120,11 +109,8 @@ def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) ->
 def _styled(more: dict[str, Any]) -> Iterator[set[str]]:
     """Draw in our style under the user's. The set then gets the characters that had no glyph."""
     installed = font_manager.get_font_names()
-    style: Any = (
-        STYLE
-        | more
-        | {"font.family": ["sans-serif", *(f for f in FALLBACK_FONTS if f in installed)]}
-    )
+    fonts = ["sans-serif", *(font for font in FALLBACK_FONTS if font in installed)]
+    style: Any = STYLE | more | {"font.family": fonts}
     ours = {key: style[key] for key in style if mpl.rcParams[key] == mpl.rcParamsDefault[key]}
     missing: set[str] = set()
     with (
@@ -146,9 +132,8 @@ def _draw_lines(axes: Any, chart: Chart) -> dict[str, Any]:
         lane = with_bars.index(one) - (len(with_bars) - 1) / 2 if one in with_bars else 0
         moved = transforms.offset_copy(axes.transData, axes.figure, DODGE * lane)
         legend |= _draw_series(axes, one, transform=moved)
-        axes.update_datalim(
-            [(p.x, p.y + side * p.spread) for p in one.line + one.marks for side in (-1, 1)]
-        )
+        points = one.line + one.marks
+        axes.update_datalim([(p.x, p.y + side * p.spread) for p in points for side in (-1, 1)])
     for label, place in chart.rules.items():
         legend[label] = axes.axvline(place, color=GREY, linestyle=":")
     if chart.rug:
@@ -162,11 +147,8 @@ def _draw_lines(axes: Any, chart: Chart) -> dict[str, Any]:
 
 def _draw_dots(axes: Any, plot: DotPlot) -> dict[str, Any]:
     """Do what `_draw_lines` does, for a dot plot."""
-    rows, lanes, legend = (
-        [_wrapped(row, 28) for row in plot.rows],
-        len(plot.series),
-        dict[str, Any](),
-    )
+    rows, lanes = [_wrapped(row, 28) for row in plot.rows], len(plot.series)
+    legend = dict[str, Any]()
     lines = max(max(row.count("\n") for row in rows) + 1.8, 0.5 * lanes + 0.8)
     inches = len(rows) * lines * 1.2 * mpl.rcParams["font.size"] / 72
     axes.set_position((0, 0, 0.75, inches / axes.figure.get_figheight()))
@@ -213,21 +195,11 @@ def _draw_matrix(axes: Any, matrix: Matrix) -> None:
     for row, column, _, share in matrix.cells:
         colors[row, column] = mpl.colors.to_rgba("C0" if row == column else WRONG, share**0.6)
         if matrix.numbered and share > 0.005:
-            style = {"color": "white" if share > 0.4 else "black", "in_layout": False}
-            axes.text(
-                column,
-                row,
-                f"{100 * share:.0f}",
-                ha="center",
-                va="center_baseline",
-                size="small",
-                **style,
-            )
+            text = axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center_baseline")
+            text.set(color="white" if share > 0.4 else "black", size="small", in_layout=False)
     axes.imshow(colors, interpolation="none")
-    names = [
-        name if len(name) <= 22 else f"{name[:11]}…{name[-10:]}"
-        for name in map(one_line, matrix.classes)
-    ]
+    names = [*map(one_line, matrix.classes)]
+    names = [name if len(name) <= 22 else f"{name[:11]}…{name[-10:]}" for name in names]
     axes.set(xlabel="Predicted", ylabel="True", facecolor="#f5f6f8")
     axes.set_xticks(range(count), names, rotation=90)
     axes.set_yticks(range(count), names)

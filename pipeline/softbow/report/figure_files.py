@@ -1,6 +1,7 @@
 """The files of figures/ and tables/, which go into a paper as they are."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from softbow.report.chart import Chart, Figure, Matrix
 from softbow.report.comparison import Table
@@ -24,7 +25,7 @@ def figure_files(
         f"The PDF figures lack some letters, such as {letters}. The SVG ones have them. "
         "Name a font that has them as font.family in a matplotlib style."
     )
-    return files, [note] * bool(letters)
+    return files, [note] if letters else []
 
 
 def table_files(tables: Sequence[Table]) -> dict[str, Content]:
@@ -48,14 +49,11 @@ def _points(figure: Figure) -> Iterator[list[object]]:
             for row, column, items, _ in chart.cells:
                 yield ["Items", chart.classes[row], "cell", chart.classes[column], items, "", ""]
             continue
+        names: Any = chart.x.ticks if isinstance(chart, Chart) else dict(enumerate(chart.rows))
         for one in chart.series:
             if one.level is not None:
                 yield [chart.y.title, one.label, "level", None, one.level, None, None]
             for p in one.line + one.marks:
-                x = (
-                    chart.x.ticks.get(p.x, p.x)
-                    if isinstance(chart, Chart)
-                    else chart.rows[int(p.x)]
-                )
+                x = names.get(p.x, p.x)
                 ends = [p.y - p.spread, p.y + p.spread] if p.spread else [None, None]
                 yield [chart.y.title, one.label, p.shape, x, p.y, *ends]

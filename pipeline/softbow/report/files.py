@@ -39,13 +39,9 @@ def staged(path: Path, content: Content) -> Iterator[Path]:
         yield new
 
 
-def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    """Stream `rows` into a UTF-8 CSV file, which replaces `path` only once it is whole.
-
-    None and NaN become empty fields. Text that a spreadsheet would run as a formula gets a
-    leading apostrophe.
-    """
-    with staged(path, csv_lines(header, rows)):
+def write_file(path: Path, content: Content) -> None:
+    """Stream `content` into a file, which replaces `path` only once it is whole."""
+    with staged(path, content):
         pass
 
 
@@ -76,14 +72,13 @@ def check_table_out(
 
 
 def csv_lines(header: Iterable[str], rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    """Give the lines of a CSV file, in which None and NaN are empty fields."""
     return map(csv_line, chain([header], rows))
 
 
 def csv_line(row: Iterable[object]) -> str:
-    fields = (
-        text_field(v) if isinstance(v, str) else "" if v is None or v != v else str(v) for v in row
-    )
-    return ",".join(fields) + "\n"
+    values = ("" if value is None or value != value else value for value in row)
+    return ",".join(text_field(v) if isinstance(v, str) else str(v) for v in values) + "\n"
 
 
 def csv_block(*columns: str | Array | list[str]) -> str:
@@ -99,7 +94,7 @@ def text_fields(texts: list[str]) -> list[str]:
 
 
 def text_field(text: str) -> str:
-    """Quote a text if it must be, and keep a spreadsheet from running it as a formula."""
+    """Quote a text if it must be, and put an apostrophe before what a spreadsheet would run."""
     if text.startswith(FORMULA_STARTS) and not NUMBER.fullmatch(text):
         text = "'" + text
     return '"' + text.replace('"', '""') + '"' if SEPARATOR.search(text) else text

@@ -14,7 +14,8 @@ from xxhash import xxh3_64
 
 from softbow.core.atomic import check_writable
 from softbow.core.errors import InputError
-from softbow.report.files import Content, staged
+from softbow.model.files import GROUP, check_model_out
+from softbow.report.files import Content, staged, write_file
 
 RUN_FORMAT = 1
 CLAIMED = ".softbow-files.json"
@@ -37,7 +38,7 @@ FILES = (
 )
 
 
-def check_out(out: Path, config_file: Path | None = None) -> None:
+def check_out(out: Path, config_file: Path | None = None, *, for_model: bool = False) -> None:
     """Refuse an output folder that cannot be written, or in which a user's file would be lost.
 
     `config_file` is the config being run. If that is the folder's own config.yaml, edits to it
@@ -46,11 +47,16 @@ def check_out(out: Path, config_file: Path | None = None) -> None:
     check_writable(out)
     _refuse_foreign_files(out, FILES, _ours(out))
     _refuse_edited_files(out)
+    if for_model:
+        check_model_out(out)
+    if (out / GROUP).exists() and not for_model:
+        raise InputError(f"--out: {out} holds a model and its report. Choose another --out.")
+    is_runs_folder = (record := read_record(out)) and not record.get("model")
+    if for_model and is_runs_folder and not (out / GROUP).exists():
+        raise InputError(f"--out: {out} holds the results of a run. Choose another --out.")
     config = out / "config.yaml"
-    being_run = config_file is not None and os.path.realpath(config_file) == os.path.realpath(
-        config
-    )
-    if config.exists() and not being_run and _edited(config):
+    is_being_run = config_file and config_file.resolve() == config.resolve()
+    if config.exists() and not is_being_run and _edited(config):
         raise InputError(
             f"--out: {config} was edited after softbow wrote it, and this run would replace "
             "it. Move it, or choose another --out."
@@ -105,13 +111,7 @@ def claim(out: Path, names: Iterable[str], flag: str) -> None:
     with suppress(OSError, ValueError, TypeError):
         ours = set(json.loads((out / CLAIMED).read_bytes()))
     _refuse_foreign_files(out, names, ours, flag)
-    with staged(out / CLAIMED, [json.dumps(sorted({*ours, *names}))]):
-        pass
-
-
-def holds_a_run(out: Path) -> bool:
-    """Tell whether the folder has results that were not written as a model's report."""
-    return bool(record := read_record(out)) and not record.get("model")
+    write_file(out / CLAIMED, [json.dumps(sorted({*ours, *names}))])
 
 
 def stamped(config: str) -> str:
@@ -165,9 +165,8 @@ def _refuse_foreign_files(
     for name in names:
         path = out / name
         if os.path.lexists(path) and (name not in ours or path.is_symlink() or path.is_dir()):
-            writer = (
-                "another command wrote" if name in _ours(out) - ours else "softbow did not write"
-            )
+            is_of_a_run = name in _ours(out) - ours
+            writer = "another command wrote" if is_of_a_run else "softbow did not write"
             raise InputError(
                 f"{flag}: {writer} {path}, and this run would replace it. "
                 f"Move it, or choose another {flag}."

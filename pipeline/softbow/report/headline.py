@@ -44,9 +44,8 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     tested = np.flatnonzero(counts)
     truth, units = dataset.truth[tested], dataset.units(tested)
     sizes, weights = class_sizes(truth), item_weights(truth, metric)
-    chance = (
-        1 / np.count_nonzero(sizes) if metric == "balanced_accuracy" else sizes.max() / len(tested)
-    )
+    is_balanced = metric == "balanced_accuracy"
+    chance = 1 / np.count_nonzero(sizes) if is_balanced else sizes.max() / len(tested)
     if metric == "map":
         assert arm.map_deviations is not None
         chance = np.mean(sizes[sizes > 0]) / len(tested)

@@ -31,9 +31,8 @@ def write_outputs(
     page = Page(outcome, rankings, comparisons)
     drawn = painter.submit(page.figures(), truetype=not outcome.method)
     paper = paper_table(outcome, rankings)
-    readable = ([paper] if paper else []) + [
-        arm_table(r, model=bool(outcome.method)) for r in rankings
-    ]
+    readable = [paper] if paper else []
+    readable += [arm_table(ranking, model=bool(outcome.method)) for ranking in rankings]
     readable += [comparison.table() for comparison in comparisons]
     notes = fit_on_meanings(outcome)
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]

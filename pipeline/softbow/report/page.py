@@ -1,6 +1,7 @@
 """report.html: one file, with no script and nothing to fetch."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -42,10 +43,7 @@ class Page:
     """All that the report shows."""
 
     def __init__(
-        self,
-        outcome: Outcome,
-        rankings: list[Ranking],
-        comparisons: list[Comparison],
+        self, outcome: Outcome, rankings: list[Ranking], comparisons: list[Comparison]
     ) -> None:
         self.outcome, self.rankings, self.datasets = outcome, rankings, at_full_size(rankings)
         self.scored = [ranking for ranking in self.datasets if ranking.ranked]
@@ -92,6 +90,11 @@ class Page:
 
 def render(template: str, **values: Any) -> str:
     """Fill in a template. Every value is escaped."""
+    return str(_environment().get_template(template).render(**values))
+
+
+@cache
+def _environment() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -103,7 +106,7 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
     environment.filters |= {"labels_differ": labels_differ, "without_leaks": without_leaks}
-    return environment.get_template(template).render(**values)
+    return environment
 
 
 def _standings(ranking: Ranking, model: bool) -> Table:

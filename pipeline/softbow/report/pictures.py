@@ -62,9 +62,8 @@ def overlaid(picture: Array, heat: FloatArray) -> Array:
     """Tint a grey copy of an RGB picture: orange where `heat` is positive, blue where negative."""
     import cv2
 
-    heat = cv2.resize(heat, picture.shape[1::-1], interpolation=cv2.INTER_AREA).astype(float)[
-        ..., None
-    ]
+    resized = cv2.resize(heat, picture.shape[1::-1], interpolation=cv2.INTER_AREA)
+    heat = resized.astype(float)[..., None]
     opacity = 0.75 * np.minimum(np.abs(heat) / (np.quantile(np.abs(heat), 0.99) or 1), 1)
     grey = 25 + 0.7 * picture.mean(axis=2, keepdims=True)
     return np.rint(grey + opacity * (np.where(heat > 0, FOR, AGAINST) - grey)).astype(np.uint8)

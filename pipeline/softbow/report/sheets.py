@@ -10,7 +10,7 @@ import numpy as np
 from softbow.core.errors import InputError, is_items_fault
 from softbow.core.items import Item
 from softbow.datasets.readers.reader import Reader
-from softbow.report.files import staged
+from softbow.report.files import write_file
 from softbow.report.page import render
 from softbow.report.pictures import data_uri, shrunk
 
@@ -49,9 +49,7 @@ def write_contact_sheet(
     path: Path, reader: Reader, queries: Sequence[Item], matches: Sequence[list[Match]]
 ) -> None:
     """Show each of the first queries beside its nearest items."""
-    rows = [
-        (query, own[:SHOWN_MATCHES]) for query, own in zip(queries[:SHOWN], matches, strict=False)
-    ]
+    rows = [*zip(queries[:SHOWN], (own[:SHOWN_MATCHES] for own in matches), strict=False)]
     cut = len(queries) > SHOWN or any(len(own) > SHOWN_MATCHES for own in matches)
     _write(path, "search.html", reader, title=SEARCH_TITLE, rows=rows, cut=cut)
 
@@ -60,20 +58,12 @@ def write_explanations(
     path: Path, reader: Reader, shown: list[Explanation], count: int, notes: list[str]
 ) -> None:
     """Show some of `count` images, each with its classes, its heat map and its like."""
-    _write(
-        path,
-        "explain.html",
-        reader,
-        title="Why these labels",
-        shown=shown,
-        count=count,
-        notes=notes,
-    )
+    title = "Why these labels"
+    _write(path, "explain.html", reader, title=title, shown=shown, count=count, notes=notes)
 
 
 def _write(path: Path, template: str, reader: Reader, **values: object) -> None:
-    with staged(path, [render(template, picture=cache(partial(_picture, reader)), **values)]):
-        pass
+    write_file(path, [render(template, picture=cache(partial(_picture, reader)), **values)])
 
 
 def _picture(reader: Reader, item: Item) -> str:

@@ -84,9 +84,8 @@ def compare(rankings: list[Ranking], baseline: str | None) -> list[Comparison]:
         like = [a for a in arms for b in named if all(a.axes[k] == b.axes[k] for k in varied)]
         base = max(like or arms, key=lambda arm: mean(arm, metric) or 0)
         differences = [difference(arm, base, metric) for arm in arms if arm is not base]
-        pairs = zip(
-            differences, holm(np.array([one.p for one in differences])).tolist(), strict=True
-        )
+        corrected = holm(np.array([one.p for one in differences])).tolist()
+        pairs = zip(differences, corrected, strict=True)
         comparisons.append(Comparison(metric, [one._replace(p=p) for one, p in pairs]))
     return comparisons
 
@@ -126,11 +125,9 @@ def sign_test(gains: FloatArray) -> float | None:
     sums, chances = np.zeros(1), np.ones(1)
     for size, count in zip(sizes, counts, strict=True):
         wins = np.arange(count + 1)
-        logs = (
-            gammaln(count + 1) - gammaln(wins + 1) - gammaln(count - wins + 1) - count * np.log(2)
-        )
+        log_ways = gammaln(count + 1) - gammaln(wins + 1) - gammaln(count - wins + 1)
         sums = np.add.outer(sums, size * (2 * wins - count)).ravel()
-        chances = np.outer(chances, np.exp(logs)).ravel()
+        chances = np.outer(chances, np.exp(log_ways - count * np.log(2))).ravel()
     slack = 1e-12 * (1 + counts.sum())
     return min(float(chances[np.abs(sums) >= abs(gains.sum()) - slack].sum()), 1.0)
 

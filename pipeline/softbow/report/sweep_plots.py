@@ -110,8 +110,8 @@ def _number_line(
     low, high = min(numbers.values()), max(numbers.values())
     least = min(abs(value) for value in numbers.values() if value)
     for n, word in enumerate((label for label in labels if label not in numbers), 1):
-        is_linear = scale.kind == "linear" or high <= least
-        places[word] = (
-            high + (high - low) * n / 4 if is_linear else high * (high / least) ** (n / 4)
-        )
+        if scale.kind == "linear" or high <= least:
+            places[word] = high + (high - low) * n / 4
+        else:
+            places[word] = high * (high / least) ** (n / 4)
     return places, scale._replace(ticks={place: label for label, place in places.items()})

@@ -16,9 +16,8 @@ def trust_plots(review: Review, noun: str, suffix: str = "") -> list[Figure]:
 
     `noun` is what an answer is called, and `suffix` ends their titles.
     """
-    counts, sure, right = np.pad(
-        review.answers[:, review.answers[0] > 0].cumsum(1), [(0, 0), (1, 0)]
-    )
+    filled = review.answers[:, review.answers[0] > 0]
+    counts, sure, right = np.pad(filled.cumsum(axis=1), [(0, 0), (1, 0)])
     if (total := int(counts[-1])) < LEAST_ANSWERS:
         return []
 

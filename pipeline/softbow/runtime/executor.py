@@ -56,11 +56,8 @@ class Executor:
         """Plan for workers that each keep this many bytes loaded. Refuse if that is too much."""
         if self.target and self.target == Target():
             workers = min(resources.default_workers(memory), most_workers or 10**6)
-            self.target = (
-                replace(self.target, workers=workers)
-                if workers < resources.default_workers()
-                else self.target
-            )
+            if workers < resources.default_workers():
+                self.target = replace(self.target, workers=workers)
         if memory > (available := self.memory_per_worker()):
             raise InputError(
                 f"The network needs {memory / 1e9:.1f} GB, and a worker has {available / 1e9:.1f} "
@@ -72,9 +69,8 @@ class Executor:
 
         If a fork dies, the rest is done on a local cluster after all.
         """
-        self._prefers_forks = bool(
-            self.target and self.target.is_local and not self.target.dashboard
-        )
+        if self.target:
+            self._prefers_forks = self.target.is_local and not self.target.dashboard
 
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""

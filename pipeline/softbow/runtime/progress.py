@@ -161,9 +161,8 @@ class Progress:
 
     def _print_stage(self, name: str) -> None:
         stage = self.stages[name]
-        self._print(
-            ", ".join([f"{name}: {stage.tasks_done} of {stage.tasks} tasks", *stage.pace()])
-        )
+        count = f"{name}: {stage.tasks_done} of {stage.tasks} tasks"
+        self._print(", ".join([count, *stage.pace()]))
 
     def _print(self, text: str) -> None:
         self._last_line = time.monotonic()

@@ -27,10 +27,9 @@ def run_with_retries(executor: Executor, tasks: Sequence[Task]) -> Results:
     merged, results, split = executor.run(bundles), Results(), False
     for sent, members in bundles.items():
         has_failed = isinstance(merged[sent], Exception)
+        has_list = len(members) > 1 and type(merged[sent]) is list
         for place, member in enumerate(members):
-            result = (
-                merged[sent][place] if members[1:] and type(merged[sent]) is list else merged[sent]
-            )
+            result = merged[sent][place] if has_list else merged[sent]
             results |= dict.fromkeys(passes[member], result)
             split |= has_failed and len(members) + len(passes[member]) > 2
 

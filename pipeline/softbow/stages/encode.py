@@ -59,9 +59,8 @@ def plan_encode(
     about = ", ".join([plan.about, f"{vocabulary.words} words", *(m.brief() for m in methods if m)])
     tasks, starts = [], []
     # Transforming and coding an item's descriptors take about this many operations.
-    each = ITEM_OPERATIONS + plan.count * dimensions * (
-        4 * plan.extractor.dimensions + 3 * vocabulary.words
-    )
+    per_value = 4 * plan.extractor.dimensions + 3 * vocabulary.words
+    each = ITEM_OPERATIONS + plan.count * dimensions * per_value
     for number, block in enumerate(plan.blocks):
         source, again = descriptors.rows(number, block), plan.operations(number in plan.dropped)
         count = min(-(-len(block) * 4 * parts * width // ENTRY_BYTES), len(block))

@@ -291,8 +291,8 @@ def read_checked(
 
 def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> Content:
     """Read an item again, and refuse it unless it is as it was."""
-    content, found_digest = reader.read(item)
-    if found_digest != expected_digest:
+    content, actual_digest = reader.read(item)
+    if actual_digest != expected_digest:
         raise RunError(f"{item.path} changed during the run.")
     return content
 

@@ -42,10 +42,8 @@ def plan_kernel(
         entry = store.entry("kernel", versioned(kernel), rows.key(), columns.key())
         size = 4 * signatures.parts * len(left) * len(right)
         memory = size + 4 * signatures.width * (len(left) + len(right))
-        operations = (
-            size * signatures.width / (8 if left is right else 4) * (1 if kernel == "linear" else 6)
-        )
-        operations += READ_OPERATIONS * memory
+        products = size * signatures.width / (8 if left is right else 4)
+        operations = products * (1 if kernel == "linear" else 6) + READ_OPERATIONS * memory
         task = Task.writing(
             *(entry, compute_tile, kernel, rows, None if left is right else columns, about),
             after=encoding.tasks_of(left) + encoding.tasks_of(right),

@@ -91,11 +91,8 @@ class StoredVocabulary(NamedTuple):
 
 def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
     """Plan the learning of principal axes, if the transform has any."""
-    if (
-        (learner := fit.transform.projection()) is None
-        or fit.source.source_model()
-        or fit.source.has_axes
-    ):
+    learner = fit.transform.projection()
+    if learner is None or fit.source.source_model() or fit.source.has_axes:
         return None
     rooted, sample = Transform(root=fit.transform.root), fit.sample(PROJECTION_SAMPLE)
     entry = store.entry("learn", learner, rooted, sample.key(), fit.seed)

@@ -136,11 +136,11 @@ def apply_model(
             described = fitted.describe(content, texts := list[str]())
             remarks += [(index, text) for text in texts]
             signatures[index - first] = signature = fitted.signature(described)
-            block.blank.update([index] * fitted.is_blank(content))
+            if fitted.is_blank(content):
+                block.blank.add(index)
             if view:
-                block.views[index] = view(
-                    fitted, Encoded(index, item, content, described, signature)
-                )
+                encoded = Encoded(index, item, content, described, signature)
+                block.views[index] = view(fitted, encoded)
     return BlockResult(skipped, block.blank, remarks, use(fitted, block))
 
 

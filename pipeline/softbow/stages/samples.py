@@ -40,10 +40,8 @@ class Sample:
             fits = np.minimum(available, level).sum() <= count
             low, high = (level, high) if fits else (low, level - 1)
         quotas, fuller = np.minimum(available, low), np.flatnonzero(available > low)
-        listing = descriptors.plan.listing
-        quotas[
-            fuller[listing.ranking(indices[fuller], seed, "sample")[: count - quotas.sum()]]
-        ] += 1
+        order = descriptors.plan.listing.ranking(indices[fuller], seed, "sample")
+        quotas[fuller[order[: count - quotas.sum()]]] += 1
         return cls(descriptors, indices[quotas > 0], quotas[quotas > 0])
 
     @classmethod
@@ -62,9 +60,8 @@ class Sample:
 
     def operations(self) -> float:
         """Estimate the work of getting the items' descriptors."""
-        return self.descriptors.plan.operations(len(self.indices)) / (
-            1 if self.descriptors.plan.dropped else 8
-        )
+        plan = self.descriptors.plan
+        return plan.operations(len(self.indices)) / (1 if plan.dropped else 8)
 
     def shards(self, count: int) -> list["Sample"]:
         """Divide the items among at most `count` samples."""
@@ -79,9 +76,8 @@ class Sample:
         parts = (np.split(array, firsts)[1:] for array in (self.indices, self.quotas))
         for number, indices, quotas in zip(numbers.tolist(), *parts, strict=True):
             names = [plan.listing.names[index] for index in indices.tolist()]
-            picks.append(
-                Pick(self.descriptors.rows(number, indices.tolist()), names, quotas.tolist())
-            )
+            rows = self.descriptors.rows(number, indices.tolist())
+            picks.append(Pick(rows, names, quotas.tolist()))
         return picks
 
 
@@ -93,9 +89,7 @@ def picked(picks: Sequence[Pick], seed: int) -> Iterator[DescriptorSet]:
             nonflat = nonflat_rows(descriptors.values)
             chosen = stream(seed, "sample", name).choice(nonflat, quota, replace=False)
             frames = None if descriptors.frames is None else descriptors.frames[chosen]
-            yield DescriptorSet(
-                descriptors.values[chosen], frames, descriptors.extent, descriptors.unit
-            )
+            yield replace(descriptors, values=descriptors.values[chosen], frames=frames)
 
 
 def gather(picks: Sequence[Pick], seed: int) -> DescriptorSet:

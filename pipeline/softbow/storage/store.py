@@ -90,9 +90,8 @@ class Store:
 
     def free_bytes(self) -> int:
         """Return the room that is left on the store's disk."""
-        return shutil.disk_usage(
-            next(f for f in (self.root, *self.root.parents) if f.exists())
-        ).free
+        nearest = next(folder for folder in (self.root, *self.root.parents) if folder.exists())
+        return shutil.disk_usage(nearest).free
 
     def prepare(self) -> None:
         """Create the store if need be, and show that it can be written."""

@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import compress
 from unicodedata import normalize
 
 from softbow.core.errors import InputError
@@ -57,13 +58,12 @@ def flag_columns(
     flags = [by_key[heading_key(name)] for name in named or ()]
     for heading in () if named else headings:
         filled = [text in FLAGS for text in texts[heading] if text]
-        flags += [heading] * (0 < len(filled) <= 4 * sum(filled) / 3)
+        if filled and sum(filled) >= 0.75 * len(filled):
+            flags.append(heading)
     if not named and len(flags) < 2:
         return []
     for heading in flags:
-        for line, row in (
-            c for c, text in zip(cells, texts[heading], strict=True) if text not in FLAGS
-        ):
+        for line, row in compress(cells, (text not in FLAGS for text in texts[heading])):
             raise InputError(
                 f'{path}, line {line}: "{row[f"={heading}"]}" stands in "{heading}", a column of 0 '
                 "and 1. Write one of those, or list other columns in dataset.label_column."

@@ -60,10 +60,13 @@ class Tabular(Dataset):
 
     def listing(self) -> Listing:
         listing = super().listing()
-        for key in Tabular.model_fields.keys() - Dataset.model_fields.keys():
+        for key in TABLE_KEYS:
             if not tables_at(self.path) and getattr(self, key) != Tabular.model_fields[key].default:
                 listing.notes.append(f"dataset.{key} has no effect: {self.title} is not a table.")
         return listing
+
+
+TABLE_KEYS = [key for key in Tabular.model_fields if key not in Dataset.model_fields]
 
 
 class Table(Tabular):
@@ -99,11 +102,7 @@ def keys_like(trained_on: Mapping[str, Any], path: str) -> dict[str, Any]:
 
     So `predict` reads both a table with the training table's headings and a plain one.
     """
-    keys = {
-        k: v
-        for k in Tabular.model_fields.keys() - Dataset.model_fields.keys()
-        if (v := trained_on.get(k))
-    }
+    keys = {key: trained_on[key] for key in TABLE_KEYS if trained_on.get(key)}
     with suppress(UnicodeError):
         Path(path).read_text("utf-8")
         keys.pop("encoding", None)
@@ -157,11 +156,11 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
     refuse_container(path)
     rows = read_rows(path, dataset.encoding, dataset.named_columns())
     if rows is None:
+        sheets = " Only the first sheet is read." if suffix(path) == ".xlsx" else ""
         raise InputError(
             f'{path} has no "{dataset.path_column or "path"}" column. Start it with the header '
             "path,label, or name its columns with dataset.path_column and dataset.label_column."
-            + " Only the first sheet is read."
-            * (suffix(path) == ".xlsx")
+            + sheets
         )
     cells, root = list(rows.cells), dataset.root or os.path.dirname(path)
     find_files(path, cells, root, notes)

@@ -53,9 +53,8 @@ def check_size(width: int, height: int, max_pixels: int) -> None:
 
 def clipped(box: Box | None, width: int, height: int, max_pixels: int, bands: int = 1) -> Box:
     """Return the part of a box that lies in an image, or else all of it. Refuse too large a one."""
-    left, top, right, bottom = np.clip(
-        box or (0, 0, width, height), 0, (width, height) * 2
-    ).tolist()
+    whole = 0, 0, width, height
+    left, top, right, bottom = np.clip(box or whole, 0, (width, height) * 2).tolist()
     if left >= right or top >= bottom:
         raise InputError(f"the box {box} is outside the {width}x{height} image")
     check_size(right - left, bottom - top, max_pixels)
@@ -69,9 +68,8 @@ def opencv(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
     import cv2
 
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    flags = (
-        cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR | (0 if turn else cv2.IMREAD_IGNORE_ORIENTATION)
-    )
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    flags |= 0 if turn else cv2.IMREAD_IGNORE_ORIENTATION
     if reduction > 1:
         flags |= getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}")  # ANYCOLOR keeps the color.
     pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
@@ -173,7 +171,8 @@ def _filled(
     if not missing.any():
         return pixels
     remarks.append(FILLED)
-    remarks += [MOSTLY_MISSING] * bool(missing.all(axis=2).mean() > 0.5)
+    if missing.all(axis=2).mean() > 0.5:
+        remarks.append(MOSTLY_MISSING)
     sums = np.where(missing, 0, pixels).sum(axis=(0, 1), dtype=float)
     means = sums / np.maximum((~missing).sum(axis=(0, 1)), 1)
     return np.where(missing, _as_type(means, pixels.dtype), pixels)

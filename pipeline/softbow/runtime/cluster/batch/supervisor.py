@@ -113,9 +113,8 @@ class JobConnection(Connection):
 
     def _is_retiring(self, name: str) -> bool:
         """Tell whether the job's workers have begun to leave because their lifetime is over."""
-        return name in self.roster.left and near_lifetime(
-            self.roster.left[name], self.file.lifetime
-        )
+        seconds = self.roster.left.get(name)
+        return seconds is not None and near_lifetime(seconds, self.file.lifetime)
 
     def _poll(self, idle: list[str]) -> None:
         """Find out what has become of the jobs that have no worker."""
