@@ -7,7 +7,9 @@ demo: .venv/installed
 	$(BIN)/softbow demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	@# Where Python writes no bytecode, every worker that a test starts would compile the source.
+	$(BIN)/python -m compileall -q pipeline
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

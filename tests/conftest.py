@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -20,6 +21,13 @@ class Clean(NamedTuple):
     store: Path
     numbers: dict
     stored: dict
+
+
+@pytest.fixture(scope="session", autouse=True)
+def rare_collections():
+    """Spare the garbage collector the libraries and the collected tests, as the command does."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -81,6 +89,12 @@ def in_new_processes(tmp_path, monkeypatch):
         monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
 
     return install
+
+
+@pytest.fixture
+def quick_restarts(monkeypatch):
+    """Fork each new worker from one that has imported Dask, for the tests that kill many."""
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "forkserver")
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -36,8 +37,8 @@ def others_than(label):
     return lambda _, names: [name for name in names if not name.startswith(label)]
 
 
-@pytest.mark.usefixtures("registries", "real_figures")
-def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch):
+@pytest.mark.usefixtures("registries")
+def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SOFTBOW_STORE", raising=False)
     Path("new-photos").mkdir()
@@ -59,7 +60,8 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch):
     best = read_rows("matches.csv")[::5]
     assert [Path(row["path"]).parent.name for row in best] == ["brick"] * 2 + ["grass"] * 2
 
-    follow("research.md")
+    with mock.patch("softbow.report.drawing.render", blank_figures):
+        follow("research.md")
     curve = Path("curve/figures/learning-curve.csv")
     points = {(row["series"], float(row["x"])) for row in read_rows(curve)}
     assert points == {(name, size) for name in ("Localized soft", "Ranked") for size in (2, 4, 8)}

@@ -57,7 +57,7 @@ def test_search_names_the_matches_that_have_changed_or_gone(model):
     [
         ("predict MODEL images", "predictions.csv"),
         ("predict MODEL images --all-scores", "predictions.csv"),
-        ("predict MODEL images --tile=32 --map=out", "out/legend.csv"),
+        ("predict MODEL images/class0/00.png --tile=32 --map=out", "out/legend.csv"),
         ("search MODEL images images", "matches.csv"),
         ("explain MODEL images/class0 --out=out", "out/heat.csv"),
         ("evaluate MODEL images --out=out", "out/label_issues.csv"),

@@ -279,6 +279,7 @@ def test_an_unforeseen_error_names_the_item(images, store, monkeypatch):
     assert error == f"{images}/class0/00.png: ZeroDivisionError: division by zero"
 
 
+@pytest.mark.usefixtures("quick_restarts")
 def test_an_image_that_crashes_its_reader_is_skipped_and_tried_again_by_the_next_run(
     command, images, store, clean, in_new_processes, tmp_path
 ):

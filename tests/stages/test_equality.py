@@ -104,6 +104,7 @@ def test_one_worker_equals_a_serial_run_bit_for_bit(images, serial, store):
     assert stored(store) == stored(serial[0])
 
 
+@pytest.mark.usefixtures("quick_restarts")
 def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_bit(
     images, serial, store, tmp_path, in_new_processes
 ):

@@ -73,6 +73,7 @@ def test_workers_are_single_threaded_private_and_leave_nothing(connected, until,
     assert [path.name for path in tmp_path.rglob("*")] == ["store"]
 
 
+@pytest.mark.usefixtures("quick_restarts")
 def test_a_crashing_task_fails_and_workers_come_back_however_often(
     connected, until, tmp_path, capfd
 ):
