@@ -20,6 +20,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import figure as figures
 from matplotlib import font_manager, patches, ticker, transforms
+from PIL import Image
 
 from softbow.core.text import one_line
 from softbow.report.chart import Chart, DotPlot, Figure, Matrix, Point, Scale, Series
@@ -93,16 +94,14 @@ def draw(figure: Figure) -> Any:
     return canvas
 
 
-def map_picture(mosaic: np.ndarray, legend: Sequence[tuple[str, np.ndarray]]) -> bytes:
-    """Encode (h, w, 3) pixels as a PNG, with a legend of texts and their uint8 colors beside it."""
-    file = io.BytesIO()
+def legend_picture(legend: Sequence[tuple[str, np.ndarray]]) -> np.ndarray:
+    """Draw texts with their uint8 colors, as (h, w, 3) uint8 pixels."""
     with _styled({}):
-        canvas = figures.Figure((mosaic.shape[1] / 160, len(mosaic) / 160), 160)
-        canvas.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]).imshow(mosaic)
+        canvas, file = figures.Figure(), io.BytesIO()
         keys = [patches.Patch(facecolor=color / 255, edgecolor=GREY) for _, color in legend]
-        canvas.legend(keys, [text for text, _ in legend], loc="upper left", bbox_to_anchor=(1, 1))
-        canvas.savefig(file, format="png", dpi=160, bbox_inches="tight", pad_inches=0)
-    return file.getvalue()
+        canvas.legend(keys, [text for text, _ in legend])
+        canvas.savefig(file, format="png", dpi=160, bbox_inches="tight", transparent=False)
+    return np.asarray(Image.open(file).convert("RGB"))
 
 
 @contextmanager

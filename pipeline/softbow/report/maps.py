@@ -1,10 +1,12 @@
 """The map of a large image's tiles: a picture with a legend, and rasters for a GIS."""
 
 import colorsys
+import io
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.atomic import atomic_write
@@ -46,7 +48,7 @@ def write_map(stem: Path, tiles: TileMap, classes: list[str]) -> list[str]:
     A raster has one pixel for each tile.
     """
     from softbow.datasets.readers import gdal
-    from softbow.report.drawing import map_picture
+    from softbow.report.drawing import legend_picture
 
     grid, palette = tiles.grid, colors(len(classes))
     shape, (rows, columns) = (len(grid.tops), len(grid.lefts)), grid.raster_shape()
@@ -63,7 +65,7 @@ def write_map(stem: Path, tiles: TileMap, classes: list[str]) -> list[str]:
     commonest = [n for n in np.argsort(-shares, kind="stable")[:LEGEND_CLASSES] if shares[n]]
     legend = [(f"{names[n][:40]} ({shares[n]:.1%})", palette[n]) for n in commonest]
     contents = (
-        map_picture(_mosaic(tiles, palette), legend),
+        _side_by_side(_mosaic(tiles, palette), legend_picture(legend)),
         gdal.geotiff(numbers, palette=palette, nodata=0, **position),
         gdal.geotiff(probabilities, names=names[1:], nodata=np.nan, **position),
     )
@@ -71,6 +73,16 @@ def write_map(stem: Path, tiles: TileMap, classes: list[str]) -> list[str]:
         with atomic_write(Path(f"{stem}{ending}")) as path:
             path.write_bytes(content)
     return [] if position.get("crs") else [NO_CRS if position else NO_POSITION]
+
+
+def _side_by_side(left: Array, right: Array) -> bytes:
+    """Encode two (h, w, 3) uint8 pictures as one PNG."""
+    size = left.shape[1] + right.shape[1], max(len(left), len(right))
+    picture, file = Image.new("RGB", size, "white"), io.BytesIO()
+    picture.paste(Image.fromarray(left))
+    picture.paste(Image.fromarray(right), (left.shape[1], 0))
+    picture.save(file, "PNG")
+    return file.getvalue()
 
 
 def _mosaic(result: TileMap, palette: Array) -> Array:
@@ -87,6 +99,6 @@ def _mosaic(result: TileMap, palette: Array) -> Array:
         seen.append((shares >= 0) & (shares < 1))
     tiles = nearest[1][:, None] * len(grid.lefts) + nearest[0]
     grey, numbers = result.thumbnails[tiles, inside[1][:, None], inside[0]], result.numbers[tiles]
-    tinted = 0.55 * palette[numbers] + 0.45 * grey[..., None]
+    tinted = (0.55 * palette).astype(np.uint8)[numbers] + (0.45 * grey).astype(np.uint8)[..., None]
     shown = (numbers > 0) & np.outer(seen[1], seen[0])
-    return np.where(shown[..., None], tinted, 255).astype(np.uint8)
+    return np.where(shown[..., None], tinted, np.uint8(255))
