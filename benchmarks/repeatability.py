@@ -2,8 +2,16 @@
 
     SOFTBOW_DATA=... python benchmarks/repeatability.py
 
-Needs Flowers 17 and VLFeat's shared library (Debian: libvlfeat1). The method is described in
-docs/descriptors.md.
+Needs Flowers 17 and VLFeat's shared library (Debian: libvlfeat1).
+
+- Figures are means over six evenly spaced images, warped bicubically and rounded to 8 bits.
+- A point is a disc with a radius of three scales. It takes part if the disc lies inside the
+  original and its scale is 1.6 to 16 pixels in the smaller image. Finer points are not measured.
+- Both detectors keep the same number of their strongest points in both images: 500, or as many as
+  the poorest of the four sets has.
+- Points are paired one to one, where the discs' intersection over union is at least 0.6. Discs are
+  not enlarged to a common size first, so this is stricter on small points than the usual protocol.
+- VLFeat has its defaults, except that its peak threshold is lowered to ours.
 """
 
 import argparse
