@@ -15,7 +15,7 @@ from dask.sizeof import sizeof
 
 from softbow.planning.dry_run import DryRun
 from softbow.planning.execution import execute
-from softbow.planning.fitting import run_plan
+from softbow.planning.fitting import fit_arms
 from softbow.planning.plan import Goal, make_plan
 from softbow.planning.scoring import review_arms, run_reductions, score_run
 from softbow.planning.session import Session
@@ -215,7 +215,7 @@ def record_at_size(sweep, store, out, photos, paths):
         mock.patch.object(Entry, "arrays", return_value=plane),
     ):
         started, session = time.perf_counter(), Rehearsal(executor, sweep.limits)
-        run = run_plan(session, make_plan(session, sweep, Goal(model=True), listing))
+        run = fit_arms(session, make_plan(session, sweep, Goal(model=True), listing))
         [arm] = (outcome := score_run(session, run)).arms
         run_reductions(executor, [plan_calibration(arm.held_out(), arm.dataset)])
         review_arms(executor, outcome)

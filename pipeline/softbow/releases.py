@@ -29,6 +29,12 @@ UNNAMED_ENTRIES = ("sigma curve", "reconstruction error")
 """How 0.1.0 began the descriptions of some entries, where others have their dataset's name."""
 CORRECTED = ("dinov3_vit", "aimv2_vision_model", "vit_mae")
 """The families of networks whose tokens 0.2.0 got wrong. A model of that release keeps those."""
+NETWORK_READINGS = (
+    {"assumes_colors": True},
+    {"uncorrected": True},
+    {"uncorrected": True, "assumes_colors": True},
+)
+"""How 0.2.0 may have read a network: with ImageNet's colors in place of its own, or uncorrected."""
 
 
 def add_pickled_modules(public: Callable[[str], Any]) -> None:
@@ -88,11 +94,19 @@ def migrated(attrs: Attrs, arrays: Attrs, version: int) -> tuple[Attrs, Attrs]:
     return attrs, {names.get(name, name): array for name, array in arrays.items()}
 
 
-def digest_suffix(file_format: str, alpha: str, image: Any, is_masked: bool) -> bytes:
-    """Mark the digest of an image that a release read otherwise, so that nothing of it is used."""
-    since_first = bool(image.remarks) or alpha != "none" or file_format == "Tiff"
-    since_second = is_masked or (file_format == "Jpeg2K" and image.file_bands in (2, 4))
-    return b"2" * since_first + b"3" * since_second
+def digest_suffix(file_format: str, raster: Any, image: Any, is_masked: bool) -> bytes:
+    """Return what to add to an image's digest if an earlier release may have read other pixels.
+
+    Whatever that release computed from the image is then not reused.
+    """
+    has_alpha, suffix = raster.alpha != "none", b""
+    if image.remarks or has_alpha or file_format == "Tiff":
+        suffix += b"2"  # It may differ from 0.1.0.
+    is_jpeg2000_alpha = file_format == "Jpeg2K" and image.file_bands in (2, 4)
+    is_deep_alpha = file_format == "Tiff" and has_alpha and raster.pixels.dtype == "uint16"
+    if is_masked or is_jpeg2000_alpha or is_deep_alpha:
+        suffix += b"3"  # It may differ from 0.2.0.
+    return suffix
 
 
 def block_entry(entry: Any, without_min_side: Any, items: Iterable[Any], min_side: int) -> Any:

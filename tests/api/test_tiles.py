@@ -246,6 +246,9 @@ def test_another_scale_than_the_training_images_is_named(rng, mosaic):
         mosaic, crs="EPSG:4326", transform=rasterio.Affine(2 * degree, 0, 9, 0, -degree, 60)
     )
     assert " m wide" not in labels_of("model", "scene.tif")[1]
+    at_60_north = rasterio.Affine(1, 0, 1e6, 0, -1, 8_399_738)
+    write_geotiff(mosaic, crs="EPSG:3857", transform=at_60_north)
+    assert read_a_tile()[0].pixel_size == pytest.approx(0.5, rel=1e-3)
     write_geotiff(mosaic, transform=WORLD @ rasterio.Affine.scale(4))
     said = labels_of("model", "scene.tif")[1]
     assert "pixels are 2 m wide, and those of the training images 0.5 m" in said

@@ -67,7 +67,7 @@ def test_the_test_part_has_no_say_in_the_model_unless_it_is_included(channels):
 def test_few_items_are_not_scored_unawares_on_residuals_from_a_shared_codebook(
     given, few, fit_on, warned, monkeypatch
 ):
-    monkeypatch.setattr("softbow.core.sizes.FEW", few)
+    monkeypatch.setattr("softbow.core.sizes.FOR_SHARED_WORDS", few)
     write_dataset("photos", per_class=2, side=48)
     coefficients_after("--set", "coding=vlad", "--set", f"codebook.fit_on={given}")
     assert read_rows("model/summary.csv")[0]["fit_on"] == fit_on
@@ -162,8 +162,14 @@ def test_the_datas_own_split_wins_over_the_configs_but_not_over_set():
     Path("tiny.yaml").write_text(json.dumps(TINY | {"dataset": {"splits": {"folds": 2}}}))
     coefficients_after()
     assert all(row["path"].startswith(row["part"]) for row in read_rows("model/splits.csv"))
-    coefficients_after("--set", "dataset.splits.folds=3")
-    assert len(read_rows("model/results.csv")) == 3
+    for text in (
+        "dataset.splits.folds=3",
+        " dataset.splits = {folds: 3}",
+        "dataset={splits: {folds: 3}}",
+        "sweep.dataset.splits.folds=[3]",
+    ):
+        coefficients_after("--set", text)
+        assert len(read_rows("model/results.csv")) == 3
 
 
 def test_an_arm_is_found_by_its_written_name_when_set_changes_its_axis():

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from softbow import BagOfWords, load
 from softbow.config.loading import load_config
 from softbow.datasets.files import look_up
-from softbow.planning.fitting import finished, run_plan
+from softbow.planning.fitting import fit_arms, plan_or_raise
 from softbow.planning.plan import Goal, make_plan
 from softbow.planning.session import Session
 from softbow.runtime.executor import Executor
@@ -104,8 +104,8 @@ def test_an_entry_that_is_computed_again_has_the_same_key_and_values(recording, 
     assert golden
     with stamped_by_name(), Executor(Store(Path("store").absolute()), None) as executor:
         sweep, session = load_config("config.json"), Session(executor)
-        for arm in run_plan(session, make_plan(session, sweep, Goal())).arms:
-            finished(session, arm.scored[0])
+        for arm in fit_arms(session, make_plan(session, sweep, Goal())).arms:
+            plan_or_raise(session, arm.scored[0])
     for entry, expected in golden.items():
         if not recording and not entry.exists():
             continue  # A version was raised, and so the key has changed.

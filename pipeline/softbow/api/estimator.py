@@ -124,7 +124,7 @@ class BagOfWords(ClassifierMixin, TransformerMixin, BaseEstimator):
         with tempfile.TemporaryDirectory(prefix="softbow-") as folder:
             sweep = self._sweep(scratch := Path(folder), supervised=y is not None)
             arm = sweep.arm(None)
-            classes, labels = _numbered(None if arm.classifier.needs == "nothing" else y)
+            classes, labels = _numbered(y if arm.supervised else None)
             reader = arm.dataset.reader(arrays=holds_descriptors(arm.dataset, inputs))
             nothing = [None] * len(inputs)
             units = nothing if groups is None else [str(group) for group in column_or_1d(groups)]

@@ -75,7 +75,7 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
     for stage, seconds in runner.executor.seconds.items():
         outcome.stages[stage] = StageTally(seconds)
     outcome.notes, outcome.seconds = runner.notes, time.perf_counter() - started
-    outcome.method = f"on {counted(len(test), 'item')}"
+    outcome.scored_by = f"on {counted(len(test), 'item')}"
     with runner.executor.progress.doing("writing the report"):
         write_outputs(outcome, out)
     return outcome

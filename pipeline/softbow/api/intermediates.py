@@ -13,7 +13,7 @@ from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet
 from softbow.core.text import console, counted, suggestion
-from softbow.planning.fitting import describe_datasets, extract
+from softbow.planning.fitting import describe_datasets, extract_and_split
 from softbow.planning.jobs import make_job
 from softbow.planning.plan import Goal, make_plan
 from softbow.planning.runner import learn_vocabularies
@@ -81,7 +81,7 @@ class Intermediates:
             number = names.index(_choice("channel", channel, names))
 
             def encode() -> Any:
-                [extracted] = extract(session, plan).arms
+                [extracted] = extract_and_split(session, plan).arms
                 read, [dataset] = extracted.extracted_or_raise(), describe_datasets([extracted])
                 if origin.get("data", {}).get(chosen.name, dataset.digest) != dataset.digest:
                     raise InputError(f"{chosen.dataset.path} has changed since the run. Run again.")

@@ -23,7 +23,10 @@ from softbow.runtime.executor import Executor
 
 
 def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]) -> Sweep:
-    """Load a config, narrowed to one arm. That may be named as it is without `overrides`."""
+    """Load a config, narrowed to one arm.
+
+    `arm` may be the name that the arm has in the file, even if `overrides` rename it.
+    """
     sweep = load_config(config, data=data, overrides=overrides)
     if arm is not None and all(other.name != arm for other in sweep.arms):
         with suppress(InputError):
@@ -44,16 +47,16 @@ def train(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> Outcome:
         outcome, model = execute(sweep, executor, goal)
     assert model is not None
     [ranking] = rank(outcome)
-    outcome.title, outcome.method = ranking.name, _method(ranking.dataset)
+    outcome.title, outcome.scored_by = ranking.name, _scored_by(ranking.dataset)
     with executor.progress.doing("writing the report"):
         if ranking.best:
-            score = headline(ranking.best, ranking.metric)._asdict() | {"method": outcome.method}
+            score = headline(ranking.best, ranking.metric)._asdict() | {"method": outcome.scored_by}
             model = replace(model, record=replace(model.record, score=score))
         write_outputs(outcome, out, staged_model(out, model))
     return outcome
 
 
-def _method(dataset: DatasetOutcome) -> str:
+def _scored_by(dataset: DatasetOutcome) -> str:
     first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
     if len(dataset.splits) == 1:
         return f"on {counted(len(tested), 'test item')}"

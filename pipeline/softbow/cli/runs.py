@@ -74,8 +74,7 @@ def train(
 
     executor = where.executor()
     sweep = training.chosen_arm(config, arm, data, overrides or [])
-    keep_splits = any(text.startswith("dataset.splits") for text in overrides or [])
-    goal = Goal(model=True, include_test=include_test, keep_splits=keep_splits)
+    goal = Goal(model=True, include_test=include_test)
     if dry_run:
         print_plan(sweep, executor, goal, out)
         return
@@ -84,7 +83,7 @@ def train(
         advice = f"For photos, --config presets/deep is usually more accurate. It needs: {INSTALL}"
         print(advice, file=sys.stderr)
     common.print_model_results(outcome, out)
-    command = "encode" if sweep.arm(None).classifier.needs == "nothing" else "predict"
+    command = "predict" if sweep.arm(None).supervised else "encode"
     plugins = (f"--plugin={file}" for file in where.plugin or ())
     common.print_line(f"Model: {out}")
     common.print_line(f"Next: {shlex.join(['softbow', command, str(out), 'NEW-IMAGES', *plugins])}")

@@ -35,6 +35,7 @@ class Channel:
     kernel: KernelName
     """The channel's own, else the classifier's, else linear."""
     only: Literal["color", "measurements", "learned"] | None
+    """It is used only if the images have color or measurements, or if words are learned."""
 
     @property
     def encoder(self) -> Encoder:
@@ -68,6 +69,11 @@ class Arm:
     notes: tuple[str, ...] = field(default=(), compare=False)
     """Which of its settings were replaced or have no effect."""
 
+    @property
+    def supervised(self) -> bool:
+        """Whether it has a classifier."""
+        return self.classifier.needs != "nothing"
+
     def with_dataset(self, **keys: Any) -> "Arm":
         """Return the arm with other values for some keys of its dataset."""
         dataset = self.dataset.model_copy(update=keys)
@@ -99,6 +105,8 @@ class Sweep:
     base: dict[str, Any] = field(repr=False)
     """The settings before any label of the sweep applies, with every default."""
     file: Path | None
+    overrides_splits: bool = False
+    """Whether `--set` says how to split the data."""
 
     def arm(self, name: str | None) -> Arm:
         """Return the arm of this name. None stands for the only one."""

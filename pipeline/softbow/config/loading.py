@@ -124,7 +124,9 @@ def build_sweep(
     with suppress(InputError):  # A config may be whole only with the labels of its sweep.
         if len(arms) > 1:
             settings = resolver.arm("default", {}, [*first, *last], None).settings
-    return Sweep(arms, axes, report.model_copy(update=shown), keys, settings, file)
+    given_late = chain(last, *(label for axis in added.values() for label in axis.labels.values()))
+    sets_splits = any(one.address[:2] == ("dataset", "splits") for one in given_late)
+    return Sweep(arms, axes, report.model_copy(update=shown), keys, settings, file, sets_splits)
 
 
 def _merged(layers: list[Layer]) -> tuple[list[Assignment], dict[str, Axis], dict[str, Any]]:

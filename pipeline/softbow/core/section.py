@@ -45,7 +45,7 @@ class Section(BaseModel):
     version: ClassVar[int] = 1
     """Raise it when a change alters what is computed, so that stored values are not reused."""
     later_keys: ClassVar[tuple[str, ...]] = ()
-    """Keys that were added since. At its default, such a key has no part in the store's keys."""
+    """Keys added without a new `version`. At its default, such a key changes no store key."""
     plugin: ClassVar[Plugin | None] = None
     """Set on a class from outside softbow, by `softbow.register`."""
 

@@ -5,12 +5,12 @@ IN_PROCESS = 64
 IN_FORKS = 400
 """Up to so many, a run with shipped words takes seconds. It uses forks and no cluster, and each
 item is a block, so that a new one redoes no other."""
-FEW = 1000
+FOR_SHARED_WORDS = 1000
 """Below this, `fit_on: auto` does not learn words from all items. Residuals sum to zero over the
 items that a codebook was fitted to. Among few, that sets each against the others of its class."""
 FOR_TUNING = 1600
 """`kda` and `ridge` tune on a sample of so many, since each try costs the cube of their number."""
-MANY = 4000
+FOR_KERNEL = 4000
 """Above this, the presets fit `ridge`, which needs no kernel matrix, and one fold holds out enough
 to calibrate a model on."""
 FOR_NEAR_COPIES = 100_000

@@ -25,6 +25,7 @@ IMAGES = frozenset({
 })  # fmt: skip
 # Listed like other images, so that each is reported as skipped and none goes missing in silence.
 UNDECODED = frozenset({".dcm", ".jxl"})
+WITH_SIDECARS = frozenset({".jp2", ".tif", ".tiff"})
 ARRAYS = frozenset({".npy", ".npz", ".zarr"})
 TABLES = frozenset({".csv", ".tsv", ".xlsx"})
 UNPACK, SAVE = "Unpack it, and give the folder.", "Save it as .xlsx or as CSV."
@@ -127,6 +128,12 @@ def item_stamp(item: Item, file: File) -> str | None:
     return file.stamp if whole or file.stamp is None else f"{file.stamp}|{item.box}|{item.row}"
 
 
+def sidecar_state(path: str) -> int:
+    """Return a number that changes with a raster's .msk and .aux.xml files. Without any it is 0."""
+    sidecars = [f"{path}.msk", f"{path}.aux.xml"] if suffix(path) in WITH_SIDECARS else []
+    return sum(os.stat(sidecar).st_ctime_ns for sidecar in sidecars if os.path.isfile(sidecar))
+
+
 def file_states(stamps: Iterable[str | None]) -> IntArray:
     """Hash the size and the time of change in each stamp, which a file keeps if it is moved."""
     states = (FILE_STATE.search(stamp or "") for stamp in stamps)
@@ -202,8 +209,8 @@ def _stamp(path: str, real: str) -> File:
         return File(path, None, 0)
     if S_ISDIR(status.st_mode):
         return _stamp_chunks(path, real) if is_zarr(real) else File(path, None, 0)
-    size = status.st_size
-    return File(path, f"{real}|{size}|{status.st_mtime_ns}|{status.st_ctime_ns}", size)
+    size, changed_at = status.st_size, status.st_ctime_ns + sidecar_state(path)
+    return File(path, f"{real}|{size}|{status.st_mtime_ns}|{changed_at}", size)
 
 
 def _stamp_chunks(path: str, real: str) -> File:

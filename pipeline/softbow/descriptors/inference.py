@@ -31,10 +31,10 @@ OTHER_NORMS: dict[str | None, tuple[str, ...]] = {
 class LoadedNetwork:
     """A network on its device."""
 
-    def __init__(self, module: Any, as_released: bool) -> None:
+    def __init__(self, module: Any, uncorrected: bool) -> None:
         self.module = getattr(module, "vision_model", module)
         self.device, self.dtype = module.device, module.dtype
-        family = None if as_released else self.module.config.model_type
+        family = None if uncorrected else self.module.config.model_type
         names = OTHER_NORMS.get(family, ("layernorm", "post_layernorm"))
         norms = (getattr(self.module, name, None) for name in names)
         self.norm = next((norm for norm in norms if hasattr(norm, "weight")), None)
@@ -87,7 +87,7 @@ class LoadedNetwork:
 
 @lru_cache(maxsize=2)
 def load(
-    folder: Path, digest: str, device: str, precision: str, as_released: bool
+    folder: Path, digest: str, device: str, precision: str, uncorrected: bool
 ) -> LoadedNetwork:
     """Load the weights that have this digest, once for each process. No code is read with them."""
     if device in ("auto", "cuda") and count_gpus():
@@ -112,7 +112,7 @@ def load(
         raise RunError(f"The network in {folder} cannot be loaded on {place}: {cause}") from error
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise RunError(f"The network in {folder} lacks weights, such as {missing[0]}.")
-    return LoadedNetwork(module, as_released)
+    return LoadedNetwork(module, uncorrected)
 
 
 def best_precision(device: str) -> str:

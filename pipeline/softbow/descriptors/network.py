@@ -137,7 +137,7 @@ class Network(Descriptor):
 
         weights, described = self.weights(), []
         network = load(
-            weights.folder, weights.digest, self.device, self.precision, weights.as_released
+            weights.folder, weights.digest, self.device, self.precision, weights.uncorrected
         )
         for image in images:
             pixels = at_most_rgb(image) * np.float32(getattr(image, "exposure", 1))

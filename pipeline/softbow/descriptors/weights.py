@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from functools import cache, partial
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from xxhash import xxh3_128
 
 from softbow.core.errors import InputError, RunError, reason
 from softbow.core.text import last_line
-from softbow.releases import CORRECTED
+from softbow.releases import CORRECTED, NETWORK_READINGS
 
 INSTALL = 'pip install ".[deep]"'
 PREPROCESSING = "preprocessor_config.json"
@@ -32,8 +31,8 @@ class Weights(NamedTuple):
     config: dict[str, Any]
     normalization: dict[str, list[float]]
     size: int
-    as_released: bool
-    """Whether its tokens are taken as release 0.2.0 took them, wrongly for some families."""
+    uncorrected: bool
+    """Whether its family's corrections are left out. See `releases.NETWORK_READINGS`."""
 
 
 def is_installed() -> bool:
@@ -44,7 +43,7 @@ def is_installed() -> bool:
 def find_weights(model: str, revision: str | None, digest: str | None = None) -> Weights:
     """Look in a folder, or else in the hub's cache. Download only what the cache lacks.
 
-    If `digest` is what release 0.2.0 made of these files, they are read as it read them.
+    With a model's `digest`, the files are read in the way that gives it.
     """
     if not is_installed():
         raise InputError(f"{model} needs torch and transformers. In softbow's folder: {INSTALL}")
@@ -60,8 +59,8 @@ def find_weights(model: str, revision: str | None, digest: str | None = None) ->
     try:
         stamps = tuple((file, file.stat().st_size, file.stat().st_ctime_ns) for file in files)
         read = partial(_read, folder, None if os.path.isdir(model) else folder.name, stamps)
-        readings = (read(*flags) for flags in product([False, True], repeat=2))
-        return next((one for one in readings if digest in (None, one.digest)), read(False, False))
+        readings = (read(**options) for options in ({}, *NETWORK_READINGS))
+        return next((one for one in readings if digest in (None, one.digest)), read())
     except (OSError, ValueError, TypeError) as error:
         place = getattr(error, "filename", None) or f"the JSON in {folder}"
         raise InputError(f"descriptor.model: cannot read {place}: {reason(error)}.") from error
@@ -108,8 +107,8 @@ def _read(
     folder: Path,
     revision: str | None,
     stamps: tuple[tuple[Path, int, int], ...],
-    as_released: bool,
-    assumes_colors: bool,
+    uncorrected: bool = False,
+    assumes_colors: bool = False,
 ) -> Weights:
     config, given = dict(json.loads((folder / "config.json").read_bytes())), {}
     if (folder / PREPROCESSING).exists() and not assumes_colors:
@@ -121,7 +120,7 @@ def _read(
         k: v for k, v in config.items() if k not in ("_name_or_path", "transformers_version")
     }
     config = config.get("vision_config", config)
-    corrected = ["corrected"] * (config.get("model_type") in CORRECTED and not as_released)
+    corrected = ["corrected"] * (config.get("model_type") in CORRECTED and not uncorrected)
     hasher = xxh3_128(json.dumps([described, normalization, *corrected], sort_keys=True).encode())
     size = 0
     for file in (file for file, _, _ in stamps if file.suffix == ".safetensors"):
@@ -129,4 +128,4 @@ def _read(
             while chunk := content.read(1 << 24):
                 hasher.update(chunk)
                 size += len(chunk)
-    return Weights(folder, revision, hasher.hexdigest(), config, normalization, size, as_released)
+    return Weights(folder, revision, hasher.hexdigest(), config, normalization, size, uncorrected)

@@ -17,7 +17,7 @@ from softbow.storage import groups
 
 GROUP = "model.zarr"
 ALTERNATE = ".b"
-"""Ends the names of the arrays of every other model that is written to one folder."""
+"""Ends the arrays' names on alternate saves, so that new arrays can lie beside the old ones."""
 ARRAY_NAME = re.compile(
     r"(classifier|linear|training|(codebook|projection|support)\d+|\.unfinished)-.+"
 )

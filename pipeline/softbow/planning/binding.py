@@ -42,7 +42,7 @@ class BoundArm:
 
     @property
     def supervised(self) -> bool:
-        return self.arm.classifier.needs != "nothing"
+        return self.arm.supervised
 
     @property
     def learns_from_all(self) -> bool:
@@ -116,21 +116,25 @@ class ExtractedArm:
     def check_skipped(self) -> None:
         """Refuse a dataset with more unreadable items than its config allows."""
         listing, skipped = self.bound.listing, self.skipped
-        for index, why in list(skipped.items())[:1]:
-            first = f"{listing.items[index].path}: {why}."
-            if self.bound.arm.dataset.on_error == "fail":
-                raise InputError(f"{first} Fix it, or set dataset.on_error=skip.")
-            if len(skipped) > MOST_UNREADABLE * len(listing.items):
-                raise InputError(
-                    f"{len(skipped):,} of the {len(listing.items):,} items of {listing.name} "
-                    f"cannot be read, which is more than a tenth. The first is {first}"
-                )
+        if not skipped:
+            return
+        index = min(skipped)
+        first = f"{listing.items[index].path}: {skipped[index]}."
+        if self.bound.arm.dataset.on_error == "fail":
+            raise InputError(f"{first} Fix it, or set dataset.on_error=skip.")
+        if len(skipped) > MOST_UNREADABLE * len(listing.items):
+            raise InputError(
+                f"{len(skipped):,} of the {len(listing.items):,} items of {listing.name} "
+                f"cannot be read, which is more than a tenth. The first is {first}"
+            )
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
         blank = []
-        for descriptors in self.descriptors[:1]:
-            blank = np.flatnonzero(self.readable & (descriptors.nonflat_counts == 0)).tolist()
+        if self.descriptors:
+            blank = np.flatnonzero(
+                self.readable & (self.descriptors[0].nonflat_counts == 0)
+            ).tolist()
         known = self.skipped, blank, self.digests, self.copies
         return DatasetOutcome.of(self.bound.listing, splits, *known)
 
@@ -149,14 +153,14 @@ def bind(
         channels = dataset.adapted(arm.channels, notes)
         for descriptor in (channel.descriptor for channel in channels):
             if (listing, descriptor) not in extractions:
-                few = len(arms) == 1 and takes_seconds(listing, channels)
-                extractions[listing, descriptor] = _plan_blocks(store, dataset, descriptor, few)
+                small = len(arms) == 1 and is_small_run(listing, channels)
+                extractions[listing, descriptor] = _plan_blocks(store, dataset, descriptor, small)
         own = [extractions[listing, channel.descriptor] for channel in channels]
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
 
 
-def takes_seconds(listing: Listing, channels: Sequence[Channel]) -> bool:
+def is_small_run(listing: Listing, channels: Sequence[Channel]) -> bool:
     """Tell whether there are few items and no words to learn, so that a run takes seconds."""
     shipped = all(channel.codebook.fit_on == "shipped" for channel in channels)
     return shipped and len(listing.items) <= sizes.IN_FORKS

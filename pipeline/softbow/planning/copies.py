@@ -26,7 +26,7 @@ def with_copies(session: Session, arms: list[ExtractedArm]) -> list[ExtractedArm
     @cache
     def copies_of(arm: ExtractedArm) -> Copies:
         stored = ResultsByKey(searches[arm], session.read)
-        for error in list(stored.errors.values())[:1]:
+        if error := next(iter(stored.errors.values()), None):
             name = arm.bound.listing.name
             session.note(f"Only identical duplicates are found in {name}: {reason(error)}")
         return Copies.of(arm.digests, (pair for one in stored for pair in one.attrs["pairs"]))

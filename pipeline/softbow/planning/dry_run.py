@@ -6,7 +6,7 @@ from functools import cache
 
 from softbow.config.arm import Sweep
 from softbow.config.schema import SweepKeys
-from softbow.planning.fitting import JobResult, Run, run_plan
+from softbow.planning.fitting import PlanOrError, Run, fit_arms
 from softbow.planning.jobs import JobPlan
 from softbow.planning.memory import check_memory
 from softbow.planning.plan import Goal, Plan, make_plan, splits_by_arm
@@ -75,7 +75,7 @@ class DryRun(Session):
             return Stored(task.entry, dict(task.estimate.attrs), task.entry.key)
         return super().read(task)
 
-    def is_stored(self, fit: JobResult) -> bool:
+    def is_stored(self, fit: PlanOrError) -> bool:
         """Tell whether a job has nothing left to compute."""
         return isinstance(fit, JobPlan) and all(t.entry not in self.planned for t in fit.results)
 
@@ -94,11 +94,11 @@ class DryRun(Session):
 
 
 def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
-    """Plan a sweep. The report's pictures depend on the scores, so the most of them are counted."""
+    """Estimate a sweep's cost without running it, assuming the most pictures in its report."""
     session = DryRun(executor, sweep.limits)
     plan = make_plan(session, sweep, goal)
     check_memory(splits_by_arm(plan.arms), executor.memory_per_worker(), with_model=goal.model)
-    run, pictured = session.until_done(lambda: run_plan(session, plan)), set()
+    run, pictured = session.until_done(lambda: fit_arms(session, plan)), set()
     for arm, dataset, fits, *_ in run.arms:
         if arm.bound.supervised:
             values = len(dataset.classes) * sum(len(split.test) for split in arm.splits)
@@ -112,17 +112,21 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
     return session, run
 
 
-def check_fits(executor: Executor, plan: Plan) -> None:
-    """Refuse a plan that needs too much memory or, as a dry run shows if it may, too much disk."""
-    splits, most = splits_by_arm(plan.arms), 0
+def check_resources(executor: Executor, plan: Plan) -> None:
+    """Raise InputError if a plan needs too much memory or disk.
+
+    A dry run tells of the disk, and is made only if a rough bound exceeds what is free.
+    """
+    splits, disk_bound = splits_by_arm(plan.arms), 0
     check_memory(splits, executor.memory_per_worker(), with_model=plan.goal.model)
     for bound, own in splits.items():
         items, classes = len(bound.listing.items), len(bound.listing.classes)
         dimensions = bound.base_kernels()[-1].columns.stop
-        most += 4 * len(own) * (items + 50 * classes) * (dimensions + classes)
-    if most > executor.store.free_bytes():
+        rows = items + 50 * classes  # Float32 signatures and decisions, and a solver's states.
+        disk_bound += 4 * len(own) * rows * (dimensions + classes)
+    if disk_bound > executor.store.free_bytes():
         session = DryRun(executor, plan.sweep.limits)
-        session.until_done(lambda: run_plan(session, plan))
+        session.until_done(lambda: fit_arms(session, plan))
 
 
 def _stored_size(task: Task) -> dict[str, int]:

@@ -7,10 +7,10 @@ from softbow.config.arm import Sweep
 from softbow.core.errors import RunError
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
-from softbow.planning.dry_run import check_fits
+from softbow.planning.dry_run import check_resources
 from softbow.planning.explaining import run_explain
 from softbow.planning.final_model import collect_model
-from softbow.planning.fitting import run_plan
+from softbow.planning.fitting import fit_arms
 from softbow.planning.plan import Goal, Plan, make_plan
 from softbow.planning.scoring import review_arms, score_run
 from softbow.planning.session import Session
@@ -31,8 +31,8 @@ def execute(sweep: Sweep, executor: Executor, goal: Goal, listing: Listing | Non
     started, earlier = time.perf_counter(), executor.seconds.copy()
     session = Session(executor, sweep.limits)
     plan = make_plan(session, sweep, goal, listing)
-    check_fits(executor, plan)
-    outcome, model = session.until_done(lambda: _carry_out(session, plan))
+    check_resources(executor, plan)
+    outcome, model = session.until_done(lambda: _fit_and_score(session, plan))
     for stage in STAGES:
         seconds = executor.seconds.get(stage, 0.0) - earlier[stage]
         outcome.stages[stage] = StageTally(seconds, *session.tally(stage))
@@ -48,16 +48,17 @@ def fit_model(sweep: Sweep, executor: Executor, listing: Listing | None = None) 
     return model
 
 
-def _carry_out(session: Session, plan: Plan) -> Result:
+def _fit_and_score(session: Session, plan: Plan) -> Result:
     """Run the fits, score them, put any model together, and add what the report shows."""
-    run = run_plan(session, plan)
+    run = fit_arms(session, plan)
     outcome, model = score_run(session, run), None
     if run.goal.model:
         if errors := [failure(arm) for arm in outcome.arms if failed(arm)]:
             raise RunError(f"No model was saved: {errors[0]}")
         model, held_out = collect_model(session, run.arms[0])
         if outcome.arms and model.calibration and run.arms[0].plan.keeps_test_out:
-            outcome.arms[0].calibration, outcome.arms[0].training = model.calibration, held_out
+            outcome.arms[0].calibration = model.calibration
+            outcome.arms[0].calibration_decisions = held_out
     review_arms(session.executor, outcome)
     run_explain(session, outcome, run)
     return Result(outcome, model)

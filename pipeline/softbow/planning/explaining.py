@@ -4,7 +4,7 @@ from functools import partial
 
 from softbow.core.errors import reason
 from softbow.planning.binding import BoundArm
-from softbow.planning.fitting import JobResult, Run
+from softbow.planning.fitting import PlanOrError, Run
 from softbow.planning.jobs import stored_pipeline
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.outcome import Outcome
@@ -33,7 +33,7 @@ def run_explain(session: Session, outcome: Outcome, run: Run) -> None:
 
 
 def _pipeline(
-    session: Session, bound: BoundArm, plans: list[JobResult], split: int
+    session: Session, bound: BoundArm, plans: list[PlanOrError], split: int
 ) -> StoredPipeline | None:
     # Signatures that were dropped to save disk are not computed again for a few pictures.
     if isinstance(plan := plans[split], Exception) or session.missing(plan.signatures):

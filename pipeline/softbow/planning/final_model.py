@@ -1,4 +1,4 @@
-"""Putting a model together from the store, as a pipeline that needs none."""
+"""Loading a fitted model from the store into a self-contained pipeline, and calibrating it."""
 
 from dataclasses import replace
 
@@ -9,7 +9,7 @@ from softbow.core.version import versions
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import TrainingRecord, short_digests
 from softbow.planning.binding import ExtractedArm
-from softbow.planning.fitting import ArmRun, JobResult, finished
+from softbow.planning.fitting import ArmRun, PlanOrError, plan_or_raise
 from softbow.planning.jobs import JobPlan, stored_pipeline
 from softbow.planning.scoring import run_reductions
 from softbow.planning.session import ResultsByKey, Session
@@ -24,7 +24,7 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     """Return the calibrated model, and the held-out decisions that it was calibrated on."""
     assert run.final is not None
     try:
-        final = finished(session, run.final)
+        final = plan_or_raise(session, run.final)
     except Exception as error:
         raise as_run_error(error) from error.__cause__
     folds, extracted = run.calibration_fits, run.plan.extracted
@@ -42,8 +42,8 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     return replace(model, calibration=calibration), list(held_out)
 
 
-def _decisions(session: Session, fit: JobResult) -> Decisions:
-    classify = finished(session, fit).classify
+def _decisions(session: Session, fit: PlanOrError) -> Decisions:
+    classify = plan_or_raise(session, fit).classify
     assert classify is not None
     return classify.decisions
 

@@ -19,7 +19,7 @@ WORDS_SEE_ALL = (
     "The words are learned once from all images, the test folds too, but from none of their labels."
 )
 
-JobResult = JobPlan | Exception
+PlanOrError = JobPlan | Exception
 """The plan of a job that has been run, or what kept it from being planned."""
 
 
@@ -28,10 +28,10 @@ class ArmRun(NamedTuple):
 
     plan: ArmPlan
     dataset: DatasetOutcome
-    scored: list[JobResult]
+    scored: list[PlanOrError]
     """One for each split, if the goal is to score."""
-    final: JobResult | None = None
-    calibration_fits: Sequence[JobResult] = ()
+    final: PlanOrError | None = None
+    calibration_fits: Sequence[PlanOrError] = ()
 
 
 class Run(NamedTuple):
@@ -40,11 +40,11 @@ class Run(NamedTuple):
     arms: list[ArmRun]
 
 
-def run_plan(session: Session, plan: Plan) -> Run:
+def fit_arms(session: Session, plan: Plan) -> Run:
     """Run the stages from extract to classify."""
     if plan.goal.model and plan.goal.score and plan.arms[0].bound.learns_from_all:
         session.note(WORDS_SEE_ALL)
-    plan = extract(session, plan)
+    plan = extract_and_split(session, plan)
     datasets = describe_datasets(plan.arms)
     for dataset in {id(dataset): dataset for dataset in datasets}.values():
         session.executor.progress.say(*item_warnings(dataset))
@@ -71,7 +71,7 @@ def run_plan(session: Session, plan: Plan) -> Run:
     return Run(plan.sweep, plan.goal, runs)
 
 
-def extract(session: Session, plan: Plan) -> Plan:
+def extract_and_split(session: Session, plan: Plan) -> Plan:
     """Give each arm its descriptors and its copies, and decide the splits again if those matter."""
     results = run_extract(session, [arm.bound for arm in plan.arms])
     extracted = with_copies(session, [results.values.get(a.bound, a.extracted) for a in plan.arms])
@@ -83,7 +83,7 @@ def extract(session: Session, plan: Plan) -> Plan:
     return plan._replace(arms=[replace(a, extracted=own, error=e) for a, own, e in triples])
 
 
-def finished(session: Session, fit: JobResult) -> JobPlan:
+def plan_or_raise(session: Session, fit: PlanOrError) -> JobPlan:
     """Return the plan of a job whose results are stored, or raise what made it fail."""
     if isinstance(fit, Exception):
         raise fit
@@ -106,25 +106,28 @@ def _final_job(arm: ArmPlan) -> Job:
     assert arm.final is not None
     scored = arm.splits[0] if arm.keeps_test_out else None
     job = make_job(arm.extracted_or_raise(), arm.final, [arm.final], scored)
-    return replace(job, siblings=arm.splits, keeps_signatures=True)
+    return replace(job, cv_splits=arm.splits, keeps_signatures=True)
 
 
-def _run_calibration_folds(session: Session, run: ArmRun) -> list[JobResult]:
-    """Cross-validate the model's classifier, as it was tuned, on the model's training items."""
+def _run_calibration_folds(session: Session, run: ArmRun) -> list[PlanOrError]:
+    """Cross-validate the model's classifier, as it was tuned, on the model's training items.
+
+    With many items that costs too much, so the scored fits serve, or else one fold does. Folds
+    share the model's codebook, unless they were scored with their own or residuals need a new one.
+    """
     arm, final, folds = run.plan, run.final, run.plan.calibration_splits
     if not (isinstance(final, JobPlan) and final.classify) or session.has_failed(final.results):
         return []
-    bound = arm.bound
-    count = len(final.data.split.train)
-    folds_were_scored = arm.calibration_splits is arm.splits
-    if folds_were_scored and count > sizes.MANY:
+    bound, count = arm.bound, len(final.data.split.train)
+    has_many_items, folds_were_scored = count > sizes.FOR_KERNEL, folds is arm.splits
+    if has_many_items and folds_were_scored:
         return run.scored
     # Residuals to words that were learned from a few items say nothing of those very items.
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
-    relearns_words = folds_were_scored or (residuals and count < sizes.FEW)
+    relearns_words = folds_were_scored or (residuals and count < sizes.FOR_SHARED_WORDS)
     tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
     bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
-    for fold in folds[: 1 if count > sizes.MANY else None]:
+    for fold in folds[:1] if has_many_items else folds:
         job = make_job(arm.extracted, fold, folds) if relearns_words else _final_job(arm)
-        jobs.append(replace(job, bound=bound, split=fold, siblings=folds, keeps_signatures=False))
+        jobs.append(replace(job, bound=bound, split=fold, cv_splits=folds, keeps_signatures=False))
     return list(run_jobs(session, jobs).results.values())

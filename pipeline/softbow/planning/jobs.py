@@ -30,7 +30,7 @@ FEW_IN_GROUPS = 0.2
 class ChannelJob(NamedTuple):
     """One channel of a job, as configured. Jobs that have an equal one share its signatures."""
 
-    fit: CodebookFit
+    codebook: CodebookFit
     encoder: Encoder
     with_error: bool
     """Whether its reconstruction error is measured."""
@@ -43,9 +43,9 @@ class Job:
     bound: BoundArm
     split: Split
     channels: list[ChannelJob]
-    sharing: list[tuple[Split, ...]]
+    kernel_splits: list[tuple[Split, ...]]
     """For each channel, the splits that share its signatures, and so its kernel matrix."""
-    siblings: Sequence[Split] = ()
+    cv_splits: Sequence[Split] = ()
     """The splits of its cross-validation, whose fits may share their sums."""
     keeps_signatures: bool = False
     """Whether its signatures are needed afterwards, as a model's are."""
@@ -82,7 +82,7 @@ def make_job(
     arm: ExtractedArm, split: Split, splits: Sequence[Split], words_from: Split | None = None
 ) -> Job:
     """Make the job for one of an arm's `splits`. `words_from` is a split whose words it reuses."""
-    channels, sharing, seed = [], [], arm.bound.arm.seed
+    channels, kernel_splits, seed = [], [], arm.bound.arm.seed
     for channel, descriptors in zip(arm.bound.channels, arm.descriptors, strict=True):
         fit_on = "train" if words_from else channel.codebook.fit_on
         indices = arm.fit_indices(words_from or split, fit_on)
@@ -91,8 +91,8 @@ def make_job(
         alone = len(arm.bound.arm.channels) == 1
         with_error = alone or bool(channel.coding.sigma_neighbors())
         channels.append(ChannelJob(fit, channel.encoder, with_error))
-        sharing.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
-    return Job(arm.bound, split, channels, sharing, splits)
+        kernel_splits.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
+    return Job(arm.bound, split, channels, kernel_splits, splits)
 
 
 def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
@@ -128,6 +128,6 @@ def outer_folds(job: Job) -> list[IntArray]:
     """Group the training rows by the fold that tests them. Give [] unless each is tested once."""
     row_of = np.full(len(job.bound.listing.items), -1)
     row_of[job.split.train] = np.arange(len(job.split.train))
-    folds = [rows for other in job.siblings if len(rows := row_of[other.test]) and rows.min() >= 0]
+    folds = [rows for other in job.cv_splits if len(rows := row_of[other.test]) and rows.min() >= 0]
     counts = np.bincount(np.concatenate([NOTHING, *folds]), minlength=len(job.split.train))
     return folds if (counts == 1).all() else []

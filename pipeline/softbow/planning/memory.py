@@ -13,14 +13,15 @@ from softbow.stages.classify import problem_size
 DRIVER_BYTES = 230 * 10**6
 """The driver with its libraries and the scheduler."""
 ITEM_BYTES, EXTRACTION_BYTES, SPLIT_BYTES = 850, 40, 30
-"""What the driver holds of an item besides its path: once, for each descriptor, for each fit."""
+"""The driver's bytes for an item, besides its path: in any run, more for each kind of descriptor,
+and more for each split."""
 
 SplitsByArm = Mapping[BoundArm, Sequence[Split]]
 """The splits that each arm is fitted on."""
 
 
 def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
-    """Have the executor allow for what workers load to compute these descriptors."""
+    """Reserve memory on each worker for what these descriptors load, such as a network."""
     passes = {descriptor.shared_pass() for descriptor in descriptors}
     if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
         limits = filter(None, (descriptor.most_workers() for descriptor in passes))

@@ -21,7 +21,7 @@ from softbow.datasets.copies import grouped_with_copies
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds
-from softbow.planning.binding import BoundArm, ExtractedArm, bind, takes_seconds
+from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
 from softbow.planning.memory import SplitsByArm, reserve_for
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
@@ -38,8 +38,6 @@ class Goal(NamedTuple):
     """Whether the sweep's only arm is also fitted to all the labelled items that it may see."""
     include_test: bool = False
     """Whether those include the data's own test part."""
-    keep_splits: bool = False
-    """Whether a model is scored on the config's splits even if the data has its own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +46,7 @@ class ArmPlan:
 
     extracted: ExtractedArm
     splits: list[Split]
-    """Those that it is scored on. Arms with the same splits have the same list."""
+    """The splits that it is scored on. Arms with the same splits have the same list."""
     final: Split | None = None
     """The items of the model, if one is wanted."""
     calibration_splits: Sequence[Split] = ()
@@ -76,12 +74,15 @@ class Plan(NamedTuple):
 
 
 def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | None = None) -> Plan:
-    """Plan a sweep as if all its items could be read. A `listing` stands in for the arms' own."""
+    """Plan a sweep as if all its items could be read. A `listing` stands in for the arms' own.
+
+    A model that is also scored keeps copies together by default, and prefers the data's own split.
+    """
     arms = sweep.arms
     listings = [listing] * len(arms) if listing else _list_datasets(session, arms)
     if goal.model and goal.score:
         arm = arms[0].with_dataset(copies=arms[0].dataset.copies or "together")
-        arms = [_with_own_split(arm, listings[0], goal)]
+        arms = [_prefer_given_split(arm, listings[0], sweep.overrides_splits)]
     if goal.model and _keeps_test_out(arms[0], listings[0], goal):
         session.note(TEST_IS_KEPT_OUT)
     bound = _probe(session, arms, listings)
@@ -98,14 +99,14 @@ def decide_splits(session: Session, sweep: Sweep, goal: Goal, arms: list[Extract
     if goal.model:
         planned = _plan_model(session, arms[0], goal)
         return Plan(replace(sweep, arms=[planned.bound.arm]).only(None), goal, [planned])
-    drawn: dict[str, tuple[ExtractedArm, list[Split]]] = {}
+    splits_by_key: dict[str, tuple[ExtractedArm, list[Split]]] = {}
     plans = []
     # An arm whose extraction failed comes last, since it knows of no copies.
     for extracted in sorted(arms, key=lambda arm: not arm.descriptors):
-        if (key := _splits_key(extracted)) not in drawn:
-            drawn[key] = _draw_with_copies(session, extracted, _draw)
+        if (key := _splits_key(extracted)) not in splits_by_key:
+            splits_by_key[key] = _split_with_copies_grouped(session, extracted, _make_splits)
     for extracted in arms:
-        grouped, splits = drawn[_splits_key(extracted)]
+        grouped, splits = splits_by_key[_splits_key(extracted)]
         bound = extracted.bound.with_listing(grouped.bound.listing)
         plans.append(ArmPlan(replace(extracted, bound=bound), splits))
     return Plan(sweep, goal, plans)
@@ -136,22 +137,22 @@ def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     return [listings[key] for key in keys]
 
 
-def _with_own_split(arm: Arm, listing: Listing, goal: Goal) -> Arm:
-    """Score a model on the data's own split, and keep its words from seeing the test part.
+def _prefer_given_split(arm: Arm, listing: Listing, keeps_splits: bool) -> Arm:
+    """Return the arm set to use the data's own split, if it has one, unless the arm `keeps_splits`.
 
-    `include_test` has no say in the score. It acts on the final fit alone.
+    If there is a test part, the codebook is learned from the training part alone.
     """
-    if arm.classifier.needs == "nothing":
-        return arm
-    if listing.given and not (goal.keep_splits or _has_test_part(arm, listing)):
+    if arm.supervised and listing.given and not (keeps_splits or _has_test_part(arm, listing)):
         arm = arm.with_dataset(splits=Given())
     if not _has_test_part(arm, listing):
         return arm
-    return arm.with_fit_on("train", ["all"] if len(listing.items) < sizes.FEW else ["all", "auto"])
+    return arm.with_fit_on(
+        "train", ["all"] if len(listing.items) < sizes.FOR_SHARED_WORDS else ["all", "auto"]
+    )
 
 
 def _has_test_part(arm: Arm, listing: Listing) -> bool:
-    return arm.classifier.needs != "nothing" and arm.dataset.split_scheme(listing).has_test_part
+    return arm.supervised and arm.dataset.split_scheme(listing).has_test_part
 
 
 def _keeps_test_out(arm: Arm, listing: Listing, goal: Goal) -> bool:
@@ -164,7 +165,7 @@ def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -
     bound = bind(arms, listings, session.store, isolated=executor.target is not None)
     images = (arm for arm in bound if not arm.listing.reader.arrays)
     reserve_for(executor, (channel.descriptor for arm in images for channel in arm.channels))
-    if len(bound) == 1 and takes_seconds(bound[0].listing, bound[0].channels):
+    if len(bound) == 1 and is_small_run(bound[0].listing, bound[0].channels):
         executor.prefer_forks()
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
         probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
@@ -173,36 +174,37 @@ def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -
     return bound
 
 
-def _draw(extracted: ExtractedArm) -> tuple[ExtractedArm, list[Split]]:
+def _make_splits(extracted: ExtractedArm) -> tuple[ExtractedArm, list[Split]]:
     bound, readable = extracted.bound, extracted.readable
     dataset, seed = bound.arm.dataset, bound.arm.seed
     return extracted, dataset.make_splits(bound.listing, readable, seed, classify=bound.supervised)
 
 
-def _draw_with_copies(
+def _split_with_copies_grouped(
     session: Session,
     arm: ExtractedArm,
-    draw: Callable[[ExtractedArm], tuple[ExtractedArm, list[Split]]],
+    make_splits: Callable[[ExtractedArm], tuple[ExtractedArm, list[Split]]],
 ) -> tuple[ExtractedArm, list[Split]]:
-    """Draw an arm's splits with each set of copies in one group, if that is wanted and can be done.
+    """Split an arm with each set of copies in one group, if that is wanted and can be done.
 
-    The data's own split stays as it is, and the groups then hold for the folds inside it.
+    The arm is returned too, since its groups or its number of folds may have changed. The data's
+    own split stays as it is, and the groups then hold for the folds inside it.
     """
     if not keeps_copies_together(arm):
-        return draw(arm)
+        return make_splits(arm)
     listing = grouped_with_copies(arm.bound.listing, arm.copies.sets)
     grouped = replace(arm, bound=arm.bound.with_listing(listing))
     if _has_test_part(arm.bound.arm, listing):
-        return grouped, draw(arm)[1]
+        return grouped, make_splits(arm)[1]
     try:
-        return draw(grouped)
+        return make_splits(grouped)
     except InputError as error:
-        drawn = draw(arm)
+        ungrouped = make_splits(arm)
         session.note(
             "Copies cannot be kept on one side of every split, so the score may be too high. "
             f"As groups, they lead to this: {error}"
         )
-        return drawn
+        return ungrouped
 
 
 def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPlan:
@@ -210,10 +212,10 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
     listing, supervised = extracted.bound.listing, extracted.bound.supervised
     keeps_test_out = _keeps_test_out(extracted.bound.arm, listing, goal)
     if goal.score or keeps_test_out:
-        draw = partial(_draw_with_fewer_folds, session)
-        extracted, splits = _draw_with_copies(session, extracted, draw)
+        make_splits = partial(_split_with_fewer_folds, session)
+        extracted, splits = _split_with_copies_grouped(session, extracted, make_splits)
     else:
-        extracted, splits = _draw_with_copies(session, extracted, lambda arm: (arm, []))
+        extracted, splits = _split_with_copies_grouped(session, extracted, lambda arm: (arm, []))
     if keeps_test_out:
         train = np.union1d(splits[0].train, splits[0].val)
     else:
@@ -226,13 +228,13 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
     return ArmPlan(extracted, splits, Split(train, NOTHING, NOTHING), folds, keeps_test_out)
 
 
-def _draw_with_fewer_folds(
+def _split_with_fewer_folds(
     session: Session, extracted: ExtractedArm
 ) -> tuple[ExtractedArm, list[Split]]:
-    """Draw the splits, with fewer folds if a class or the groups cannot fill them all."""
+    """Make the splits, with fewer folds if a class or the groups cannot fill them all."""
     while True:
         try:
-            return _draw(extracted)
+            return _make_splits(extracted)
         except TooManyFolds as error:
             if error.folds < 2:
                 raise

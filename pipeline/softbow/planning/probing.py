@@ -31,6 +31,13 @@ LEAST_BLOCKS = 16
 """Small datasets get small blocks, so that several workers have something to do."""
 
 
+class Measures(NamedTuple):
+    """A descriptor's extractor on a dataset, and how many descriptors an average item gives."""
+
+    extractor: Extractor
+    mean_count: float
+
+
 class Probe(NamedTuple):
     """The size of one item as it is read. Its descriptors are counted once it is described."""
 
@@ -55,22 +62,23 @@ class ProbedDataset:
     isolated: bool
     """Whether items are read in a child process, which keeps a crash out of this one."""
 
-    def measure(self, descriptor: Descriptor) -> tuple[Extractor, float]:
-        """Return the descriptor's extractor, and how many descriptors an average item gives."""
+    def measure(self, descriptor: Descriptor) -> Measures:
+        """Find out what a descriptor gives on the probed items."""
         probes = list(self.probes.values())
         if not self.listing.reader.arrays:
             counts = [descriptor.expected_count(probe.width, probe.height) for probe in probes]
             usual = self.bands() in (1, 3) or not descriptor.any_bands
             if usual and (dimensions := descriptor.expected_dimensions()) and None not in counts:
                 average = mean(count or 0 for count in counts)
-                return Extractor(descriptor, dimensions, positioned=True), average
+                return Measures(Extractor(descriptor, dimensions, positioned=True), average)
             results = _probe_all(self.listing, list(self.probes), self.isolated, descriptor)
             # If a plug-in fails here, it fails again in the extract stage, and only for its arms.
             probes = [probe for probe in results if isinstance(probe, Probe) and probe.descriptors]
-            probes = probes or [Probe(0, 0, 0, descriptors=1000, dimensions=128)]
+            probes = probes or [Probe(0, 0, 0, descriptors=1000, dimensions=128)]  # Like SIFT.
         [(dimensions, _)] = Counter(probe.dimensions for probe in probes).most_common(1)
         positioned = 2 * sum(probe.positioned for probe in probes) > len(probes)
-        return Extractor(descriptor, dimensions, positioned), mean(p.descriptors for p in probes)
+        average = mean(probe.descriptors for probe in probes)
+        return Measures(Extractor(descriptor, dimensions, positioned), average)
 
     def bands(self) -> int:
         """Return the most bands that a probed image has."""
@@ -82,12 +90,16 @@ class ProbedDataset:
         return mean(area * max(p.original_side / side, 1) ** 2 for area, side, p in sizes)
 
     def block_shares(self, descriptor: Descriptor) -> FloatArray:
-        """Give each item its share of a block: a power of two, so that new files rarely move it."""
+        """Return (items,) weights that add up to 1 in each block.
+
+        They are powers of two, so that new files rarely move the blocks' boundaries.
+        """
         reader, file_sizes = self.listing.reader, self.listing.sizes
         fewest, most = LEAST_PER_BLOCK, descriptor.most_per_block
         extractor, count = self.measure(descriptor.shared_pass())
         share = max(max(count, 1) * descriptor_bytes(reader, extractor) / BLOCK_BYTES, 1 / most)
-        share = 2.0 ** round(np.log2(max(share, min(LEAST_BLOCKS / len(file_sizes), 1 / fewest))))
+        share = max(share, min(LEAST_BLOCKS / len(file_sizes), 1 / fewest))
+        share = 2.0 ** round(np.log2(share))
         if reader.max_side and not reader.arrays:
             return np.full(len(file_sizes), share)
         # With no limit on their size, files many times the usual size give that many more bytes.
@@ -98,31 +110,31 @@ class ProbedDataset:
         """Drop or adjust the settings that this data cannot support, and add a note for each."""
         reader = self.listing.reader  # With a given range, grey images differ in brightness.
         ranged = reader.range != "auto" and not reader.arrays
-        has = {
+        supported = {
             None: True,
-            "learned": True,
+            "learned": True,  # Settled below, once it is known whether words are shipped.
             "color": ranged or self.bands() > 1,
             "measurements": ranged or self.bands() not in (0, 1, 3),
         }
-        if not (wanted := [channel for channel in channels if has[channel.only]]):
+        if not (wanted := [channel for channel in channels if supported[channel.only]]):
             only = channels[0].only
             raise InputError(f"Every channel has only: {only}, but {self.listing.name} has none.")
         for name in (c.name for c in channels if c not in wanted and c.only == "color"):
             notes.append(f'Channel "{name}" is left out: the images are grey.')
         if not self.listing.reader.arrays:
             wanted = [replace(c, descriptor=c.descriptor.pinned(notes)) for c in wanted]
-        fitting = [channel for channel in wanted if self.measure(channel.descriptor)[1]] or wanted
-        for name in (channel.name for channel in wanted if channel not in fitting):
+        usable = [c for c in wanted if self.measure(c.descriptor).mean_count] or wanted
+        for name in (channel.name for channel in wanted if channel not in usable):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
-        adapted = [self._adapted(channel, notes) for channel in fitting]
+        adapted = [self._adapted(channel, notes) for channel in usable]
         if adapted[0].codebook.fit_on == "shipped":
             adapted = [channel for channel in adapted if channel.only != "learned"] or adapted
-        if any(channel.codebook.fit_on == "auto" for channel in fitting):
+        if any(channel.codebook.fit_on == "auto" for channel in usable):
             notes += _origin_of_words(adapted)
         return adapted
 
     def _adapted(self, channel: Channel, notes: list[str]) -> Channel:
-        (extractor, _), name = self.measure(channel.descriptor), self.listing.name
+        extractor, name = self.measure(channel.descriptor).extractor, self.listing.name
         transform, pooling = channel.transform, channel.pooling
         if self.listing.reader.arrays and (brief := channel.descriptor.brief()) != "dense_sift":
             notes.append(f'{name} holds descriptors, so descriptor "{brief}" is not used.')
@@ -147,7 +159,7 @@ class ProbedDataset:
             notes.append(f"The descriptors of {name} have no positions: no pyramid or xy is used.")
             transform = transform.model_copy(update={"xy": 0.0})
             pooling = pooling.model_copy(update={"pyramid": (1,)})
-        codebook, few = channel.codebook, len(self.listing.items) < sizes.FEW
+        codebook, few = channel.codebook, len(self.listing.items) < sizes.FOR_SHARED_WORDS
         if codebook.fit_on == "auto" and few and self._suits_shipped_words(channel):
             codebook = ShippedWords(key=channel.vocabulary_key)
         elif codebook.fit_on == "auto":
@@ -164,7 +176,8 @@ class ProbedDataset:
             not self.listing.reader.arrays
             and channel.vocabulary_key in shipped_vocabularies()
             and channel.coding.sigma_neighbors() is None
-            and self.measure(channel.descriptor)[0].dimensions == channel.descriptor.dimensions
+            and self.measure(channel.descriptor).extractor.dimensions
+            == channel.descriptor.dimensions
         )
 
 
@@ -210,8 +223,8 @@ def _cached_probes(
     """Probe items. `state` hashes their stamps and the descriptor, so a change ends the caching."""
     probe = partial(_probe, reader, descriptor)
     results: list[object] = map_isolated(probe, items) if isolated else list(map(probe, items))
-    for error in (probe for probe in results if isinstance(probe, RunError)):
-        raise error
+    if errors := [result for result in results if isinstance(result, RunError)]:
+        raise errors[0]
     return results
 
 

@@ -41,10 +41,10 @@ FEW_BYTES = 2**26
 def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[BoundArm, ExtractedArm]:
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
-    kept = _within_budget(session, list(plans))
-    session.compute(task for plan in kept.values() for task in plan.tasks)
+    to_run = _within_budget(session, list(plans))
+    session.compute(task for plan in to_run.values() for task in plan.tasks)
     stored = ResultsByKey(
-        plans, lambda p: stored_descriptors(kept[p], map(session.read, kept[p].tasks))
+        plans, lambda p: stored_descriptors(to_run[p], map(session.read, to_run[p].tasks))
     )
     read = ResultsByKey(
         arms, lambda arm: ExtractedArm(arm, [stored[plan] for plan in arm.extractions])
@@ -57,26 +57,27 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
 
 
 def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction, Extraction]:
-    """Return for each extraction the one to run: it drops its descriptors if the disk is short.
+    """Map each extraction to itself, or to one that stores no descriptors if the disk is short.
 
     Those that take longest to compute get the room first.
     """
-    free, budget, kept = session.store.free_bytes() / 2, float(session.limits.descriptor_disk), {}
+    free, budget = session.store.free_bytes() / 2, float(session.limits.descriptor_disk)
+    to_run = {}
     for plan in sorted(plans, key=lambda plan: -plan.operations(1)):
         missing = {task.entry for task in session.missing(plan.tasks)}
         numbers = [number for number, task in enumerate(plan.tasks) if task.entry in missing]
         size = sum(plan.tasks[number].estimate.disk for number in numbers)
         whole = sum(task.estimate.disk for task in plan.tasks)
         if not numbers or (whole <= budget and size <= max(free, FEW_BYTES)):
-            kept[plan], free, budget = plan, free - size, budget - whole
+            to_run[plan], free, budget = plan, free - size, budget - whole
         else:
-            kept[plan] = plan.without_values(numbers)
+            to_run[plan] = plan.without_values(numbers)
             limit = "descriptor_disk" if whole > budget else "half of the free disk"
             session.note(
                 f"Descriptors of {plan.about} ({decimal(int(whole))}) would exceed {limit}. "
                 "They are not kept, but computed again where they are needed."
             )
-    return kept
+    return to_run
 
 
 def run_jobs(
@@ -111,7 +112,7 @@ def learn_vocabularies(
     session: Session, channels: list[ChannelJob]
 ) -> ResultsByKey[ChannelJob, ChannelPlan]:
     """Run the stages learn and smooth, after which each channel's signatures are planned."""
-    return _run_smooth(session, channels, _run_learn(session, [c.fit for c in channels]))
+    return _run_smooth(session, channels, _run_learn(session, [c.codebook for c in channels]))
 
 
 def _check_disk(session: Session, plans: list[JobPlan]) -> None:
@@ -162,17 +163,20 @@ def _run_smooth(
     channels: list[ChannelJob],
     vocabularies: ResultsByKey[CodebookFit, StoredVocabulary],
 ) -> ResultsByKey[ChannelJob, ChannelPlan]:
-    """Store the sigma curves. Then each coding is resolved, and its signatures can be planned."""
+    """Choose each coding's sigma from its reconstruction errors, and then plan its signatures."""
     store, draws = session.store, cache(partial(smooth.plan_draws, session.store))
 
     def plan_curves(channel: ChannelJob) -> list[Task]:
-        vocabulary, coding = vocabularies[channel.fit], channel.encoder.coding
+        vocabulary, coding = vocabularies[channel.codebook], channel.encoder.coding
         if not (coding and coding.sigma_neighbors()):
             return []
-        return smooth.plan_smooth(store, vocabulary, draws(channel.fit), coding)
+        return smooth.plan_smooth(store, vocabulary, draws(channel.codebook), coding)
+
+    curves = ResultsByKey(channels, plan_curves)
+    session.compute(chain(*curves))
 
     def plan_signatures(channel: ChannelJob) -> ChannelPlan:
-        fit, coding, curve, error = channel.fit, channel.encoder.coding, None, None
+        fit, coding, curve, error = channel.codebook, channel.encoder.coding, None, None
         vocabulary, stored = vocabularies[fit], [*map(session.read, curves[channel])]
         if coding:
             curve = smooth.combined_curve(fit, vocabulary.words, coding, stored)
@@ -182,8 +186,6 @@ def _run_smooth(
         encoder = make_encoder(coding, channel.encoder.pooling)
         return ChannelPlan(plan_encode(store, fit.descriptors, vocabulary, encoder), curve, error)
 
-    curves = ResultsByKey(channels, plan_curves)
-    session.compute(chain(*curves))
     return ResultsByKey(channels, plan_signatures)
 
 
@@ -206,7 +208,9 @@ def _plan_jobs(
         plans = [channels[channel] for channel in job.channels]
         needs_kernel = classifier.needs == "kernel"
         encodings, tiles = [plan.encoding for plan in plans], []
-        for channel, encoding, splits in zip(bound.channels, encodings, job.sharing, strict=True):
+        for channel, encoding, splits in zip(
+            bound.channels, encodings, job.kernel_splits, strict=True
+        ):
             tiles.append(tilings(encoding, channel.kernel, splits) if needs_kernel else [])
         data = StoredTrainingData(
             job.split,

@@ -11,7 +11,7 @@ import numpy as np
 from softbow.config.document import document_of
 from softbow.core import plugins
 from softbow.core.errors import InputError, reason
-from softbow.planning.fitting import ArmRun, Run, finished
+from softbow.planning.fitting import ArmRun, Run, plan_or_raise
 from softbow.planning.jobs import JobPlan
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.outcome import ArmOutcome, Outcome, SplitOutcome
@@ -29,11 +29,12 @@ DRIVER_DECISION_BYTES = 4 * 2**20
 def score_run(session: Session, run: Run) -> Outcome:
     """Score each arm on each split. A split that fails does not stop the others."""
     scored = [arm for arm in run.arms if arm.scored]
-    keys = [(a, number) for a, arm in enumerate(scored) for number in range(len(arm.scored))]
-    jobs = ResultsByKey(keys, lambda key: finished(session, scored[key[0]].scored[key[1]]))
+    fits = {(a, s): fit for a, arm in enumerate(scored) for s, fit in enumerate(arm.scored)}
+    keys = list(fits)  # The numbers of an arm and of a split.
+    jobs = ResultsByKey(keys, lambda key: plan_or_raise(session, fits[key]))
     tasks = {
-        key: plan_scores(job.classify.decisions, scored[key[0]].dataset)
-        for key, job in jobs.values.items()
+        (a, s): plan_scores(job.classify.decisions, scored[a].dataset)
+        for (a, s), job in jobs.values.items()
         if job.classify
     }
     results = _reduce(session.executor, tasks.values())
@@ -59,9 +60,9 @@ def score_run(session: Session, run: Run) -> Outcome:
 
 
 def review_arms(executor: Executor, outcome: Outcome) -> None:
-    """Give the best arm of each dataset its `review` and any score `without_leaks`.
+    """List the doubtful labels of each dataset's best arm, and score it without leaked copies.
 
-    Each arm that is ranked by mAP also gets its `map_deviations`.
+    Also estimate how the mAP of each arm that is ranked by it varies with the test items.
     """
     rankings = rank(outcome)
     best = [ranking.best for ranking in rankings if ranking.best]

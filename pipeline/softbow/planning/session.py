@@ -20,9 +20,10 @@ Value = TypeVar("Value")
 
 
 class ResultsByKey(Generic[Key, Value]):
-    """A function's value for each distinct key. Looking up a key for which it raised raises again.
+    """Calls a function at once on each distinct key, and keeps what it returned or raised.
 
-    So a failure reaches just the jobs that depend on it, and the others go on.
+    `values` has the successes, `errors` the failures, and `results` both. Looking up a key that
+    failed raises again, so a failure reaches just the jobs that depend on it.
     """
 
     def __init__(self, keys: Iterable[Key], function: Callable[[Key], Value]) -> None:
@@ -69,7 +70,8 @@ class Session:
     def missing(self, wanted: Iterable[Task | None]) -> list[Task]:
         """List the tasks that must run for the wanted entries to exist, each after those it reads.
 
-        Tasks that write the same entry count as one. Those that cannot succeed are left out.
+        Tasks that write the same entry count as one. Those that cannot succeed are left out, and
+        stored entries are counted as `reused`.
         """
         stored, todo = cache(self.stored_keys), dict[Entry, Task]()
 
@@ -143,15 +145,16 @@ class Session:
             else:
                 self.computed.add(task.entry)
                 self._written_as[task.entry] = (result or {}).get(task.entry, task.entry)
-        for error in list(damaged.values())[1:]:
-            self._discard(error)
-        for error in damaged.values():
-            raise error
+        if damaged:
+            first, *others = damaged.values()
+            for error in others:
+                self._discard(error)
+            raise first
 
     def _discard(self, error: Damaged) -> None:
         self._damages[error.group] += 1
         if self._damages[error.group] > MOST_REWRITES:
-            raise RunError(f"{error} So it was after {MOST_REWRITES} rewrites. Check the disk.")
+            raise RunError(f"{error} It stays so after {MOST_REWRITES} rewrites. Check the disk.")
         try:
             error.group.arrays()  # It may be whole by now, or have been so on this host all along.
         except Damaged:

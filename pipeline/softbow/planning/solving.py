@@ -30,7 +30,7 @@ STEP_DIGITS = 6
 
 
 def run_solvers(session: Session, plans: list[JobPlan]) -> None:
-    """Fit those of the jobs that are not stored. Their signatures must be."""
+    """Fit each job whose classifier is not yet stored. Its signatures must already be stored."""
     fits = {plan.classify.fit.entry: plan for plan in plans if plan.classify}
     sharing, sizes = defaultdict(list), dict[tuple[str, ...], float]()
     for task in session.missing(plan.classify.fit for plan in plans if plan.classify):
@@ -57,13 +57,14 @@ def _next_round(running: dict[Task, Iterator[list[Task]]], fit: Task) -> list[Ta
 
 
 class BlockPlanner:
-    """The `BlockData` of one job, whose deferred values are tasks."""
+    """Implements `BlockData` for one job, by returning a task for each value that is asked for."""
 
     def __init__(self, session: Session, plan: JobPlan, passes: Passes) -> None:
         assert plan.classify is not None
         self.labels, self.kernels = plan.data.labels, plan.data.kernels
         self.outer_folds = plan.data.outer_folds
-        self.classifier, self.fit, _, _, self._about = plan.classify
+        self.classifier, self.fit = plan.classify.classifier, plan.classify.fit
+        self._about = plan.classify.about
         self._session, self._passes = session, passes
         self._encodings = [channel.encoding for channel in plan.channels]
         self._indices = np.concatenate([plan.data.split.train, plan.data.split.val])

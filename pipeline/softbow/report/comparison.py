@@ -106,7 +106,7 @@ def fit_on_meanings(outcome: Outcome) -> list[str]:
     return [
         f'With "fit_on: {key}", {FIT_ON.get(key, "the channels differ: see the config")}.'
         for key in dict.fromkeys(arm.fit_on for arm in outcome.arms)
-        if not outcome.method
+        if not outcome.is_of_model
     ]
 
 

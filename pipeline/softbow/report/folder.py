@@ -67,20 +67,20 @@ def publish(
     out: Path,
     files: Mapping[str, Content],
     record: dict[str, Any],
-    model: AbstractContextManager[None] | None = None,
+    staged_model: AbstractContextManager[None] | None = None,
 ) -> None:
-    """Write `files`, any staged `model`, and `record` as run.json. All are written, then renamed.
+    """Write `files`, any `staged_model`, and `record` as run.json, all under temporary names first.
 
-    run.json claims the names before the first rename, so a run that is killed among the renames
-    leaves no file that the next one would take for a user's. An earlier run's other figures and
-    tables are deleted, so that none is taken for this run's.
+    Then, in this order: run.json claims the names, the model and the files are renamed, an earlier
+    run's other figures and tables are deleted, and run.json says that it is complete. So a run
+    that is killed among the renames leaves no file that the next one would take for a user's.
     """
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names, _ours(out))
     _refuse_edited_files(out)
     stale = {name for name in _ours(out) - {*names} if PAPER_FILE.fullmatch(name)}
     record = {"format_version": RUN_FORMAT, **record}
-    record["model"] = model is not None
+    record["model"] = staged_model is not None
 
     checksums: dict[str, str] = {}
 
@@ -100,7 +100,7 @@ def publish(
         for name, text in files.items():
             checksums[name] = _checksum(stack.enter_context(staged(out / name, text)))
         last.enter_context(staged(out / "run.json", run_json(complete=True)))
-        stack.enter_context(model or nullcontext())
+        stack.enter_context(staged_model or nullcontext())
         stack.enter_context(staged(out / "run.json", run_json(complete=False)))
 
 

@@ -55,7 +55,7 @@ def write_map(stem: Path, tiles: TileMap, classes: list[str]) -> list[str]:
     # The rasters' pixels are `stride` wide, and centered on the tiles.
     origin = np.add((grid.lefts[0], grid.tops[0]), np.subtract(grid.size, grid.stride) / 2)
     with open(grid.item.path, "rb") as file:
-        position = gdal.position(file, format_of(file), origin, grid.stride)
+        position = gdal.georeferencing(file, format_of(file), origin, grid.stride)
     numbers = tiles.numbers.reshape(1, *shape)[:, :rows, :columns]
     numbers = numbers.astype(np.min_scalar_type(len(classes)))
     probabilities = tiles.probabilities.T.reshape(-1, *shape)[:, :rows, :columns]

@@ -123,7 +123,7 @@ class ArmOutcome:
     """The paper's figure for this arm in percent, as printed, such as "82.70 ± 0.39"."""
     calibration: Calibration | None = None
     """That of the model, if it was scored on items that took no part in it."""
-    training: list[Decisions] = field(default_factory=list)
+    calibration_decisions: list[Decisions] = field(default_factory=list)
     """Decisions on items that no split tests, so that their labels can be reviewed too."""
     review: Review | None = None
     """The best arm of each dataset has one."""
@@ -199,8 +199,13 @@ class Outcome:
     notes: list[str] = field(default_factory=list)
     """Things that the user was told during the run, such as a codebook that was shrunk."""
     seconds: float = 0.0
-    method: str | None = None
+    scored_by: str | None = None
     """How a single model was scored, such as "by 5-fold cross-validation". None for a sweep."""
     baseline: str | None = None
     """The arm that others are compared with. By default, the best."""
     store: str | None = None
+
+    @property
+    def is_of_model(self) -> bool:
+        """Whether it is that of one model, and not of a sweep."""
+        return self.scored_by is not None

@@ -29,10 +29,10 @@ def write_outputs(
     tables, rankings, versions = tabulate(outcome), rank(outcome), version.versions()
     comparisons = compare(rankings, outcome.baseline)
     page = Page(outcome, rankings, comparisons)
-    drawn = painter.submit(page.figures(), truetype=not outcome.method)
+    drawn = painter.submit(page.figures(), truetype=not outcome.is_of_model)
     paper = paper_table(outcome, rankings)
     readable = [paper] if paper else []
-    readable += [arm_table(ranking, model=bool(outcome.method)) for ranking in rankings]
+    readable += [arm_table(ranking, model=outcome.is_of_model) for ranking in rankings]
     readable += [comparison.table() for comparison in comparisons]
     notes = fit_on_meanings(outcome)
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]

@@ -51,9 +51,9 @@ class Page:
         self.details = [_detail(r, outcome, len(detailed)) for r in detailed]
         self.comparisons = [(one.table(), one.figure()) for one in comparisons]
         self.sweep_plots = sweep_plots(outcome.axes, rankings)
-        self.error_curves = [] if outcome.method else error_curves(outcome.arms)
+        self.error_curves = [] if outcome.is_of_model else error_curves(outcome.arms)
         self.score_curves = score_curves(rankings)
-        self.weights = [] if outcome.method else weight_plots(outcome.arms)
+        self.weights = [] if outcome.is_of_model else weight_plots(outcome.arms)
 
     def figures(self) -> list[Figure]:
         """List every figure, in the order of the page."""
@@ -82,7 +82,7 @@ class Page:
             leaks=[leaking_splits(ranking.dataset) for ranking in self.rankings],
             fit_on=fit_on_meanings(outcome),
             paper=paper_table(outcome, self.rankings),
-            standings=[_standings(ranking, bool(outcome.method)) for ranking in self.datasets],
+            standings=[_standings(ranking, outcome.is_of_model) for ranking in self.datasets],
             config=config,
             versions=versions,
         )

@@ -47,7 +47,7 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
     [ranking] = rank(outcome)
     lines, issues, dataset = [], [], ranking.dataset
     if arm := ranking.best:
-        lines.append(f"{headline(arm, ranking.metric)}, {outcome.method}.")
+        lines.append(f"{headline(arm, ranking.metric)}, {outcome.scored_by}.")
         lines += filter(None, [without_leaks(arm)])
         if (top5 := mean(arm, "top5_accuracy")) is not None:
             lines.append(f"Top-5 accuracy {100 * top5:.1f}%.")

@@ -65,7 +65,7 @@ class Executor:
             )
 
     def prefer_forks(self) -> None:
-        """Spare light work the start of a cluster, unless the user has named one.
+        """Spare a small run the start of a cluster, unless the user has named one.
 
         If a fork dies, the rest is done on a local cluster after all.
         """

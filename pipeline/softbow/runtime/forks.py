@@ -1,4 +1,4 @@
-"""Running a light graph in forks of this process, which start at once and need no imports."""
+"""Running a small run's graph in forks of this process, which start at once and need no imports."""
 
 import multiprocessing
 import os

@@ -82,7 +82,7 @@ class FitPlan(NamedTuple):
 
     classifier: Classifier
     fit: Task
-    """For `ridge` and `linear`, `planning/solving.py` lays out the work behind this task."""
+    """For `ridge` and `linear`, `planning/solving.py` replaces its function with `write_fit`."""
     decide: list[Task]
     """The tasks that decide the test items, unless `fit` does."""
     decisions: Decisions

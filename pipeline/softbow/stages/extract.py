@@ -190,7 +190,7 @@ def stored_descriptors(plan: Extraction, blocks: Iterable[Stored]) -> StoredDesc
     for indices, (entry, attrs, _) in zip(plan.blocks, blocks, strict=True):
         entries.append(entry)
         digests += (text and sys.intern(text) for text in attrs["digests"])  # Channels share them.
-        counts += attrs["lively"]
+        counts += attrs["lively"]  # The stored name of `nonflat_counts`.
         skipped += [(indices[row], text) for row, text in attrs["skipped"]]
         remarks += [(indices[row], text) for row, text in attrs.get("remarks", ())]
     nonflat = np.array(counts, np.int64)

@@ -55,7 +55,10 @@ def plan_review(arm: ArmOutcome) -> Task:
     Unless the arm has a model's calibration, each split takes one from the others' items.
     """
     dataset, tested = arm.dataset, arm.held_out()
-    held_out, independent = [*tested, *arm.training], np.zeros(len(dataset.items), bool)
+    held_out, independent = (
+        [*tested, *arm.calibration_decisions],
+        np.zeros(len(dataset.items), bool),
+    )
     calibrations: list[Any] = []
     items, chunks = _plan_sample(tested, dataset)
     for decisions in tested:
@@ -64,7 +67,7 @@ def plan_review(arm: ArmOutcome) -> Task:
         args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel
         calibrations.append(arm.calibration or Task("explain", fit_calibration, args))
         independent[decisions.items] = enough or arm.calibration is not None
-    calibrations += [arm.calibration] * len(arm.training)
+    calibrations += [arm.calibration] * len(arm.calibration_decisions)
     blocks = []
     for chunk in _chunks(held_out, dataset):
         items = _union(chunk)

@@ -1,6 +1,7 @@
 """Satellite, microscope and thermal images, transparency, and the formats of phones."""
 
 import io
+import time
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 from softbow.core.errors import InputError, MissingExtra
 from softbow.core.items import Item
+from softbow.datasets.files import look_up
 from softbow.datasets.readers import images
 from softbow.datasets.readers.reader import Reader
 
@@ -293,3 +295,28 @@ def test_only_a_file_with_a_position_or_a_mask_needs_rasterio(tmp_path, read, sc
 def test_a_jpeg_2000_of_luma_and_chroma_becomes_rgb(tmp_path, read, scene):
     Image.fromarray(np.uint8(255 * scene[..., :3])).convert("YCbCr").save(tmp_path / "a.jp2")
     assert np.abs(read("a.jp2", range=255) - scene[..., :3]).mean() < 0.03
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_alpha_is_opaque_at_the_top_of_its_bits(tmp_path, read, scene, bits):
+    pixels = np.uint16(np.dstack([scene[..., :3], np.ones(scene.shape[:2])]) * (2**bits - 1))
+    tifffile.imwrite(tmp_path / "a.tif", pixels, photometric="rgb", extrasamples=["assocalpha"])
+    tifffile.imwrite(tmp_path / "b.tif", pixels[..., :3], photometric="rgb")
+    assert_array_equal(read("a.tif"), read("b.tif"))
+
+
+@pytest.mark.parametrize("box", [None, (0, 0, 32, 32)])
+@pytest.mark.parametrize("sidecar", ["msk", "aux.xml"])
+def test_a_changed_sidecar_changes_the_stamp_and_the_digest(tmp_path, scene, sidecar, box):
+    path, pixels, seen = str(tmp_path / "a.tif"), np.uint8(10 * scene[..., 0]), []
+    tifffile.imwrite(path, pixels)
+    for level in None, 4, 5:
+        time.sleep(0.02)  # A file's times have ticks of several milliseconds.
+        if level and sidecar == "msk":
+            tifffile.imwrite(f"{path}.msk", np.uint8(255 * (pixels != level)))
+        elif level:
+            band = f'<PAMRasterBand band="1"><NoDataValue>{level}</NoDataValue></PAMRasterBand>'
+            (tmp_path / "a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+        image, digest = Reader().read(Item("a", path, box=box))
+        seen += [look_up([path])[0].stamp, digest, image.tobytes()]
+    assert len(set(seen)) == 9

@@ -39,7 +39,7 @@ def zarr_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
         raise InputError(f"{path}: {reason(error)}.") from None
 
 
-def describe(
+def as_descriptor_set(
     values: Array, positions: Array | None = None, extent: Array | None = None
 ) -> DescriptorSet:
     """Check (n, d) or (h, w, d) values. A grid's positions are the centers of its cells."""

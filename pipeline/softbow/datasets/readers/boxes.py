@@ -1,4 +1,4 @@
-"""Reading boxes of one image, which share its decoding.
+"""Reading crops of an image, which is decoded once for all of them.
 
 A TIFF or a JPEG 2000 file is decoded only where they lie.
 """
@@ -12,13 +12,14 @@ from typing import Any, BinaryIO
 from cachetools import LRUCache, cached
 from xxhash import xxh3_128
 
+from softbow.datasets.files import sidecar_state
 from softbow.datasets.readers.images import WINDOWED, as_input_error, decode, format_of, read_window
 from softbow.datasets.readers.raster import Box, Raster, clipped
 
 CACHE_BYTES = 256 * 2**20
 """How much of what was last decoded a process keeps. One larger image is kept by itself."""
-RUN_PIXELS = 4096
-"""The tiles of a row are decoded together, in runs of about this width."""
+STRIP_WIDTH = 4096
+"""The tiles of a row are decoded together, in strips of about this width."""
 
 
 def read_box(file: BinaryIO, box: Box, max_pixels: int, *, is_tile: bool) -> Raster:
@@ -26,10 +27,12 @@ def read_box(file: BinaryIO, box: Box, max_pixels: int, *, is_tile: bool) -> Ras
     left, top, right, bottom = clipped(box, *image_size(file, max_pixels), max_pixels)
     if _windowed_size(_identity(file), file) is None:
         return _whole(file, max_pixels).apply(lambda array: array[top:bottom, left:right])
-    run = RUN_PIXELS if is_tile and 2 * RUN_PIXELS * (bottom - top) < max_pixels else 1
-    start = left // run * run
-    window = start, top, -(-right // run) * run, bottom
-    raster = _kept((_identity(file), window), lambda: read_window(file, window, max_pixels))
+    strip = STRIP_WIDTH if is_tile and 2 * STRIP_WIDTH * (bottom - top) < max_pixels else 1
+    start = left // strip * strip
+    window = start, top, -(-right // strip) * strip, bottom
+    raster = _cached_raster(
+        (_identity(file), window), lambda: read_window(file, window, max_pixels)
+    )
     return raster.apply(lambda array: array[:, left - start : right - start])
 
 
@@ -45,12 +48,13 @@ def content_hash(file: BinaryIO) -> Any:
 
 def _whole(file: BinaryIO, max_pixels: int) -> Raster:
     key = _identity(file), max_pixels
-    return _kept(key, lambda: decode(file, max_pixels=max_pixels, max_side=None).raster)
+    return _cached_raster(key, lambda: decode(file, max_pixels=max_pixels, max_side=None).raster)
 
 
 def _identity(file: BinaryIO) -> Hashable:
     status = os.fstat(file.fileno())
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    times = status.st_mtime_ns, status.st_ctime_ns, sidecar_state(file.name)
+    return status.st_dev, status.st_ino, status.st_size, times
 
 
 @cached(
@@ -58,7 +62,7 @@ def _identity(file: BinaryIO) -> Hashable:
     key=lambda key, _: key,
     lock=threading.Lock(),
 )
-def _kept(key: Hashable, decoded: Callable[[], Raster]) -> Raster:
+def _cached_raster(key: Hashable, decoded: Callable[[], Raster]) -> Raster:
     return decoded()
 
 

@@ -1,7 +1,7 @@
 """Windows, masks and positions of rasters, and GeoTIFFs for maps, through rasterio.
 
-GDAL is given one driver and an opener, so it sees only the image and its own notes on it, the
-.aux.xml file. No file can make it open another path or a URL.
+GDAL is given one driver and an opener, so it sees only the image and its .aux.xml sidecar.
+No file can make it open another path or a URL.
 """
 
 import io
@@ -18,11 +18,10 @@ import rasterio
 from affine import Affine, loadsw
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
-from rasterio.windows import Window
 
 from softbow.core.arrays import Array
 from softbow.core.errors import InputError
-from softbow.datasets.readers.raster import Box, Raster, clipped, opencv
+from softbow.datasets.readers.raster import Box, Raster, clipped, opencv_pixels
 
 DRIVERS = {
     "Tiff": "GTiff",
@@ -50,7 +49,7 @@ def opened(file: BinaryIO, file_format: str) -> Iterator[Any]:
         raise FileNotFoundError(name)
 
     with (
-        _unplaced(),
+        _ignore_missing_georeference(),
         rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", GDAL_NUM_THREADS=1),
         rasterio.open("image", driver=DRIVERS[file_format], opener=opener) as dataset,
     ):
@@ -85,7 +84,7 @@ def read_jpeg2000(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
         pixels, colors = read_window(dataset, box), dataset.colorinterp
         if dataset.count == 3 and SYCC in file.read(256):  # GDAL would not convert it to RGB.
             file.seek(0)
-            pixels = opencv(file.read())[box[1] : box[3], box[0] : box[2]]
+            pixels = opencv_pixels(file.read())[box[1] : box[3], box[0] : box[2]]
         elif colors[0] == ColorInterp.palette:
             pixels = np.array([*dataset.colormap(1).values()], np.uint8)[pixels[..., 0]]
         has_alpha = colors[-1] in (ColorInterp.alpha, ColorInterp.palette)
@@ -99,13 +98,15 @@ def pixel_size(dataset: Any) -> float | None:
     if crs and crs.is_geographic:
         latitude = math.radians(dataset.transform.f)
         return side * METERS_PER_DEGREE * math.sqrt(abs(math.cos(latitude)))
+    if crs and "Mercator_1SP" in crs.wkt:  # Web Mercator's meters are true only at the equator.
+        side /= math.cosh(math.radians(dataset.transform.f / METERS_PER_DEGREE))
     return side * crs.linear_units_factor[1] if crs and crs.is_projected else None
 
 
-def position(file: BinaryIO, file_format: str, origin: Array, step: int) -> dict[str, Any]:
-    """Give rasterio's keys that place a coarser raster on an image, or none if that has no place.
+def georeferencing(file: BinaryIO, file_format: str, origin: Array, step: int) -> dict[str, Any]:
+    """Return the `crs` and the `transform` or `gcps` for a map of an image, or {} if it has none.
 
-    The raster starts at the image's pixel `origin`, and its pixels are `step` of those wide.
+    The map starts at the image's pixel `origin`, and its pixels are `step` of those wide.
     """
     crs, transform, points = None, _world_file(Path(file.name)), []
     if file_format in DRIVERS:
@@ -125,7 +126,7 @@ def geotiff(
 ) -> bytes:
     """Encode (bands, h, w) values, with (colors, 3) colors for them or a name for each band."""
     keys |= dict(zip(("count", "height", "width"), bands.shape, strict=True))
-    with _unplaced(), rasterio.MemoryFile() as file:
+    with _ignore_missing_georeference(), rasterio.MemoryFile() as file:
         with file.open(
             "GTiff", dtype=bands.dtype, compress="deflate", interleave="band", **keys
         ) as raster:
@@ -145,10 +146,10 @@ def _world_file(image: Path) -> Affine | None:
     return None
 
 
-def _unplaced() -> Any:
+def _ignore_missing_georeference() -> Any:
     return warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning)
 
 
-def _window(box: Box) -> Window:
+def _window(box: Box) -> tuple[tuple[int, int], tuple[int, int]]:
     left, top, right, bottom = box
-    return Window(left, top, right - left, bottom - top)
+    return (top, bottom), (left, right)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from softbow.core.errors import InputError, MissingExtra
-from softbow.datasets.readers.raster import Box, Raster, check_size, opencv, upright
+from softbow.datasets.readers.raster import Box, Raster, check_size, opencv_pixels, upright
 
 FORMATS = {
     **dict.fromkeys((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "Tiff"),
@@ -34,7 +34,7 @@ LARGE = 4_000_000
 
 class Decoded(NamedTuple):
     raster: Raster
-    """Perhaps reduced."""
+    """That of a large JPEG may be smaller than `size`."""
     size: tuple[int, int]
     """The upright width and height before any reduction."""
     content: bytes
@@ -84,7 +84,7 @@ def read_window(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
 
 
 def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
-    """Read an image. With `max_side`, a large JPEG may come back at just twice that size."""
+    """Read an image. A large JPEG may be decoded smaller, but at twice `max_side` or more."""
     with as_input_error("truncated or damaged"):
         if (name := format_of(file)) in WINDOWED:
             raster = read_window(file, None, max_pixels)
@@ -110,11 +110,11 @@ def decode(file: BinaryIO, *, max_pixels: int, max_side: int | None) -> Decoded:
         if header.has_transparency_data:
             alpha = np.asarray(header.convert("RGBA").getchannel("A"))
             if alpha.min() < 255:
-                pixels = np.dstack([opencv(content, turn=False), alpha])
+                pixels = np.dstack([opencv_pixels(content, turn=False), alpha])
                 with suppress(SyntaxError, ValueError, struct.error):  # A broken EXIF block.
                     pixels = upright(pixels, header.getexif().get(0x0112))
                 return _whole(Raster(pixels, "last"), content)
-        pixels = opencv(content, reduction)
+        pixels = opencv_pixels(content, reduction)
     if reduction == 1:
         return _whole(Raster(pixels, "none"), content)
     turned = (pixels.shape[1] - len(pixels)) * (width - height) < 0  # By its EXIF orientation.

@@ -7,14 +7,15 @@ import numpy as np
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import Pixels
-from softbow.datasets.readers.raster import FILLED, Raster, flattened, type_white
+from softbow.datasets.readers.raster import FILLED, Raster, composited_bands, type_white
 
 Range = Literal["auto"] | float | tuple[float, float]
 STRIP = 1 << 24
 """The most values that are held as floats at full size."""
-OUTLIER_SHARE, STRAY_SHARE = 0.02, 0.001
-"""Outliers are at most the first share of the values if a gap parts them from the others, and
-at most the second if none does."""
+OUTLIER_SHARE = 0.02
+"""At most this share of the values are outliers, if a gap parts them from the others."""
+STRAY_SHARE = 0.001
+"""At most this share are outliers if no gap does."""
 OUTLIER_GAP, OFFSET = 3, 4
 """How far outliers lie from the other values, and an offset from 0, in spans of those values."""
 SAMPLED_VALUES = 1 << 22
@@ -28,22 +29,22 @@ def to_float(array: Array, range: Range = "auto") -> FloatArray:
     """
     if np.ndim(array) == 3 and np.shape(array)[2] > 4:
         raise InputError(f"shaped {np.shape(array)}: more than four bands. Keep one or three, last")
-    pixels = flattened(Raster(array), None, None, False, remarks := list[str]())
+    pixels = composited_bands(Raster(array), None, None, False, remarks := list[str]())
     if FILLED in remarks:
         raise InputError("has pixels that are NaN or infinite")
-    return np.asarray(resized(pixels, range, (pixels.shape[1], pixels.shape[0]), []))
+    return np.asarray(normalized(pixels, range, (pixels.shape[1], pixels.shape[0]), []))
 
 
 def resized_shape(
     width: int, height: int, max_side: int | None, min_side: int | None
 ) -> tuple[int, int]:
-    """Scale a size so that no side is below `min_side`, and above all none exceeds `max_side`."""
+    """Scale a size to lie between `min_side` and `max_side`, which wins if both cannot hold."""
     scale = max(1.0, (min_side or 0) / min(width, height))
     scale = min(scale, max_side / max(width, height)) if max_side else scale
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 
-def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[str]) -> Pixels:
+def normalized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[str]) -> Pixels:
     """Scale to [0, 1], and then resize to (width, height), so that no integer type rounds."""
     if flat := _is_flat(pixels):
         pixels = np.full((size[1], size[0], *pixels.shape[2:]), pixels.min(axis=(0, 1)))
@@ -56,11 +57,11 @@ def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[st
         if not flat and (64 * (high - black) < white - black or pixels.min() >= white):
             remarks.append("its levels lie almost wholly outside dataset.range. Check that key")
     span = white - black or 1.0
-    exact = np.result_type(pixels.dtype, np.float32)
+    work_dtype = np.result_type(pixels.dtype, np.float32)
 
     def scaled(rows: Array) -> FloatArray:
-        rows = np.subtract(rows, black, dtype=exact) if black else rows
-        image = np.divide(rows, span, dtype=exact, order="C")
+        rows = np.subtract(rows, black, dtype=work_dtype) if black else rows
+        image = np.divide(rows, span, dtype=work_dtype, order="C")
         if low < black or high - black > span:
             np.clip(image, 0, 1, out=image)
         return image.astype(np.float32, copy=False)
@@ -82,7 +83,7 @@ def resized(pixels: Array, range: Range, size: tuple[int, int], remarks: list[st
 def _own_range(pixels: Array, low: float, high: float, remarks: list[str]) -> tuple[float, float]:
     """Return the levels of black and white: 0 and the maximum, unless that would lose the picture.
 
-    A picture of 8 bits, in whatever type it is saved, has no room for outliers or for an offset.
+    Outliers and an offset are removed only from an image with levels finer than 8 bits.
     """
     if pixels.dtype == np.uint8 or _is_spread(pixels, low, high):
         return min(low, 0.0), high

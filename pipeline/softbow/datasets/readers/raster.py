@@ -25,8 +25,8 @@ class Raster(NamedTuple):
 
     pixels: Array
     """(h, w) or (h, w, bands)."""
-    alpha: Literal["none", "last", "perhaps", "premultiplied"] = "perhaps"
-    """Whether the last band is alpha. Arrays do not say, and TIFFs often say so of infrared."""
+    alpha: Literal["none", "last", "unknown", "premultiplied"] = "unknown"
+    """Whether the last band is alpha. Arrays do not declare it, and TIFFs call infrared alpha."""
     nodata: float | None = None
     masked: BoolArray | None = None
     """(h, w): the pixels that the file's mask hides."""
@@ -63,7 +63,7 @@ def clipped(box: Box | None, width: int, height: int, max_pixels: int, bands: in
     return left, top, right, bottom
 
 
-def opencv(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
+def opencv_pixels(content: bytes, reduction: int = 1, *, turn: bool = True) -> Array:
     """Decode a file to grey or RGB pixels, turned upright by its EXIF tag if `turn` is set."""
     import cv2
 
@@ -92,25 +92,27 @@ def type_white(dtype: np.dtype[Any], high: float) -> float | None:
     return white if dtype == np.uint8 or high == 0 or white / 4 < high <= white else None
 
 
-def flattened(
-    raster: Raster, bands: Bands, white: float | None, is_map: bool, remarks: list[str]
+def composited_bands(
+    raster: Raster, bands: Bands, white: float | None, alpha_is_nodata: bool, remarks: list[str]
 ) -> Array:
     """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited.
 
-    `white` is the level of white, if it is known. In a map, clear pixels are nodata and not a
-    canvas. What the user should be told is added to `remarks`.
+    `white` is the level of white, if it is known. With `alpha_is_nodata`, transparent
+    pixels are missing, and show no ground. What the user should be told is added to `remarks`.
     """
     pixels = _checked(raster.pixels)
     count, alpha = pixels.shape[2], None
     if bands not in (None, "all") and (last := max(map(int, bands))) > count:
         raise InputError(f"dataset.bands asks for band {last}, but it has {count}")
-    sure = raster.alpha != "perhaps"
-    last_is_wanted = not sure if bands == "all" else count in (bands or ())
+    is_declared = raster.alpha != "unknown"
+    last_is_wanted = not is_declared if bands == "all" else count in (bands or ())
     if count in (2, 4) and raster.alpha != "none" and not last_is_wanted:
-        alpha = _opacity(pixels[..., -1], sure=sure or (is_map and not pixels[..., -1].any()))
-        if alpha is not None and not sure and alpha.min() < 1:
+        is_empty_tile = alpha_is_nodata and not pixels[..., -1].any()
+        alpha = _opacity(pixels[..., -1], sure=is_declared or is_empty_tile)
+        if alpha is not None and not is_declared and alpha.min() < 1:
             remarks.append(f"band {count} is taken for alpha. dataset.bands: all uses it instead")
-        count -= alpha is not None
+        if alpha is not None:
+            count -= 1
     if isinstance(bands, tuple):
         pixels = pixels[..., [band - 1 for band in bands]]
     else:
@@ -122,7 +124,7 @@ def flattened(
                 f"of {count} bands, only {which} used. dataset.bands takes a list, or all"
             )
     masked = raster.masked
-    if is_map and alpha is not None:
+    if alpha_is_nodata and alpha is not None:
         masked = alpha == 0 if masked is None else masked | (alpha == 0)
         alpha = np.where(masked, 1, alpha)
     pixels = _filled(pixels, raster.nodata, masked, remarks)
@@ -146,6 +148,7 @@ def _opacity(band: Array, *, sure: bool) -> Array | None:
     """Scale a band from 0 to 1, or return None if it is more like a picture than like alpha."""
     high = float(band.max())
     full = 1 if high <= 1 and band.dtype != np.uint8 else 255 if high <= 255 else 65535
+    full = int(high) if high in (2**10 - 1, 2**12 - 1, 2**14 - 1) else full
     if not sure and 2 * np.count_nonzero((band == 0) | (band == full)) < band.size:
         return None
     return np.clip(band / np.float32(full), 0, 1) if sure or high > 0 else None

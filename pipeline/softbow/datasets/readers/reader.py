@@ -10,11 +10,12 @@ from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, Item, Pixels
 from softbow.core.section import Section, refuse
+from softbow.datasets.files import sidecar_state
 from softbow.datasets.readers import boxes
-from softbow.datasets.readers.arrays import describe, load
+from softbow.datasets.readers.arrays import as_descriptor_set, load
 from softbow.datasets.readers.images import decode, format_of
-from softbow.datasets.readers.pixels import resized, resized_shape
-from softbow.datasets.readers.raster import MASKED, Raster, flattened
+from softbow.datasets.readers.pixels import normalized, resized_shape
+from softbow.datasets.readers.raster import FILLED, MASKED, Raster, composited_bands
 from softbow.releases import digest_suffix
 
 
@@ -58,7 +59,7 @@ class Reading(Section):
 
 
 class Reader(Reading):
-    """Reads items. Bad content raises InputError with the reason alone; OSError passes through."""
+    """Reads items. Bad content raises an InputError that omits the path. OSError passes through."""
 
     arrays: bool = Field(False, description="Whether items are descriptors computed elsewhere.")
 
@@ -67,16 +68,16 @@ class Reader(Reading):
     later_keys: ClassVar = ("min_side", "bands", "nodata")
 
     def for_keys(self) -> Self:
-        """Return the reader as store keys name it: without `min_side`.
+        """Return a copy without `min_side`, for hashing into the store's keys.
 
-        That key changes only the images that it enlarges, so it enters their digests instead.
+        That setting changes only the images that it enlarges, so it enters their digests instead.
         """
         return self.model_copy(update={"min_side": None})
 
     def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
         """Give the item's image or descriptors, and a digest that equal items share."""
         if self.arrays:
-            descriptors = describe(**load(item, self.max_pixels))
+            descriptors = as_descriptor_set(**load(item, self.max_pixels))
             digest = xxh3_128(f"{descriptors.values.shape}{descriptors.extent}".encode())
             for array in (descriptors.values, descriptors.frames):
                 digest.update(b"" if array is None else array.tobytes())
@@ -88,17 +89,19 @@ class Reader(Reading):
             digest = boxes.content_hash(file)
             digest.update(repr(item.box).encode())
             image = self._image(raster, is_tile=item.is_tile)
-            return image, self._finished(digest, format_of(file), raster, image)
+            return image, self._final_digest(digest, file, raster, image)
 
     def read_image(self, file: BinaryIO) -> tuple[Pixels, str]:
-        """Do what `read` does, for an open image file."""
+        """Give an open file's image, and a digest that equal images share."""
         raster, size, content = decode(file, max_pixels=self.max_pixels, max_side=self.max_side)
         image = self._image(raster, size)
-        return image, self._finished(xxh3_128(content), format_of(file), raster, image)
+        return image, self._final_digest(xxh3_128(content), file, raster, image)
 
-    def _finished(self, digest: Any, file_format: str, raster: Raster, image: Pixels) -> str:
+    def _final_digest(self, digest: Any, file: BinaryIO, raster: Raster, image: Pixels) -> str:
         """Complete the hash of a file's bytes with what else decides the item's pixels."""
-        digest.update(digest_suffix(file_format, raster.alpha, image, MASKED in image.remarks))
+        digest.update(digest_suffix(format_of(file), raster, image, MASKED in image.remarks))
+        if FILLED in image.remarks and sidecar_state(getattr(file, "name", "")):
+            digest.update(image.tobytes())
         if image.shape[1::-1] != resized_shape(*image.original, self.max_side, None):
             digest.update(repr(image.shape).encode())
         return str(digest.hexdigest())
@@ -106,7 +109,7 @@ class Reader(Reading):
     def convert(self, array: Array) -> FloatArray | DescriptorSet:
         """Treat an array in memory as `read` treats the same values in a file."""
         if self.arrays:
-            return describe(array)
+            return as_descriptor_set(array)
         if np.ndim(array) == 3 and array.shape[2] > max(4, len(array)) and self.bands is None:
             raise InputError(f"shaped {array.shape}: more than four bands. Put the bands last")
         return self._image(Raster(array))
@@ -118,9 +121,11 @@ class Reader(Reading):
         remarks: list[str] = []
         white = None if self.range == "auto" else float(np.max(self.range))
         raster = raster if self.nodata is None else raster._replace(nodata=self.nodata)
-        pixels = flattened(raster, self.bands, white, is_tile or bool(raster.pixel_size), remarks)
+        pixels = composited_bands(
+            raster, self.bands, white, is_tile or bool(raster.pixel_size), remarks
+        )
         size = size or (pixels.shape[1], len(pixels))
-        image = resized(
+        image = normalized(
             pixels, self.range, resized_shape(*size, self.max_side, self.min_side), remarks
         )
         image.original, image.file_bands = size, np.atleast_3d(raster.pixels).shape[2]

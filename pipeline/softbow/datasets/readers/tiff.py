@@ -5,7 +5,6 @@ slide's label or the channels of an OME or ImageJ file, and Aperio's codecs. It 
 files, since GDAL's JPEG decoder gives other pixels than those that models were trained on.
 """
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,15 +16,16 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG
 
 from softbow.core.arrays import Array
 from softbow.core.errors import InputError
+from softbow.datasets.files import sidecar_state
 from softbow.datasets.readers.raster import Box, Raster, check_size, clipped, upright
 
-ALPHA: dict[int, Any] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "perhaps"}
+ALPHA: dict[int, Any] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "unknown"}
 GDAL_CODECS = ("NONE", "LZW", "JPEG", "ADOBE_DEFLATE", "PACKBITS", "ZSTD", "LZMA", "WEBP", "LERC")
 SLIDE_EXTRAS = re.compile(r"label|macro|overview|thumbnail|preview", re.IGNORECASE)
 
 
 def read_tiff(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
-    """Read a file's one picture. A box is only for a file that has a `windowed_size`."""
+    """Read a file's one picture, or a box of it. Pass a box only if the file needs no rotation."""
     with _picture(file) as (page, source):
         width, height = page.imagewidth, page.imagelength
         window = clipped(box, width, height, max_pixels, source.size // (width * height))
@@ -39,7 +39,7 @@ def read_tiff(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
                 raster = Raster(gdal.read_window(dataset, window)) if by_gdal else raster
                 raster = gdal.with_mask_and_scale(raster, file, dataset, window)
         alpha: Any = ALPHA.get(page.extrasamples[-1], "none") if page.extrasamples else "none"
-        raster = _as_light(raster._replace(alpha=alpha), page)
+        raster = _to_grey_or_rgb(raster._replace(alpha=alpha), page)
         return raster.apply(lambda array: upright(array, page.tags.valueof("Orientation")))
 
 
@@ -81,7 +81,7 @@ def _picture(file: BinaryIO) -> Iterator[tuple[Any, Any]]:
 
 
 def _gdal_reads(page: Any, source: Any) -> bool:
-    """Tell whether GDAL gives the picture's own samples. It reads one page, and converts inks."""
+    """Tell whether GDAL gives the picture's own samples. It reads one page, and converts CMYK."""
     is_jpeg = page.compression == COMPRESSION.JPEG
     plain = page.photometric <= PHOTOMETRIC.PALETTE or (
         is_jpeg and page.photometric == PHOTOMETRIC.YCBCR
@@ -92,8 +92,8 @@ def _gdal_reads(page: Any, source: Any) -> bool:
 
 def _has_mask_or_position(file: BinaryIO, page: Any) -> bool:
     has_mask = any(other.is_mask for other in page.parent.pages[1:16] if other.keyframe is other)
-    has_mask = has_mask or os.path.isfile(f"{getattr(file, 'name', '')}.msk")
-    return has_mask or page.is_geotiff or "GDAL_NODATA" in page.tags
+    has_sidecar = sidecar_state(getattr(file, "name", "")) > 0
+    return has_mask or has_sidecar or page.is_geotiff or "GDAL_NODATA" in page.tags
 
 
 def _samples(page: Any, source: Any, box: Box | None, max_pixels: int) -> Array:
@@ -114,7 +114,7 @@ def _samples(page: Any, source: Any, box: Box | None, max_pixels: int) -> Array:
     return samples.reshape(*samples.shape[:2], -1)
 
 
-def _as_light(raster: Raster, page: Any) -> Raster:
+def _to_grey_or_rgb(raster: Raster, page: Any) -> Raster:
     """Turn samples into grey or RGB levels in which more is brighter."""
     pixels, alpha, nodata = raster.pixels, raster.alpha, raster.nodata
     if pixels.dtype == bool:
