@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from softbow.classifiers.kernels import KERNELS
 from softbow.config.loading import load_config
 from softbow.core.threads import one_thread
-from softbow.planning.fitting import extract
+from softbow.planning.fitting import extract_and_split
 from softbow.planning.jobs import make_job, stored_pipeline
 from softbow.planning.plan import Goal, make_plan
 from softbow.planning.runner import run_jobs
@@ -77,7 +77,7 @@ def finished_jobs(images, store, overrides=None, config=SWEEP):
     with Executor(Store(store), None) as executor:
         session = Session(executor)
         plan = make_plan(session, load_config(config, data=images, overrides=overrides), Goal())
-        arms = extract(session, plan).arms
+        arms = extract_and_split(session, plan).arms
         jobs = [make_job(arm.extracted, arm.splits[0], arm.splits) for arm in arms]
         plans = run_jobs(session, jobs)
         return [(job, plans[job], stored_pipeline(job.bound, plans[job]).load()) for job in jobs]

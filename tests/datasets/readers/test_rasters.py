@@ -310,7 +310,7 @@ def test_alpha_is_opaque_at_the_top_of_its_bits(tmp_path, read, scene, bits):
 def test_a_changed_sidecar_changes_the_stamp_and_the_digest(tmp_path, scene, sidecar, box):
     path, pixels, seen = str(tmp_path / "a.tif"), np.uint8(10 * scene[..., 0]), []
     tifffile.imwrite(path, pixels)
-    for level in None, 4, 5:
+    for level in None, 3, 7:  # Not the mean, which is what fills a hole.
         time.sleep(0.02)  # A file's times have ticks of several milliseconds.
         if level and sidecar == "msk":
             tifffile.imwrite(f"{path}.msk", np.uint8(255 * (pixels != level)))
