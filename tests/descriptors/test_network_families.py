@@ -100,9 +100,9 @@ def test_a_model_of_an_earlier_release_keeps_the_tokens_that_it_was_trained_on(
 ):
     save_tiny("dinov3_vit", tmp_path)
     method, image = Network(model=str(tmp_path), side=SIDE), rng.random((SIDE, SIDE, 3), np.float32)
-    with monkeypatch.context() as as_released:
-        as_released.setattr(weights, "CORRECTED", ())
-        as_released.setattr("softbow.descriptors.inference.OTHER_NORMS", {})
+    with monkeypatch.context() as uncorrected:
+        uncorrected.setattr(weights, "CORRECTED", ())
+        uncorrected.setattr("softbow.descriptors.inference.OTHER_NORMS", {})
         expected = (earlier := method.pinned([])).describe(image).values
     weights._read.cache_clear()
     (tmp_path / weights.PREPROCESSING).write_text(json.dumps({"image_mean": [0.5] * 3}))

@@ -120,7 +120,7 @@ def test_two_workers_that_are_killed_in_every_stage_equal_a_serial_run_bit_for_b
 @pytest.mark.parametrize("method", ["kmeans, auto", "random, chi2", "pca, gmm", "dictionary"])
 def test_a_codebook_equals_the_loop_in_one_process(jobs, serial, method):
     job, _, fitted = jobs[method]
-    fit, vocabulary = job.channels[0].fit, fitted.channels[0].vocabulary
+    fit, vocabulary = job.channels[0].codebook, fitted.channels[0].vocabulary
     axes = learn.plan_projection(Store(serial[0]), fit)
     with one_thread():
         shards = [
