@@ -1,4 +1,5 @@
 import io
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -69,3 +70,15 @@ def test_the_best_product_equals_trying_each_view_and_its_mirror_image(rng):
     both = np.concatenate([views, views[..., ::-1]]).reshape(6, 5, 64)
     expected = np.maximum((both @ wholes.T).max(axis=0), -1)
     np.testing.assert_allclose(_best_of_views(views.reshape(3, 5, 64), wholes), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("versions", [8, 16])
+def test_all_turns_and_qualities_of_one_image_form_one_set(rng, versions):
+    others = [
+        Image.fromarray(rng.integers(255, size=(12, 12), dtype="u1")).resize((96, 96))
+        for _ in range(140)
+    ]
+    image = Image.fromarray(samples.camera()).resize((128, 128))
+    turns = [image, *map(image.transpose, Image.Transpose)]
+    copies = [*turns, *map(as_jpeg, turns)][:versions]
+    assert pairs_among(copies + others) == {*combinations(range(versions), 2)}

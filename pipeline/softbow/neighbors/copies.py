@@ -23,10 +23,9 @@ VIEWS = [*product((0, 1), CROPS), *product(range(2, 8), CROPS[:1])]
 """An orientation, and the crop that it is of. Crops are tried only as they are, and mirrored."""
 UNDO = (0, 1, 6, 3, 4, 5, 2, 7)
 """The orientation that reverses each one."""
-CANDIDATES = 3
+MOST_COPIES, MOST_MISSES = 24, 3
+"""An image's nearest others are tried in turn, until this many are copies, or this many are not."""
 LEAST_VIEW_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.9
-USUAL_RANK, USUAL_SHARE = 10, 0.05
-"""What is usual for an image is seen on those of about this rank or share, whichever is further."""
 MOST_OF_USUAL = 0.4
 """A copy's distance, 1 less the correlation, is at most this share of the usual one."""
 CHUNK_ROWS, TILE_COLUMNS = 128, 512
@@ -43,7 +42,7 @@ def thumbnail(image: FloatArray) -> Array:
 def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, float]]:
     """Yield one of `rows`, an image that is a copy or a crop of it, and their correlation."""
     wholes = _views(thumbnails, CROPS[0])
-    rank = max(USUAL_RANK, int(USUAL_SHARE * len(wholes)))
+    rank = _usual_rank(len(wholes))
 
     def similarity(row: int, views: FloatArray, other: int) -> float:
         orientation, crop = VIEWS[int((views @ wholes[other]).argmax())]
@@ -56,16 +55,22 @@ def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, floa
         views = np.reshape(turned, (len(VIEWS), len(chunk), -1))
         unmirrored = views[[orientation % 2 == 0 for orientation, _ in VIEWS]]
         for row, best in enumerate(_best_of_views(unmirrored, wholes), first):
-            best[row], own, usual = -1, views[:, row - first], None
+            best[row], own, usual, misses = -1, views[:, row - first], None, 0
             near = np.flatnonzero(best > LEAST_VIEW_SIMILARITY)
-            for other in near[_at_ranks(best[near], 0, CANDIDATES)].tolist():
-                if (value := similarity(row, own, other)) <= LEAST_SIMILARITY:
-                    continue
-                if usual is None:
-                    others = _at_ranks(best, rank, min(rank + CANDIDATES, len(best) - 1))
+            for other in near[_at_ranks(best[near], 0, MOST_COPIES)].tolist():
+                value = similarity(row, own, other)
+                if value > LEAST_SIMILARITY and usual is None:
+                    others = _at_ranks(best, rank, min(rank + 3, len(best) - 1))
                     usual = max((similarity(row, own, one) for one in others), default=0.0)
-                if 1 - value < MOST_OF_USUAL * (1 - usual):
+                if value > LEAST_SIMILARITY and 1 - value < MOST_OF_USUAL * (1 - (usual or 0)):
                     yield row, other, value
+                elif (misses := misses + 1) == MOST_MISSES:
+                    break
+
+
+def _usual_rank(images: int) -> int:
+    """Say how many of an image's nearest others may be its copies. The next show what is usual."""
+    return max(10, min(images // 8, MOST_COPIES), images // 20)
 
 
 def _oriented(images: Array, orientation: int) -> Array:
