@@ -115,7 +115,9 @@ def test_jpeg_in_a_tiff_is_read_in_windows(stripes, mosaic, options, tiled):
     assert labels_of(stripes, "scene.tif")[0] == LAYOUT.ravel().tolist()
 
 
-@pytest.mark.parametrize("kind", ["jpeg", "jpeg2000", "ome", "ome channels", "label first"])
+@pytest.mark.parametrize(
+    "kind", ["jpeg", "jpeg2000", "ome", "ome channels", "label first", "named"]
+)
 def test_a_slide_is_read_at_its_largest_level(stripes, mosaic, rng, kind):
     rgb, label = np.dstack([mosaic] * 3), rng.integers(0, 255, (20, 20, 3), np.uint8)
     name = "a.svs" if "jpeg" in kind else "a.ome.tif"
@@ -128,10 +130,12 @@ def test_a_slide_is_read_at_its_largest_level(stripes, mosaic, rng, kind):
             tiff.write(rgb[::2, ::2], tile=(32, 32), **keys)
             tiff.write(label, subfiletype=1, description="Aperio\nlabel 20x20", metadata=None)
         else:
-            if kind == "label first":
+            if kind in ("label first", "named"):
                 tiff.write(label, metadata={"Name": "label"})
             base, keys = rgb, {"tile": (32, 32)}
             small = rgb[::2, ::2]
+            if kind == "named":
+                keys["metadata"] = {"Name": "labelled macrophages"}
             if kind == "ome channels":
                 base, small = base.transpose(2, 0, 1), small.transpose(2, 0, 1)
                 keys |= {"photometric": "minisblack", "metadata": {"axes": "CYX"}}
@@ -139,7 +143,7 @@ def test_a_slide_is_read_at_its_largest_level(stripes, mosaic, rng, kind):
             tiff.write(small, subfiletype=1, **keys)
             tiff.write(label)
     with mock.patch.object(boxes, "decode", None):
-        assert labels_of(stripes, name)[0] == LAYOUT.ravel().tolist()
+        assert labels_of(stripes, name, "--map=maps")[0] == LAYOUT.ravel().tolist()
 
 
 def test_a_file_of_two_slides_is_refused(stripes, mosaic):
@@ -150,7 +154,7 @@ def test_a_file_of_two_slides_is_refused(stripes, mosaic):
     assert "several pages" in softbow("predict", stripes, "a.ome.tif", "--tile=48").err
 
 
-@pytest.mark.parametrize("how", ["mask", "msk", "alpha", "png", "jp2"])
+@pytest.mark.parametrize("how", ["mask", "msk", "alpha", "sixth band", "png", "jp2"])
 def test_masks_and_clear_alpha_count_as_nodata(stripes, mosaic, how):
     mosaic, valid = np.maximum(mosaic, 1), np.zeros(mosaic.shape, np.uint8)
     valid[:, :84] = 255
@@ -159,6 +163,9 @@ def test_masks_and_clear_alpha_count_as_nodata(stripes, mosaic, how):
     expected, name = read_rows("predictions.csv"), "scene.png" if how == "png" else "scene.tif"
     if how == "png":
         Image.fromarray(np.dstack([mosaic, valid])).save(name)
+    elif how == "sixth band":
+        keys = {"planarconfig": "contig", "extrasamples": [0, 0, 0, 0, 2]}
+        tifffile.imwrite(name, np.dstack([mosaic] * 5 + [valid]), photometric="minisblack", **keys)
     elif how in ("alpha", "jp2"):
         lossless = {"driver": "JP2OpenJPEG", "codec": "jp2", "reversible": True, "quality": 100}
         write_geotiff(np.dstack([mosaic, valid]), alpha="yes", **lossless if how == "jp2" else {})

@@ -17,7 +17,7 @@ import numpy as np
 import rasterio
 from affine import Affine, loadsw
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 
 from softbow.core.arrays import Array
 from softbow.core.errors import InputError
@@ -110,7 +110,8 @@ def georeferencing(file: BinaryIO, file_format: str, origin: Array, step: int) -
     """
     crs, transform, points = None, _world_file(Path(file.name)), []
     if file_format in DRIVERS:
-        with opened(file, file_format) as dataset:
+        # GDAL lacks some of TIFF's codecs, such as that of many slides.
+        with suppress(RasterioIOError), opened(file, file_format) as dataset:
             points, crs = dataset.gcps[0], dataset.crs or dataset.gcps[1]
             transform = transform if dataset.transform.is_identity else dataset.transform
     to_image = Affine(step, 0, origin[0], 0, step, origin[1])

@@ -34,7 +34,7 @@ LARGE = 4_000_000
 
 class Decoded(NamedTuple):
     raster: Raster
-    """That of a large JPEG may be smaller than `size`."""
+    """The pixels. A large JPEG may be decoded smaller than `size`."""
     size: tuple[int, int]
     """The upright width and height before any reduction."""
     content: bytes

@@ -21,7 +21,7 @@ from softbow.datasets.readers.raster import Box, Raster, check_size, clipped, up
 
 ALPHA: dict[int, Any] = {EXTRASAMPLE.ASSOCALPHA: "premultiplied", EXTRASAMPLE.UNASSALPHA: "unknown"}
 GDAL_CODECS = ("NONE", "LZW", "JPEG", "ADOBE_DEFLATE", "PACKBITS", "ZSTD", "LZMA", "WEBP", "LERC")
-SLIDE_EXTRAS = re.compile(r"label|macro|overview|thumbnail|preview", re.IGNORECASE)
+SLIDE_EXTRAS = re.compile(r"(?i)(.*[\W_])?(label|macro|overview|thumbnail|preview)( image)?")
 
 
 def read_tiff(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
@@ -40,6 +40,8 @@ def read_tiff(file: BinaryIO, box: Box | None, max_pixels: int) -> Raster:
                 raster = gdal.with_mask_and_scale(raster, file, dataset, window)
         alpha: Any = ALPHA.get(page.extrasamples[-1], "none") if page.extrasamples else "none"
         raster = _to_grey_or_rgb(raster._replace(alpha=alpha), page)
+        if alpha != "none" and raster.pixels.shape[2] > 4:  # Else it is composited later.
+            raster = _masked_by_alpha(raster)
         return raster.apply(lambda array: upright(array, page.tags.valueof("Orientation")))
 
 
@@ -59,8 +61,8 @@ def _picture(file: BinaryIO) -> Iterator[tuple[Any, Any]]:
     tifffile.logger().disabled = True
     file.seek(0)
     with tifffile.TiffFile(file) as tiff:
-        pictures = [one for one in tiff.series if not SLIDE_EXTRAS.search(one.name)] or tiff.series
-        series: Any = max(pictures, key=lambda one: one.size)
+        series: Any = max(tiff.series, key=lambda one: one.size)
+        pictures = [s for s in tiff.series if s is series or not SLIDE_EXTRAS.fullmatch(s.name)]
         page, channels = series.keyframe, series.sizes.get("channel", 1)
         if tiff.is_svs or tiff.is_ome or channels > 1:
             others = [one for one in pictures if one.is_pyramidal or not series.is_pyramidal]
@@ -94,6 +96,14 @@ def _has_mask_or_position(file: BinaryIO, page: Any) -> bool:
     has_mask = any(other.is_mask for other in page.parent.pages[1:16] if other.keyframe is other)
     has_sidecar = sidecar_state(getattr(file, "name", "")) > 0
     return has_mask or has_sidecar or page.is_geotiff or "GDAL_NODATA" in page.tags
+
+
+def _masked_by_alpha(raster: Raster) -> Raster:
+    """Mask the pixels whose last band is 0, if that band has no level but 0 and its highest."""
+    last = raster.pixels[..., -1]
+    if not np.isin(last, (0, last.max())).all():
+        return raster
+    return raster._replace(masked=(last == 0) | (raster.masked is not None and raster.masked))
 
 
 def _samples(page: Any, source: Any, box: Box | None, max_pixels: int) -> Array:
