@@ -135,7 +135,7 @@ def sidecar_state(path: str) -> int:
 
 
 def file_states(stamps: Iterable[str | None]) -> IntArray:
-    """Hash the size and the time of change in each stamp, which a file keeps if it is moved."""
+    """Hash each stamp's size and modification time, which stay the same when a file is moved."""
     states = (FILE_STATE.search(stamp or "") for stamp in stamps)
     return hashes(match[1] if match else "" for match in states)
 

@@ -40,7 +40,9 @@ def notes_of(*names):
     return " ".join(Auto(path="data").listing().notes)
 
 
-@pytest.mark.parametrize("heading", ["patient_id", "PatientID", "lesion", "Subject No"])
+@pytest.mark.parametrize(
+    "heading", ["patient_id", "PatientID", "lesion", "Subject No", "patient.id", "StudyInstanceUID"]
+)
 def test_a_column_that_looks_like_groups_gets_a_note_and_can_be_named(heading):
     columns = {"label": [*"abab"], heading: [7, 7, 8, 8]}
     assert f"dataset.group_column={heading}" in listed(columns)[1]
@@ -77,7 +79,11 @@ def test_a_merged_cell_counts_for_each_of_its_rows():
         {"a": [1.0, np.nan, 1.0], "b": [np.nan, 1.0, 1.0], "empty": [None] * 3},
         {"a": [1, -1, 1], "b": [-1, 1, 1]},
         {"a": ["yes", "no", "Yes"], "b": ["no", "yes", "yes"]},
+        {"a": ["1", "NA", "1"], "b": ["NA", "1", "1"]},
         {"label": [["a"], ["b"], ["b", "a"]]},
+        {"label": [*map(np.array, [["a"], ["b"], ["b", "a"]])]},
+        {"label": [("a",), {"b"}, ("b", "a")]},
+        {"label": ["a", "b", ["b", "a"]]},
         {"label": [*map(json.dumps, [["a"], ["b"], ["a", "b"]])]},
     ],
 )
@@ -109,7 +115,14 @@ def test_a_label_that_may_mean_none_gets_a_note(labels, noted):
 
 
 @pytest.mark.parametrize(
-    ("headings", "noted"), [("x y width height", True), ("bbox", True), ("width height", False)]
+    ("headings", "noted"),
+    [
+        ("x y width height", True),
+        ("bbox", True),
+        ("bbox_x bbox_w", True),
+        ("x0 y0 x1 y1", True),
+        ("width height", False),
+    ],
 )
 def test_boxes_that_are_not_read_get_a_note(headings, noted):
     notes = listed({"label": [*"ab"]} | dict.fromkeys(headings.split(), 9))[1]
@@ -117,7 +130,7 @@ def test_boxes_that_are_not_read_get_a_note(headings, noted):
 
 
 def test_only_whole_words_name_a_part_of_a_split():
-    others = "contest oval restraint devices latest intervals valley"
+    others = "contest oval restraint devices latest intervals valley not_for_training"
     assert {*map(_part_named, others.split())} == {None}
     names = "seg_train trainval train2017 TestSet testset TEST_IMAGES myValidation valid-set"
     assert [*map(_part_named, names.split())] == ["train"] * 3 + ["test"] * 3 + ["val"] * 2
@@ -125,11 +138,27 @@ def test_only_whole_words_name_a_part_of_a_split():
 
 def test_classes_that_hold_the_same_folders_get_a_note():
     names = (f"fold{n}/{label}/0.jpg" for n in (1, 2) for label in ("checks", "stripes"))
-    assert '"checks" and "stripes" lie in several' in notes_of(*names)
+    assert '"checks" and "stripes" are folders in more than one' in notes_of(*names)
 
 
 def test_masks_with_the_stem_of_their_image_get_a_note_with_the_exclude():
     assert 'dataset.exclude=["*.png"]' in notes_of("a/0.png", "a/0.tif", "b/1.tif", "b/1.png")
+
+
+def test_a_gif_beside_a_png_is_the_mask_and_so_is_what_lies_in_ground_truth():
+    notes = notes_of("a/0.png", "a/0.gif", "a/ground_truth/0.png", "b/1.png")
+    assert ('["*.gif"]' in notes, '["*ground_truth/*"]' in notes) == (True, True)
+
+
+def test_groups_have_one_spelling_and_rows_without_one_are_said():
+    _, notes, items = listed({"label": [*"abab"], "group": ["1", "1.0", "", "2"]})
+    assert [item.group for item in items] == ["1", "1", None, "2"]
+    assert ("one group" in notes, "such as line 4" in notes) == (True, True)
+
+
+def test_brackets_that_hold_no_list_stay_one_class():
+    labels, notes, _ = listed({"label": ["[a, b]", "(1, 2)", "[0, 5)"]})
+    assert (labels, "write a list" in notes) == ([("[a, b]",), ("(1, 2)",), ("[0, 5)",)], True)
 
 
 def test_a_model_reads_a_table_like_the_one_it_was_trained_on_and_a_plain_one():

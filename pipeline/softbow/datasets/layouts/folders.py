@@ -17,8 +17,10 @@ from softbow.datasets.base import Dataset
 from softbow.datasets.files import ARRAYS, IMAGES, UNDECODED, refuse_container, suffix, walk
 from softbow.datasets.listing import PARTS, Listing
 
-WORDS = "masks?|seg|segmentations?|labels?|gt|annotations?"
+WORDS = "masks?|seg|segmentations?|labels?|gt|ground[_ -]?truth|annotations?"
 MASK = re.compile(rf"(?i)[_\-. ]({WORDS})(?=[._]\w+$)|(?<![^/])(({WORDS})/|mask[_-])")
+LIKE_A_MASK = {".bmp": 1, ".png": 2, ".gif": 3}
+"""A mask is saved without loss, and often with few colors."""
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 PART_WORD = re.compile(rf"({'|'.join(PARTS)})(val)?(?:set|data|dataset|images|imgs)?")
 
@@ -136,8 +138,11 @@ def _places(names: list[str]) -> list[tuple[Part | None, str]]:
 
 def _part_named(folder: str) -> Part | None:
     """Return the one part that whole words of a folder's name give, as in seg_train or TestSet."""
-    words = (PART_WORD.fullmatch(word.lower()) for word in WORD.findall(folder))
-    parts = {PARTS[name] for match in words if match for name in match.groups() if name}
+    words = [word.lower() for word in WORD.findall(folder)]
+    if {"no", "non", "not", "dont"} & {*words}:
+        return None
+    matches = map(PART_WORD.fullmatch, words)
+    parts = {PARTS[name] for match in matches if match for name in match.groups() if name}
     if parts == {"train", "val"}:  # As in trainval.
         return "train"
     return parts.pop() if len(parts) == 1 else None
@@ -163,8 +168,8 @@ def _split_as_classes(names: list[str]) -> list[str]:
         return []
     return [
         f'"{tops[0]}" and "{tops[1]}" are taken as classes, though "{shared[0]}" and "{shared[1]}" '
-        "lie in several. If those are the classes, name the folders above them train, val or test, "
-        "or list the images in a table."
+        "are folders in more than one. If those are the classes, name the folders above them "
+        "train, val or test, or list the images in a table."
     ]
 
 
@@ -186,7 +191,7 @@ def _empty_folders(names: list[str], others: list[str], parent: str) -> list[str
 def _masks(names: list[str]) -> list[str]:
     """Notice files that are named like the masks of others."""
     text = "\n".join(names).lower()  # Most datasets have none of the words, which is soon seen.
-    if not any(word in text for word in ("mask", "seg", "label", "gt", "annotation")):
+    if not any(word in text for word in ("mask", "seg", "label", "gt", "truth", "annotation")):
         return []
     suspects = {name: match for name in names if (match := MASK.search(name))}
     if not suspects:
@@ -212,8 +217,7 @@ def _same_stems(names: list[str]) -> list[str]:
     shared = [same for same in by_stem.values() if len(same) > 1]
     if not shared:
         return []
-    # A mask is saved without loss.
-    *_, image, mask = sorted(shared[0], key=lambda name: suffix(name) in (".png", ".bmp", ".gif"))
+    *_, image, mask = sorted(shared[0], key=lambda name: LIKE_A_MASK.get(suffix(name), 0))
     return [
         f"Files with the same stem, such as {image} and {mask}, are all used as images: "
         f"{counted(len(shared), 'stem')}. If some are masks, leave them out: "

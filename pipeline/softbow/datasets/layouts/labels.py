@@ -1,4 +1,4 @@
-"""The labels in a table's cells, and notes on what in a table may have been meant otherwise."""
+"""The labels and groups in a table's cells, and notes on what may have been meant otherwise."""
 
 import ast
 import re
@@ -13,17 +13,24 @@ from softbow.core.errors import InputError
 from softbow.core.text import counted, suggestion
 from softbow.datasets.layouts.rows import Cells, heading_key
 
+MISSING = ("", "na", "nan", "n/a", "#n/a", "null")
 FLAGS = {
-    **dict.fromkeys(("", "0", "0.0", "-1", "-1.0", "false", "no"), False),
+    **dict.fromkeys(("0", "0.0", "-1", "-1.0", "false", "no"), False),
+    **dict.fromkeys(MISSING, False),
     **dict.fromkeys(("1", "1.0", "true", "yes"), True),
 }
 SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+LITERAL = rf"{QUOTED}|-?\d++(?:\.\d*+)?"
+LIST = re.compile(rf"\[\s*(?:(?:{LITERAL})[,\s]*)*\]|[({{](?:(?:{QUOTED})[,\s]*)+[)}}]")
 PLACEHOLDER = re.compile(r"(?i)-1(\.0)?|-+|\?+|#?n/?a|nan|null|none|unknown|unlabell?ed|tbd")
 GROUP_HEADING = re.compile(
     "(patient|subject|person|participant|lesion|case|study|slide|specimen|video|site|animal)"
-    "(id|no|nr|number|name|uid)?"
+    r"\.?(id|no|nr|num|number|name|code|barcode|uid|instanceuid|submitterid)?"
 )
-BOX_HEADINGS = re.compile(r"(x|xmin|x1|left|xcenter|centerx|cx)|(w|width)|(bbox|boundingbox)")
+BOX_HEADINGS = re.compile(
+    r"(?:b?box)?(?:(x|xmin|x[01]|left|xcenter|centerx|cx)|(w|width|xmax|x2|y1))|(bbox|boundingbox)"
+)
 
 Labels = tuple[str, ...] | None
 
@@ -31,18 +38,30 @@ Labels = tuple[str, ...] | None
 def labels_in_cells(cells: list[Cells], separator: str | None, notes: list[str]) -> list[Labels]:
     """Read each row's labels from its label cell. An empty cell gives None."""
     texts = [row.get("label", "") for _, row in cells]
-    if any(texts) and None not in (lists := {t: _as_list(t) for t in {*texts} - {""}}).values():
-        notes.append(f"Each label cell is taken as a list, such as {next(filter(None, texts))}.")
-        pieces = [lists.get(text) for text in texts]
-    else:
-        pieces = [
-            (text.split(separator) if separator else [text]) if text else None for text in texts
-        ]
+    lists = {text: some for text in dict.fromkeys(texts) if (some := _as_list(text)) is not None}
+    if lists:
+        notes.append(f"A label cell such as {next(iter(lists))} is taken as a list.")
+    pieces = [
+        lists.get(text, text.split(separator) if separator else [text]) if text else None
+        for text in texts
+    ]
     spelling = _spellings({piece.strip() for some in pieces for piece in some or ()}, notes)
     return [
         None if some is None else tuple(sorted({spelling[piece.strip()] for piece in some} - {""}))
         for some in pieces
     ]
+
+
+def groups_in_cells(cells: list[Cells], notes: list[str]) -> list[str | None]:
+    """Read each row's group. An empty cell gives None."""
+    texts = [row.get("group", "") for _, row in cells]
+    if any(texts) and (lines := [line for line, row in cells if not row.get("group")]):
+        notes.append(
+            f"Rows with no group are each a group of their own: {len(lines)}, such as line "
+            f"{lines[0]}. If they belong to the group above, fill it in."
+        )
+    spelling = _spellings({*texts}, notes, "group")
+    return [spelling[text] or None for text in texts]
 
 
 def flag_columns(
@@ -57,7 +76,7 @@ def flag_columns(
             raise InputError(f'dataset.label_column: {path} has no column "{name}". {fix}')
     flags = [by_key[heading_key(name)] for name in named or ()]
     for heading in () if named else headings:
-        filled = [text in FLAGS for text in texts[heading] if text]
+        filled = [text in FLAGS for text in texts[heading] if text not in MISSING]
         if filled and sum(filled) >= 0.75 * len(filled):
             flags.append(heading)
     if not named and len(flags) < 2:
@@ -74,9 +93,9 @@ def flag_columns(
 def labels_in_flags(cells: list[Cells], flags: list[str], notes: list[str]) -> list[Labels]:
     """Give each row the headings of those columns that have a 1."""
     unsure = Counter(row[f"={heading}"].removesuffix(".0") for _, row in cells for heading in flags)
-    for text, noun in ("", "empty cell"), ("-1", "cell"):
-        if unsure[text]:
-            which = counted(unsure[text], noun) + f" of {text}" * bool(text)
+    for text, count in sorted(unsure.items()):
+        if text.lower() in (*MISSING, "-1"):
+            which = f"{counted(count, 'cell')} of {text}" if text else counted(count, "empty cell")
             notes.append(f"In the columns of the labels, 0 is assumed for {which}.")
     return [tuple(sorted(h for h in flags if FLAGS[row[f"={h}"].lower()])) for _, row in cells]
 
@@ -91,6 +110,8 @@ def label_notes(labels: list[str], separator: str | None) -> list[str]:
             f'"{label}" is a class of its own. If it means that an item has no label, empty those '
             "cells, or list the other classes in dataset.classes."
         )
+    for label in [label for label in labels if re.fullmatch(r"\[[^\d]*,.*\]", label)][:1]:
+        notes.append(f'"{label}" is one class. For several, write a list as ["a", "b"].')
     for label in () if separator else labels:
         match = SEPARATOR.search(label)
         if match and {piece.strip() for piece in label.split(match[0])} <= {*labels}:
@@ -125,20 +146,20 @@ def column_notes(unused: list[str], *, has_groups: bool, has_boxes: bool) -> lis
 
 
 def _as_list(text: str) -> list[str] | None:
-    """Read a list as Python, pandas or JSON writes it, or give None."""
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-        values = ast.literal_eval(text) if text.startswith("[") else None
-        if isinstance(values, list) and all(isinstance(v, str | int | float) for v in values):
-            return [*map(str, values)]
+    """Read a list as Python, NumPy or JSON writes it, or give None."""
+    if not LIST.fullmatch(text):
+        return None
+    with suppress(ValueError, SyntaxError):
+        return [str(ast.literal_eval(value)) for value in re.findall(LITERAL, text)]
     return None
 
 
-def _spellings(labels: set[str], notes: list[str]) -> dict[str, str]:
+def _spellings(labels: set[str], notes: list[str], noun: str = "class") -> dict[str, str]:
     """Give one spelling to labels that differ only in their accents' encoding, or in a .0."""
     spelling = {}
     for label in sorted(labels):
         whole = re.sub(r"^(-?\d+)\.0+$", r"\1", label)
         spelling[label] = next(s for s in (normalize("NFC", whole), whole, label) if s in labels)
         if whole != label and whole in labels:
-            notes.append(f'The labels "{label}" and "{whole}" are taken as one class.')
+            notes.append(f'"{label}" and "{whole}" are taken as one {noun}.')
     return spelling

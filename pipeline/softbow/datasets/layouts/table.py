@@ -19,6 +19,7 @@ from softbow.datasets.files import ARRAYS, IMAGES, File, look_up, refuse_contain
 from softbow.datasets.layouts.labels import (
     column_notes,
     flag_columns,
+    groups_in_cells,
     label_notes,
     labels_in_cells,
     labels_in_flags,
@@ -54,7 +55,7 @@ class Tabular(Dataset):
     encoding: str = Field("utf-8", description="The encoding of a CSV file, such as cp1252.")
 
     def named_columns(self) -> dict[str, str | None]:
-        """Give the headings that the keys name. With a list of columns, no one has the labels."""
+        """Give the headings that the keys name. That of the labels is None if they are several."""
         named = {"path": self.path_column, "label": self.label_column, "group": self.group_column}
         return {k: v if isinstance(v, str) else None for k, v in named.items() if v}
 
@@ -171,8 +172,11 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
         labels = labels_in_flags(cells, flags, notes)
     else:
         labels = labels_in_cells(cells, dataset.label_separator, notes)
-    pairs = zip(read_entries(path, cells, root), labels, strict=True)
-    entries = [entry._replace(item=entry.item._replace(labels=own)) for entry, own in pairs]
+    groups = groups_in_cells(cells, notes)
+    entries = [
+        entry._replace(item=entry.item._replace(labels=own, group=group))
+        for entry, own, group in zip(read_entries(path, cells, root), labels, groups, strict=True)
+    ]
     has_groups, has_boxes = any(e.item.group for e in entries), any(e.item.box for e in entries)
     unused = [heading for heading in rows.unused if heading not in flags]
     notes += column_notes(unused, has_groups=has_groups, has_boxes=has_boxes)
