@@ -109,6 +109,7 @@ def test_too_many_tiles_are_refused_at_once(model):
         (["dataset.splits={train: 4, repeats: 2}", "sweep.dataset.splits.train=[3,6]"], None),
         (["dataset.splits.train=3", "sweep.dataset.splits.train=[3,6]"], None),
         (["dataset.splits.train=4", "sweep.size={few: {dataset.splits.train: 3}}"], None),
+        (["sweep.dataset.splits.train=[3,6]", "sweep.size={few: {dataset.splits.train: 3}}"], None),
     ],
 )
 def test_a_sweep_that_is_set_takes_effect_or_is_refused(settings, sizes):
@@ -118,3 +119,29 @@ def test_a_sweep_that_is_set_takes_effect_or_is_refused(settings, sizes):
     else:
         with pytest.raises(InputError, match=r"dataset\.splits\.train: sweep\..* sets this too"):
             load_config({}, data=".", overrides=settings)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("predict MODEL images/class0/00.png --tile=32 --map=out", "out/00-classes.tif"),
+        ("explain MODEL images/class0/00.png --out=out", "out/heat.csv"),
+    ],
+)
+def test_an_edited_map_or_explanation_is_not_replaced(model, command, name):
+    command = command.replace("MODEL", str(model)).split()
+    assert [softbow(*command).status for _ in range(2)] == [0, 0]
+    Path(name).write_bytes(Path(name).read_bytes() + b"\n")
+    assert "was edited" in refusal(*command)
+    record = Path("out/.softbow-files.json")
+    record.write_text(json.dumps([*json.loads(record.read_text())]))  # As 0.2.0 wrote it.
+    assert softbow(*command).status == 0
+
+
+def test_a_truth_column_that_the_user_added_is_kept(model):
+    softbow("predict", model, "images")
+    assert "kept" not in softbow("predict", model, "images/class0/00.png").err
+    header, row = Path("predictions.csv").read_text().splitlines()
+    Path("predictions.csv").write_text(edited := f"{header},truth\n{row},class2\n")
+    assert "kept as predictions-1.csv" in softbow("predict", model, "images/class0/00.png").err
+    assert Path("predictions-1.csv").read_text() == edited

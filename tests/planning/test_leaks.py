@@ -79,7 +79,7 @@ def test_the_datas_own_split_is_kept_and_scored_again_without_what_leaks(rng):
     ended = softbow(*TRAIN)
     rows = [row for row in read_rows("out/predictions.csv") if "copy" not in row["path"]]
     score = 100 * np.mean([row["label"] == row["truth"] for row in rows])
-    line = f"Without the 2 test items with a copy that was learned from: {score:.1f}%."
+    line = f"Without the 2 test items with a copy in training: {score:.1f}%."
     assert ended.out.splitlines()[2] == line
     assert line in Path("out/report.html").read_text()
 

@@ -17,7 +17,7 @@ from softbow.datasets.files import look_up
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
 from softbow.report.files import check_table_out, csv_lines, write_file
-from softbow.report.folder import claim
+from softbow.report.folder import claim, record_checksums
 from softbow.report.sheets import Explanation, Match, write_explanations
 from softbow.stages.predict import EncodedBlock, heat_name, judge, write_heat
 from softbow.storage.export import Export
@@ -53,6 +53,7 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
         one._replace(matches=own) for one, own in zip(shown.values(), matches, strict=True)
     ]
     write_explanations(out / "report.html", fitted.reader, explained, len(names), runner.notes)
+    record_checksums(out, ["report.html", "heat.csv"])
     return runner.summary
 
 

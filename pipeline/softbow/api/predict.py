@@ -1,10 +1,12 @@
 """The `predict` command: a row for each image or tile, and maps of the tiles."""
 
+import csv
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +23,7 @@ from softbow.model.pipeline import FittedPipeline
 from softbow.neighbors.copies import SIDE
 from softbow.releases import is_first_predictions_header
 from softbow.report.files import check_table_out, csv_line, csv_lines, write_file
-from softbow.report.folder import claim, safe_name
+from softbow.report.folder import claim, record_checksums, safe_name
 from softbow.report.listings import remark_lines, truth
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
 from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnails_of
@@ -67,6 +69,8 @@ def predict(
     if to_stdout:
         _print_when_whole(lines())
     else:
+        if not table.has_truth and (kept := _keep_own_truth(out)):
+            runner.note(f"{out} had a truth column that may be yours. It is kept as {kept}.")
         write_file(out, lines())
     if drawn:
         runner.note(*remark_lines(drawn.write()))
@@ -135,7 +139,8 @@ class _Maps:
             stem = safe_name(Path(grid.item.name).stem)
             self.grids[stem if stems[stem.casefold()] == 1 else f"{stem}+{number}"] = grid
         check_table_out(out / "legend.csv", [], "a legend", LEGEND_COLUMNS.__eq__, "--map")
-        claim(out, ["legend.csv", *(stem + end for stem in self.grids for end in ENDINGS)], "--map")
+        self.names = ["legend.csv", *(stem + end for stem in self.grids for end in ENDINGS)]
+        claim(out, self.names, "--map")
         self.numbers = np.zeros(len(listing.items), int)
         self.probabilities = np.empty((len(listing.items), len(classes)), np.float32)
         self.thumbnails = np.zeros((len(listing.items), SIDE, SIDE), np.uint8)
@@ -154,7 +159,19 @@ class _Maps:
         pairs = enumerate(zip(self.classes, colors(len(self.classes))[1:], strict=True), 1)
         rows = ((number, label, f"#{color.tobytes().hex()}") for number, (label, color) in pairs)
         write_file(self.out / "legend.csv", csv_lines(LEGEND_COLUMNS, rows))
+        record_checksums(self.out, self.names)
         return remarks
+
+
+def _keep_own_truth(out: Path) -> Path | None:
+    """Copy a table of predictions, if it has a truth that the folders in its paths do not give."""
+    if not out.is_file():
+        return None
+    with out.open(encoding="utf-8", errors="replace", newline="") as file:
+        if all((row.get("truth") or "") in row["path"] for row in csv.DictReader(file)):
+            return None
+    names = (out.with_stem(f"{out.stem}-{number}") for number in count(1))
+    return Path(shutil.copy(out, next(name for name in names if not name.exists())))
 
 
 def _is_predictions_header(columns: list[str]) -> bool:

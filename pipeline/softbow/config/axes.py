@@ -86,12 +86,14 @@ def pin(axes: dict[str, Axis], overrides: Mapping[str, Any], assigned: list[Assi
 
 
 def refuse_set_twice(added: Mapping[str, Axis], assigned: list[Assignment]) -> None:
-    """Refuse a key that `--set` both gives a value and sweeps, since one would have no effect."""
+    """Refuse a key that `--set` sweeps and sets again, since one would have no effect."""
     fixed = {one.address: one for one in assigned}
     for name, axis in added.items():
         for swept in (one for label in axis.labels.values() for one in label):
             if one := fixed.get(swept.address):
                 raise InputError(f"{one.place}: sweep.{name} sets this too. Leave out one of them.")
+        own = [{one.address: one for one in label} for label in axis.labels.values()]
+        fixed |= {key: one for key, one in own[0].items() if all(key in label for label in own)}
 
 
 def _alternative(key: str) -> str:

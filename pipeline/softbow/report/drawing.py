@@ -49,6 +49,7 @@ FIXED: dict[Any, Any] = {
     **dict.fromkeys(["figure.autolayout", "figure.constrained_layout.use"], False),
     **dict.fromkeys(["text.parse_math", "text.usetex", "axes.formatter.use_mathtext"], False),
     "svg.fonttype": "none",
+    "text.hinting": "none",  # Else text is measured narrower than a PDF sets it.
 }
 """These hold in any style. They keep the layout, and users' text as text."""
 MARKERS = {"optimum": {"marker": "o", "ms": 8}, "published": {"marker": "D", "ms": 4}}
@@ -110,6 +111,8 @@ def _styled(more: dict[str, Any]) -> Iterator[set[str]]:
     installed = font_manager.get_font_names()
     fonts = ["sans-serif", *(font for font in FALLBACK_FONTS if font in installed)]
     style: Any = STYLE | more | {"font.family": fonts}
+    if (size := mpl.rcParams["font.size"]) != mpl.rcParamsDefault["font.size"]:
+        style["figure.figsize"] = np.multiply(STYLE["figure.figsize"], max(size / 8, 1))
     ours = {key: style[key] for key in style if mpl.rcParams[key] == mpl.rcParamsDefault[key]}
     missing: set[str] = set()
     with (

@@ -46,7 +46,7 @@ def check_out(out: Path, config_file: Path | None = None, *, for_model: bool = F
     """
     check_writable(out)
     _refuse_foreign_files(out, FILES, _ours(out))
-    _refuse_edited_files(out)
+    _refuse_edited(out, read_record(out).get("checksums", {}))
     if for_model:
         check_model_out(out)
     if (out / GROUP).exists() and not for_model:
@@ -77,7 +77,7 @@ def publish(
     """
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names, _ours(out))
-    _refuse_edited_files(out)
+    _refuse_edited(out, read_record(out).get("checksums", {}))
     stale = {name for name in _ours(out) - {*names} if PAPER_FILE.fullmatch(name)}
     record = {"format_version": RUN_FORMAT, **record}
     record["model"] = staged_model is not None
@@ -107,11 +107,24 @@ def publish(
 def claim(out: Path, names: Iterable[str], flag: str) -> None:
     """Record that softbow is about to write these files, and refuse to replace any others."""
     check_writable(out, flag)
-    ours, names = set[str](), list(names)
+    ours, new = _claimed(out), dict.fromkeys(names, "")
+    _refuse_foreign_files(out, new, {*ours}, flag)
+    _refuse_edited(out, {name: ours[name] for name in new if ours.get(name)}, flag)
+    write_file(out / CLAIMED, [json.dumps(ours | new)])
+
+
+def record_checksums(out: Path, names: Iterable[str]) -> None:
+    """Record what claimed files hold once written, so that `claim` notices a user's edits."""
+    checksums = {name: _checksum(out / name) for name in names}
+    write_file(out / CLAIMED, [json.dumps(_claimed(out) | checksums)])
+
+
+def _claimed(out: Path) -> dict[str, str]:
+    """Read the claimed names, each with its checksum or "". The file may be a list of names."""
     with suppress(OSError, ValueError, TypeError):
-        ours = set(json.loads((out / CLAIMED).read_bytes()))
-    _refuse_foreign_files(out, names, ours, flag)
-    write_file(out / CLAIMED, [json.dumps(sorted({*ours, *names}))])
+        names = json.loads((out / CLAIMED).read_bytes())
+        return names if isinstance(names, dict) else dict.fromkeys(names, "")
+    return {}
 
 
 def stamped(config: str) -> str:
@@ -131,13 +144,13 @@ def _checksum(file: Path) -> str:
         return hashlib.file_digest(content, xxh3_64).hexdigest()
 
 
-def _refuse_edited_files(out: Path) -> None:
+def _refuse_edited(out: Path, checksums: Mapping[str, str], flag: str = "--out") -> None:
     """Refuse to replace a file that has changed since softbow wrote it. config.yaml may have."""
-    for name, checksum in read_record(out).get("checksums", {}).items():
+    for name, checksum in checksums.items():
         if name != "config.yaml" and (file := out / name).is_file() and _checksum(file) != checksum:
             raise InputError(
-                f"--out: {file} was edited after softbow wrote it, and this run would replace it. "
-                "Move it, or choose another --out."
+                f"{flag}: {file} was edited after softbow wrote it, and this run would replace it. "
+                f"Move it, or choose another {flag}."
             )
 
 

@@ -70,9 +70,9 @@ def without_leaks(arm: ArmOutcome) -> str:
         return ""
     value, count = arm.without_leaks
     if np.isnan(value):
-        return "Every test item has a copy that was learned from, so the score says little."
+        return "Every test item has a copy among the training items, so the score says little."
     items = counted(count, "test item")
-    return f"Without the {items} with a copy that was learned from: {100 * value:.1f}%."
+    return f"Without the {items} with a copy in training: {100 * value:.1f}%."
 
 
 def _t_quantile(freedom: int) -> float:

@@ -86,7 +86,7 @@ def _error_curve(curve: SigmaCurve, in_use: list[float]) -> Figure:
             series.append(Series(f"draw {draw + 1}", draw, line, marks, dotted=False))
         shown = [s for s in in_use if not charts or sigmas.min() <= s <= sigmas.max()]
         x = Scale("sigma (log scale)", "log", covers=[*sigmas, curve.best, *shown])
-        y = Scale("Near the minimum" if charts else "Reconstruction error")
+        y = Scale("Error, magnified" if charts else "Reconstruction error")
         charts.append(Chart(x, y, series, {f"auto: {short(curve.best)}": curve.best}, shown))
     caption = f"The {len(curve.optima)} draws put the minimum between {short(curve.optima.min())} "
     caption += f"and {short(curve.optima.max())}."

@@ -43,7 +43,7 @@ def trust_plots(review: Review, noun: str, suffix: str = "") -> list[Figure]:
     least = min(min(point.x, point.y) for point in points)
     ideal = Series("ideal", 7, [Point(least, least), Point(100, 100)], dotted=False)
     reliability = Chart(
-        Scale("Probability, %"), Scale("Right, %"), [ideal, Series("found", 0, points)]
+        Scale("Probability, %"), Scale("Right, %"), [ideal, Series("observed", 0, points)]
     )
     caption = f"Probability and share of right answers differ by {error:.1f} points on average."
     return [
