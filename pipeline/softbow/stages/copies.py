@@ -14,7 +14,7 @@ from softbow.storage.store import Entry, Store
 ROWS_PER_TASK = 2500
 READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 4000
 """A task takes as long as this many for each thumbnail, and for each pair that it compares."""
-THUMBNAIL_VERSION, PAIR_VERSION = 1, 3
+THUMBNAIL_VERSION, PAIR_VERSION = 1, 2
 """Raise one when a change alters the thumbnails, or the pairs."""
 
 
