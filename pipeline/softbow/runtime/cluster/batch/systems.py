@@ -35,7 +35,7 @@ class BatchSystem:
     # The seconds in each field of a walltime, by the number of fields.
     walltime_units: tuple[tuple[int, ...], ...] = ((1,), (60, 1), (3600, 60, 1))
     test_flags: tuple[str, ...] = ()
-    is_small_run: bool = True
+    walltime_has_seconds: bool = True
 
     def read_submission(self, answer: str) -> tuple[str, tuple[str, ...]] | None:
         """Find a job's id among a site's banners, and the flags that later commands need."""
@@ -48,7 +48,7 @@ class BatchSystem:
 
     def written_walltime(self, walltime: str) -> str:
         """Spell a walltime so that the batch system takes it."""
-        if self.is_small_run or re.fullmatch(r"\d+(:\d+)?", walltime):
+        if self.walltime_has_seconds or re.fullmatch(r"\d+(:\d+)?", walltime):
             return walltime
         return "{}:{:02}".format(*divmod(-(-self.walltime_seconds(walltime) // 60), 60))
 
@@ -114,7 +114,7 @@ SYSTEMS = {
         running=("RUN",),
         ended=("DONE", "EXIT", "ZOMBI"),
         walltime_units=((60,), (3600, 60), (3600, 60, 1)),
-        is_small_run=False,
+        walltime_has_seconds=False,
     ),
     "htcondor": BatchSystem(
         cluster_class="HTCondorCluster",
