@@ -164,7 +164,10 @@ class _Maps:
 
 
 def _keep_own_truth(out: Path) -> Path | None:
-    """Copy a table of predictions, if it has a truth that the folders in its paths do not give."""
+    """Back up a table of predictions whose truth column may be the user's. Return the copy's path.
+
+    A truth that is part of its row's path is taken to be a class folder's name, and so ours.
+    """
     if not out.is_file():
         return None
     with out.open(encoding="utf-8", errors="replace", newline="") as file:

@@ -92,8 +92,9 @@ def refuse_set_twice(added: Mapping[str, Axis], assigned: list[Assignment]) -> N
         for swept in (one for label in axis.labels.values() for one in label):
             if one := fixed.get(swept.address):
                 raise InputError(f"{one.place}: sweep.{name} sets this too. Leave out one of them.")
-        own = [{one.address: one for one in label} for label in axis.labels.values()]
-        fixed |= {key: one for key, one in own[0].items() if all(key in label for label in own)}
+        # A key that every label of this axis sets is fixed for the axes after it.
+        first, *others = ({one.address: one for one in label} for label in axis.labels.values())
+        fixed |= {key: one for key, one in first.items() if all(key in label for label in others)}
 
 
 def _alternative(key: str) -> str:

@@ -4,7 +4,8 @@ Tiny views of each image propose pairs. A pair counts if, once the two thumbnail
 fine detail agrees, and far better than is usual. Parts of one design share much of theirs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -42,7 +43,6 @@ def thumbnail(image: FloatArray) -> Array:
 def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, float]]:
     """Yield one of `rows`, an image that is a copy or a crop of it, and their correlation."""
     wholes = _views(thumbnails, CROPS[0])
-    rank = _usual_rank(len(wholes))
 
     def similarity(row: int, views: FloatArray, other: int) -> float:
         orientation, crop = VIEWS[int((views @ wholes[other]).argmax())]
@@ -55,17 +55,32 @@ def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, floa
         views = np.reshape(turned, (len(VIEWS), len(chunk), -1))
         unmirrored = views[[orientation % 2 == 0 for orientation, _ in VIEWS]]
         for row, best in enumerate(_best_of_views(unmirrored, wholes), first):
-            best[row], own, usual, misses = -1, views[:, row - first], None, 0
-            near = np.flatnonzero(best > LEAST_VIEW_SIMILARITY)
-            for other in near[_at_ranks(best[near], 0, MOST_COPIES)].tolist():
-                value = similarity(row, own, other)
-                if value > LEAST_SIMILARITY and usual is None:
-                    others = _at_ranks(best, rank, min(rank + 3, len(best) - 1))
-                    usual = max((similarity(row, own, one) for one in others), default=0.0)
-                if value > LEAST_SIMILARITY and 1 - value < MOST_OF_USUAL * (1 - (usual or 0)):
-                    yield row, other, value
-                elif (misses := misses + 1) == MOST_MISSES:
-                    break
+            best[row], to_other = -1, partial(similarity, row, views[:, row - first])
+            for other, value in _copies_of_one(best, to_other):
+                yield row, other, value
+
+
+def _copies_of_one(
+    best: FloatArray, similarity: Callable[[int], float]
+) -> Iterator[tuple[int, float]]:
+    """Yield each copy of one image, and their correlation.
+
+    `best` is the (images,) likeness of their views, and `similarity` compares one in detail.
+    """
+
+    @cache
+    def usual() -> float:
+        rank = _usual_rank(len(best))
+        others = _at_ranks(best, rank, min(rank + 3, len(best) - 1))
+        return max(map(similarity, others), default=0.0)
+
+    near, misses = np.flatnonzero(best > LEAST_VIEW_SIMILARITY), 0
+    for other in near[_at_ranks(best[near], 0, MOST_COPIES)].tolist():
+        value = similarity(other)
+        if value > LEAST_SIMILARITY and 1 - value < MOST_OF_USUAL * (1 - usual()):
+            yield other, value
+        elif (misses := misses + 1) == MOST_MISSES:
+            break
 
 
 def _usual_rank(images: int) -> int:

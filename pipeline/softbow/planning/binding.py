@@ -132,9 +132,8 @@ class ExtractedArm:
         """Describe the dataset as this arm saw it, for the report."""
         blank = []
         if self.descriptors:
-            blank = np.flatnonzero(
-                self.readable & (self.descriptors[0].nonflat_counts == 0)
-            ).tolist()
+            is_flat = self.descriptors[0].nonflat_counts == 0
+            blank = np.flatnonzero(self.readable & is_flat).tolist()
         known = self.skipped, blank, self.digests, self.copies
         return DatasetOutcome.of(self.bound.listing, splits, *known)
 

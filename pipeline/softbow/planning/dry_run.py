@@ -115,7 +115,7 @@ def dry_run(sweep: Sweep, executor: Executor, goal: Goal) -> tuple[DryRun, Run]:
 def check_resources(executor: Executor, plan: Plan) -> None:
     """Raise InputError if a plan needs too much memory or disk.
 
-    A dry run tells of the disk, and is made only if a rough bound exceeds what is free.
+    The disk is checked by a dry run, and only if a rough bound exceeds what is free.
     """
     splits, disk_bound = splits_by_arm(plan.arms), 0
     check_memory(splits, executor.memory_per_worker(), with_model=plan.goal.model)

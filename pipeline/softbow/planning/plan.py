@@ -137,18 +137,17 @@ def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     return [listings[key] for key in keys]
 
 
-def _prefer_given_split(arm: Arm, listing: Listing, keeps_splits: bool) -> Arm:
-    """Return the arm set to use the data's own split, if it has one, unless the arm `keeps_splits`.
+def _prefer_given_split(arm: Arm, listing: Listing, overrides_splits: bool) -> Arm:
+    """Return the arm set to use the data's own split, if it has one and `--set` gave none.
 
     If there is a test part, the codebook is learned from the training part alone.
     """
-    if arm.supervised and listing.given and not (keeps_splits or _has_test_part(arm, listing)):
+    if arm.supervised and listing.given and not (overrides_splits or _has_test_part(arm, listing)):
         arm = arm.with_dataset(splits=Given())
     if not _has_test_part(arm, listing):
         return arm
-    return arm.with_fit_on(
-        "train", ["all"] if len(listing.items) < sizes.FOR_SHARED_WORDS else ["all", "auto"]
-    )
+    has_few_items = len(listing.items) < sizes.FOR_SHARED_WORDS
+    return arm.with_fit_on("train", ["all"] if has_few_items else ["all", "auto"])
 
 
 def _has_test_part(arm: Arm, listing: Listing) -> bool:

@@ -207,5 +207,5 @@ class Outcome:
 
     @property
     def is_of_model(self) -> bool:
-        """Whether it is that of one model, and not of a sweep."""
+        """Whether `train` or `evaluate` scored one model, and not `run` a sweep."""
         return self.scored_by is not None

@@ -55,10 +55,8 @@ def plan_review(arm: ArmOutcome) -> Task:
     Unless the arm has a model's calibration, each split takes one from the others' items.
     """
     dataset, tested = arm.dataset, arm.held_out()
-    held_out, independent = (
-        [*tested, *arm.calibration_decisions],
-        np.zeros(len(dataset.items), bool),
-    )
+    held_out = [*tested, *arm.calibration_decisions]
+    independent = np.zeros(len(dataset.items), bool)
     calibrations: list[Any] = []
     items, chunks = _plan_sample(tested, dataset)
     for decisions in tested:

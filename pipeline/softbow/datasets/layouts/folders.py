@@ -19,8 +19,8 @@ from softbow.datasets.listing import PARTS, Listing
 
 WORDS = "masks?|seg|segmentations?|labels?|gt|ground[_ -]?truth|annotations?"
 MASK = re.compile(rf"(?i)[_\-. ]({WORDS})(?=[._]\w+$)|(?<![^/])(({WORDS})/|mask[_-])")
-LIKE_A_MASK = {".bmp": 1, ".png": 2, ".gif": 3}
-"""A mask is saved without loss, and often with few colors."""
+MASK_RANK = {".bmp": 1, ".png": 2, ".gif": 3}
+"""Of files with one stem, that of the highest rank is the likeliest mask. Other types rank 0."""
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 PART_WORD = re.compile(rf"({'|'.join(PARTS)})(val)?(?:set|data|dataset|images|imgs)?")
 
@@ -217,7 +217,7 @@ def _same_stems(names: list[str]) -> list[str]:
     shared = [same for same in by_stem.values() if len(same) > 1]
     if not shared:
         return []
-    *_, image, mask = sorted(shared[0], key=lambda name: LIKE_A_MASK.get(suffix(name), 0))
+    *_, image, mask = sorted(shared[0], key=lambda name: MASK_RANK.get(suffix(name), 0))
     return [
         f"Files with the same stem, such as {image} and {mask}, are all used as images: "
         f"{counted(len(shared), 'stem')}. If some are masks, leave them out: "

@@ -97,8 +97,8 @@ def composited_bands(
 ) -> Array:
     """Return the wanted bands, (h, w) if grey, with nodata filled in and alpha composited.
 
-    `white` is the level of white, if it is known. With `alpha_is_nodata`, transparent
-    pixels are missing, and show no ground. What the user should be told is added to `remarks`.
+    `white` is the level of white, if it is known. With `alpha_is_nodata`, fully transparent
+    pixels are filled in like nodata. What the user should be told is added to `remarks`.
     """
     pixels = _checked(raster.pixels)
     count, alpha = pixels.shape[2], None

@@ -121,9 +121,8 @@ class Reader(Reading):
         remarks: list[str] = []
         white = None if self.range == "auto" else float(np.max(self.range))
         raster = raster if self.nodata is None else raster._replace(nodata=self.nodata)
-        pixels = composited_bands(
-            raster, self.bands, white, is_tile or bool(raster.pixel_size), remarks
-        )
+        alpha_is_nodata = is_tile or bool(raster.pixel_size)
+        pixels = composited_bands(raster, self.bands, white, alpha_is_nodata, remarks)
         size = size or (pixels.shape[1], len(pixels))
         image = normalized(
             pixels, self.range, resized_shape(*size, self.max_side, self.min_side), remarks
