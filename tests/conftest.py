@@ -13,6 +13,7 @@ import pytest
 from softbow.config.schema import FAMILIES
 from softbow.core.jit import cache_folder
 from softbow.report import drawing
+from tests import s3
 from tests.drawing import write_dataset
 from tests.runs import numbers, run, stored
 
@@ -28,6 +29,15 @@ def rare_collections():
     """Spare the garbage collector the libraries and the collected tests, as the command does."""
     gc.freeze()
     gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_cloud():
+    """Hide the machine's own cloud settings, so that no test can ask another address."""
+    with mock.patch.dict(os.environ, s3.environment("127.0.0.1:9")):
+        for name in "AWS_PROFILE", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT":
+            os.environ.pop(name, None)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

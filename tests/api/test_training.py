@@ -182,11 +182,14 @@ def test_an_arm_is_found_by_its_written_name_when_set_changes_its_axis():
     )
 
 
-@pytest.mark.parametrize("flag", ["--store", "--out"])
-def test_a_url_is_not_taken_for_a_folder(flag):
+@pytest.mark.parametrize(
+    ("flag", "url"), [("--store", "ftp://me:pw@x/y"), ("--out", "s3://bucket/x")]
+)
+def test_a_url_is_not_taken_for_a_folder(flag, url):
     write_dataset("photos", per_class=5, side=48)
-    assert "looks like a URL" in refusal(*TRAIN, flag, "s3://bucket/x")
-    assert not Path("s3:").exists()
+    assert "looks like a URL" in (line := refusal(*TRAIN, flag, url))
+    assert "pw" not in line
+    assert not Path(url.partition("/")[0]).exists()
 
 
 def test_a_channel_whose_patches_outgrow_the_images_is_left_out():

@@ -29,7 +29,7 @@ from softbow.planning.probing import PROBES
 from softbow.runtime.executor import Executor
 from softbow.runtime.isolation import find_crashers
 from softbow.runtime.tasks import WorkerLost
-from softbow.storage import store as storage
+from softbow.storage import groups
 from softbow.storage.store import STAGES
 from tests.commands import read_rows, softbow
 from tests.runs import BASE, computed, entries, numbers, run, stored
@@ -235,12 +235,12 @@ def test_damaged_signatures_are_repaired_under_the_linear_classifier(images, war
 
 
 def test_a_disk_that_spoils_every_write_ends_the_run(images, store, monkeypatch):
-    def spoiling(path, *content, write=storage.write_group):
+    def spoiling(path, *content, write=groups.write_group):
         write(path, *content)
         if path.parent.name == "learn":
             next(path.glob("*/c.*")).unlink()
 
-    monkeypatch.setattr(storage, "write_group", spoiling)
+    monkeypatch.setattr(groups, "write_group", spoiling)
     with pytest.raises(RunError, match=r"learn/.* is damaged.*Check the disk"):
         run(images, store)
 
@@ -260,10 +260,10 @@ def test_a_task_that_always_kills_its_worker_fails_its_own_arm_alone(images, war
 
 
 def test_a_passing_read_error_is_not_remembered(images, store, clean, monkeypatch):
-    def flaky(reader, item, read=Reader.read):
+    def flaky(reader, item, fetched=None, read=Reader.read):
         if item.name == "class1/02.png":
             raise OSError(errno.EIO, os.strerror(errno.EIO))
-        return read(reader, item)
+        return read(reader, item, fetched)
 
     with monkeypatch.context() as patch:
         patch.setattr(Reader, "read", flaky)

@@ -211,9 +211,7 @@ def test_without_a_terminal_each_stage_gets_a_line_in_order(images, store):
     stages = [None, *(match[1] for match in matches)]
     assert [match[1] for match in matches if match[3]] == [
         "extract",
-        "explain",
         "encode",
-        "explain",
     ]
     assert lines[0] == "images: 18 images in 3 classes: class0 (6), class1 (6), class2 (6)"
     assert stages[1:] == [

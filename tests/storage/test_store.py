@@ -13,7 +13,7 @@ from softbow.core.items import DescriptorSet
 from softbow.storage.descriptor_blocks import read_block, write_block
 from softbow.storage.groups import Damaged
 from softbow.storage.keys import digest
-from softbow.storage.signature_blocks import SignatureWriter, read_rows
+from softbow.storage.signature_blocks import SignatureRows, SignatureWriter
 from softbow.storage.store import MARKER, STORE_FORMAT, Store
 from tests.commands import softbow
 from tests.storage.damage import DAMAGES, deleted, truncated
@@ -84,10 +84,9 @@ def test_packed_signatures_lose_nothing(entry, rng):
     for signature in signatures:
         writer.add(signature)
     writer.write(entry, "")
-    rows, out = np.array([3, 0, 2, 1]), np.full((4, 21), np.nan, np.float32)
+    stored = SignatureRows([(entry, rows := np.array([3, 0, 2, 1]))], 2, 21)
     for part in range(2):
-        read_rows(entry, part, rows, out)
-        assert_array_equal(out, signatures[rows, part])
+        assert_array_equal(stored.read(range(part, part + 1)), signatures[rows, part])
 
 
 @pytest.mark.parametrize("version", range(1, STORE_FORMAT + 1))
@@ -105,8 +104,7 @@ def test_a_store_of_each_format_opens_whole(version):
         return Store(store).entry(stage)._replace(key=path.name)
 
     assert [found.values.shape for found in read_block(only("extract"))] == [(4, 128)] * 4
-    signatures = np.empty((4, 4), np.float32)
-    read_rows(only("encode"), 0, np.arange(4), signatures)
+    signatures = SignatureRows([(only("encode"), np.arange(4))], 1, 4).read()
     assert np.linalg.norm(signatures, axis=1) == pytest.approx(1)
     assert only("learn").arrays()["words"].shape == (4, 128)
     assert only("classify").arrays()["decisions"].argmax(axis=1).tolist() == [0, 1]

@@ -15,7 +15,7 @@ from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, channel_gains, compact_embedding
 from softbow.report.listings import truth
 from softbow.stages import predict
-from softbow.storage.export import check_export_out, create_export
+from softbow.storage.export import check_export_out, create_export, write_chunk
 
 SAMPLE = 3072
 """The most items that the axes of compact signatures are learned from."""
@@ -45,6 +45,15 @@ def write_export(
     length = predict.block_length(listing, fitted.dimensions)
     stamps = file_states(listing.stamps)
     create_export(path, listing.names, labels, stamps, width, length, identity(fitted), compact)
+    if not runner.shares_disk:
+        size = 4 * fitted.dimensions
+        for indices, result in runner.run(
+            "encode", listing, predict.signatures_of, quiet=quiet, item_bytes=size
+        ):
+            write_chunk(
+                path, indices.start, compact.vectors(result.output) if compact else result.output
+            )
+        return
     runner.executor.visible.append([path])
     use = partial(predict.export, path.absolute(), compact is not None)
     for _ in runner.run("encode", listing, use, quiet=quiet):
@@ -53,7 +62,7 @@ def write_export(
 
 def _learn_embedding(runner: ModelRunner, listing: Listing, dimensions: int) -> Embedding:
     gains = channel_gains(runner.fitted.record.weights, runner.fitted.dimensions)
-    chosen = np.isin(np.arange(len(listing.items)), ranking(listing.names, "axes")[:SAMPLE])
+    chosen = np.isin(np.arange(len(listing.items)), ranking(listing.loose_names, "axes")[:SAMPLE])
     results = runner.run(
         "sample", listing.only(chosen), partial(predict.sketches, gains), quiet=True
     )

@@ -1,15 +1,14 @@
 """The `evaluate` command: a saved model's score on labelled data, as a run's tables and report."""
 
-import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 from unicodedata import normalize
 
 import numpy as np
@@ -21,6 +20,7 @@ from softbow.config.loading import load_config
 from softbow.core import sizes
 from softbow.core.arrays import FloatArray
 from softbow.core.atomic import temporary_name
+from softbow.core.buckets import absolute
 from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.text import counted
@@ -30,6 +30,7 @@ from softbow.datasets.files import TABLES, suffix
 from softbow.datasets.layouts.table import keys_like
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reading
+from softbow.datasets.sources import with_column_keys
 from softbow.datasets.splits import NOTHING
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
@@ -50,7 +51,7 @@ from softbow.stages import copies, explain
 from softbow.stages.predict import EncodedBlock, decide, grey_thumbnail, thumbnails_of
 from softbow.stages.score import plan_scores
 from softbow.storage.decision_blocks import DecisionBlock, Decisions
-from softbow.storage.store import Store
+from softbow.storage.store import Entry, Store, discard
 
 SHOWN_CLASSES = 10
 
@@ -85,13 +86,20 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
 def _scratch_store(runner: ModelRunner, out: Path, size: int) -> Iterator[Store]:
     """Make room for the decision values: beside `out`, or in the store if workers are elsewhere."""
     is_local = runner.executor.target is None or runner.executor.target.is_local
-    near = out.absolute() if is_local else runner.executor.store.root
+    near = out.absolute() if is_local else Path(runner.executor.store.root)
     if not is_local:
         runner.executor.store.prepare()
+    if not runner.shares_disk:
+        store = Store(f"{runner.executor.store.root}/{temporary_name(near).name}")
+        try:
+            yield store
+        finally:
+            discard(Entry(store.root, "classify", key) for key in store.keys("classify"))
+        return
     store = Store(temporary_name(next(f for f in (near, *near.parents) if f.is_dir()) / "scratch"))
     if size > store.free_bytes():
         raise InputError(
-            f"Scoring needs {decimal(size)} for a while in {store.root.parent}, which has "
+            f"Scoring needs {decimal(size)} for a while in {Path(store.root).parent}, which has "
             f"{decimal(store.free_bytes())} free. Free some, or choose another "
             + ("--out." if is_local else "--store.")
         )
@@ -111,11 +119,20 @@ def _labelled_listing(
         if section != "dataset" or name in ("", "splits", "copies", *Reading.model_fields):
             raise InputError(f"--set: {key} is fixed by the model. Only what is listed can be set.")
     with runner.executor.progress.doing("listing the files"):
-        path, config = os.path.expanduser(data), {}
-        if os.path.isfile(path) and suffix(path) in TABLES:
-            with suppress(InputError):  # If the table needs other keys, --set may give them.
-                config = {"dataset": keys_like(fitted.settings.get("dataset", {}), path)}
-        listing = load_config(config, data=data, overrides=overrides).arm(None).dataset.listing()
+
+        def list_with(keys: Mapping[str, Any]) -> Listing:
+            sweep = load_config({"dataset": keys} if keys else {}, data=data, overrides=overrides)
+            return sweep.arm(None).dataset.listing(runner.indexer)
+
+        path, trained_on, keys = absolute(data), fitted.settings.get("dataset", {}), {}
+        if suffix(path) not in TABLES:
+            listing = with_column_keys(list_with, trained_on)
+        else:
+            with suppress(
+                InputError, OSError
+            ):  # If the table needs other keys, --set may give them.
+                keys = keys_like(trained_on, path)
+            listing = list_with(keys)
     if listing.reader.arrays != fitted.reader.arrays:
         wanted = "arrays of descriptors" if fitted.reader.arrays else "images"
         raise InputError(f"{data}: this model was trained on {wanted}. Give it {wanted}.")

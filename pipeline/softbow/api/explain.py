@@ -1,7 +1,7 @@
 """The `explain` command: a heat map for each image, and a page that shows them."""
 
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,13 @@ from softbow.api.model_runner import ModelRunner
 from softbow.api.search import find_matches, scratch_folder
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets.files import look_up
+from softbow.datasets.files import File, look_up
 from softbow.datasets.listing import Listing
 from softbow.model.pipeline import FittedPipeline
 from softbow.report.files import check_table_out, csv_lines, write_file
 from softbow.report.folder import claim, record_checksums
 from softbow.report.sheets import Explanation, Match, write_explanations
-from softbow.stages.predict import EncodedBlock, heat_name, judge, write_heat
+from softbow.stages.predict import EncodedBlock, draw_heat, heat_name, judge, save_heat
 from softbow.storage.export import Export
 
 CLASSES, MATCHES = 3, 5
@@ -36,11 +36,14 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
     names = [heat_name(number, item) for number, item in enumerate(listing.items)]
     claim(out, ["report.html", "heat.csv", *names], "--out")
     check_table_out(out / "heat.csv", [], "heat maps", COLUMNS.__eq__)
-    view = partial(write_heat, out.absolute())
+    view = partial(draw_heat, out.absolute() if runner.shares_disk else None)
+    size = 200 if runner.shares_disk else 40 * int(listing.sizes.mean() + 1)
     rows, shown = list[list[object]](), dict[int, Explanation]()
-    for indices, result in runner.run("explain", listing, likeliest_classes, view):
-        for index, (likeliest, flag, pictures) in zip(indices, result.output, strict=True):
-            item = listing.items[index]
+    for indices, result in runner.run("explain", listing, likeliest_classes, view, item_bytes=size):
+        for index, (likeliest, flag, heat) in zip(indices, result.output, strict=True):
+            item, (pictures, values) = listing.items[index], heat or (None, None)
+            if values is not None:
+                save_heat(out / names[index], values)
             if index in result.skipped:
                 rows.append([item.name, None, None, None, flag, None])
             else:
@@ -69,17 +72,19 @@ def likeliest_classes(fitted: FittedPipeline, block: EncodedBlock) -> list[tuple
 
 def _similar_examples(runner: ModelRunner, queries: Listing, out: Path) -> list[list[Match]]:
     """Search those of the model's training items that still lie where they did."""
-    record, examples = runner.fitted.record, []
-    for fields in record.examples:
-        if os.path.exists(fields["path"]):
-            tuples: Any = {k: tuple(v) for k, v in fields.items() if isinstance(v, list)}
-            examples.append(Item(**fields | tuples))
+    record, examples, files = runner.fitted.record, list[Item](), list[File]()
+    with suppress(InputError):  # Their bucket may be out of this user's reach.
+        saved = record.example_items()
+        for item, file in zip(saved, look_up(item.path for item in saved), strict=True):
+            if file.stamp and (item.member is None or item.member.shard.stamp == file.stamp):
+                examples.append(item)
+                files.append(file._replace(member=None))
     if not examples or not queries.items:
         runner.note("The training images are not at hand, so no similar ones are shown.")
         return [[] for _ in queries.items]
     if len(examples) < len(record.digests):
         runner.note(f"Similar images are from {len(examples):,} of {len(record.digests):,}.")
-    listing = Listing.of("", examples, look_up(item.path for item in examples), queries.reader)
+    listing = Listing.of("", examples, files, queries.reader)
     with scratch_folder(out) as scratch:
         write_export(runner, listing, scratch / "examples", quiet=True)
         write_export(runner, queries, scratch / "queries", quiet=True)

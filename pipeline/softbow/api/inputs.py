@@ -12,12 +12,14 @@ from PIL.Image import Image
 from PIL.ImageOps import exif_transpose
 
 from softbow.core.arrays import Array, FloatArray
+from softbow.core.buckets import is_url
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, Item
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, File, look_up, suffix
+from softbow.datasets.files import ARRAYS, File, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
+from softbow.datasets.readers.shards.members import Fetched, locate
 from softbow.storage.keys import digest
 
 Input = str | bytes | Array
@@ -28,9 +30,9 @@ SAVED_IMAGE, SAVED_ARRAY = ".input", ".input.npy"
 class InputReader(Reader):
     """A reader that also takes the arrays that `input_listing` saved for the workers."""
 
-    def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
+    def read(self, item: Item, fetched: Fetched = None) -> tuple[FloatArray | DescriptorSet, str]:
         if not item.path.endswith(SAVED_ARRAY):
-            return super().read(item)
+            return super().read(item, fetched)
         array = np.load(item.path)
         content = self.convert(array)
         enlarged = self.min_side and min(array.shape[:2]) < self.min_side
@@ -72,7 +74,7 @@ def in_callers_terms(message: str, inputs: Sequence[Input]) -> str:
 
 def _file(given: Input, index: int, scratch: Path) -> File:
     if isinstance(given, str):
-        return look_up([str(Path(given).absolute())])[0]
+        return locate([given if is_url(given) else str(Path(given).absolute())])[0]
     if isinstance(given, bytes):
         (path := scratch / f"{index}{SAVED_IMAGE}").write_bytes(given)
         return File(str(path), digest(np.frombuffer(given, np.uint8)), len(given))

@@ -75,7 +75,7 @@ class Intermediates:
         where = open_store(store or origin.get("store"))
         with Executor(where, Target(), console(stderr=True)) as executor:
             session = Session(executor, sweep.limits)
-            plan = make_plan(session, sweep.only(chosen.name), Goal(), chosen.dataset.listing())
+            plan = make_plan(session, sweep.only(chosen.name), Goal())
             bound = plan.arms[0].bound
             names = [one.name for one in bound.channels]
             number = names.index(_choice("channel", channel, names))

@@ -12,10 +12,12 @@ import numpy as np
 
 from softbow.api.inputs import Input, as_inputs, name_of
 from softbow.core.arrays import Array, FloatArray
+from softbow.core.buckets import absolute
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
 from softbow.core.items import DescriptorSet, Item
 from softbow.core.text import counted
 from softbow.core.threads import one_thread
+from softbow.datasets.readers.shards.members import locate
 from softbow.model.files import read_model
 from softbow.model.format import Packed, pack, unpack
 from softbow.model.heat import heat_map
@@ -180,7 +182,7 @@ class Model:
         reader, name, remarks = self._fitted.reader, name_of(given, index), list[str]()
         with _naming(name):
             if isinstance(given, str):
-                content, _ = reader.read(Item(given, given))
+                content, _ = reader.read(_item_at(given))
             elif isinstance(given, bytes):
                 content, _ = reader.read_image(io.BytesIO(given))
             else:
@@ -191,6 +193,13 @@ class Model:
         for text in remarks:  # Without the item's name, Python shows each just once.
             warnings.warn(f"In an image, {text}.", stacklevel=2)
         return content, described
+
+
+def _item_at(path: str) -> Item:
+    """Make the item of a file, of an object, or of a shard's member."""
+    if os.path.exists(path):
+        return Item(path, path)
+    return locate([absolute(path)])[0].holding(Item(path, path))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Taking many items through a saved model, for all the commands that are given one."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -9,11 +10,15 @@ from typing import Any, Self
 
 from softbow.core import sizes
 from softbow.core.errors import InputError
+from softbow.core.items import Shard
 from softbow.core.text import counted
 from softbow.datasets.listing import Listing
+from softbow.datasets.readers.shards.index import Index
 from softbow.datasets.sources import find_items
 from softbow.model.files import model_checksum, read_model
+from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import reserve_for
+from softbow.planning.session import Session
 from softbow.report.listings import NAMED, remark_lines
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -33,18 +38,23 @@ class ModelRunner:
         network = network and network.expanduser().absolute()
         self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins(), network)
         self.executor, self.notes, self.summary = executor, list[str](), ""
-        self._stack, target = ExitStack(), executor.target
+        self._stack, self._store, target = ExitStack(), executor.store, executor.target
         self._automatic = target is not None and target == Target() and not target.dashboard
 
     def __enter__(self) -> Self:
         executor = self.executor
         reserve_for(executor, (c.extractor.descriptor for c in self.fitted.channels))
-        # Nothing is stored. Only other machines need the store, for their logs and their key.
+        # No result is stored. Only other machines need the store, to get at what the driver has.
         if executor.target is None or executor.target.is_local:
             scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             executor.store = Store(Path(self._stack.enter_context(scratch)))
         self._target = self._stack.enter_context(executor).target
-        executor.visible.append([self.model.folder])
+        self.shares_disk = not executor.store.is_remote
+        """Whether the workers can read and write the user's files. If not, the driver does it."""
+        if self.shares_disk:
+            executor.visible.append([self.model.folder])
+        else:
+            self.model = self.model.published(executor.store)
         self.note(*self.fitted.notes)
         return self
 
@@ -60,7 +70,15 @@ class ModelRunner:
     def list_items(self, sources: Sequence[str]) -> Listing:
         """List the items of some files, folders and tables."""
         with self.executor.progress.doing("listing the files"):
-            return find_items(sources, self.fitted.reader, self.fitted.settings.get("dataset", {}))
+            trained_on = self.fitted.settings.get("dataset", {})
+            return find_items(sources, self.fitted.reader, trained_on, self.indexer)
+
+    def indexer(self, shards: Sequence[Shard]) -> Iterator[tuple[Shard, Index]]:
+        """Index shards on the workers. If the user has a store, it keeps the indexes."""
+        self.executor.target, session = self._target, Session(self.executor)
+        session.store = self._store if self._store.marker() else session.store
+        name = os.path.basename(os.path.dirname(shards[0].path))
+        return stored_indexes(session, name, shards)
 
     def note(self, *texts: str) -> None:
         """Tell the user, and keep the texts for a report."""
@@ -84,7 +102,7 @@ class ModelRunner:
         """
         executor, items, names = self.executor, listing.items, listing.names
         present = (item for item, stamp in zip(items, listing.stamps, strict=True) if stamp)
-        executor.visible.append([Path(item.path) for item in islice(present, 12)])
+        executor.visible.append([item.path for item in islice(present, 12)])
         in_process = self._automatic and len(items) <= sizes.IN_PROCESS
         executor.target = None if in_process else self._target
         length, say = block_length(listing, self.fitted.dimensions), executor.progress.say

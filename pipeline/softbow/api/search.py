@@ -1,6 +1,5 @@
 """The `search` command: the items of a collection that are most like each query."""
 
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -14,9 +13,12 @@ from softbow.api.encode import write_export
 from softbow.api.model_runner import ModelRunner
 from softbow.core.arrays import FloatArray
 from softbow.core.atomic import UNFINISHED
+from softbow.core.buckets import absolute, is_url
 from softbow.core.errors import InputError
 from softbow.core.items import Item
-from softbow.datasets.files import file_states, look_up
+from softbow.datasets.files import File, file_states, look_up
+from softbow.datasets.layouts.table import any_exists
+from softbow.datasets.readers.shards.members import locate
 from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, center, channel_gains, most_similar
 from softbow.report.files import check_table_out, csv_lines, write_file
@@ -78,25 +80,35 @@ def find_matches(
     indices, values = (np.vstack(column) for column in zip(*nearest, strict=True))
     folder, paths = collection.header.get("folder", ""), {} if items else collection.paths(indices)
 
-    def item(index: int) -> Item:
-        if items:
-            return items[index]
-        there = os.path.join(folder, name := paths[index])
-        return Item(name, name if os.path.exists(name) and not os.path.exists(there) else there)
-
+    matched = {}
     if not items:
-        matched = {index: item(index) for index in np.unique(indices[values > -2]).tolist()}
-        runner.note(*_stale_matches(matched, collection.stamps(indices)))
+        wanted = np.unique(indices[values > -2]).tolist()
+        named = [_item(paths[index], folder) for index in wanted]
+        files = locate((item.path for item in named), runner.indexer)
+        matched = dict(zip(wanted, map(File.holding, files, named), strict=True))
+        runner.note(*_stale_matches(matched, files, collection.stamps(indices)))
     pairs = (zip(*row, strict=True) for row in zip(indices.tolist(), values.tolist(), strict=True))
-    return [[Match(item(i), min(value, 1.0)) for i, value in row if value > -2] for row in pairs]
+    return [
+        [Match((items or matched)[i], min(value, 1.0)) for i, value in row if value > -2]
+        for row in pairs
+    ]
 
 
-def _stale_matches(matched: dict[int, Item], states: dict[int, int]) -> list[str]:
+def _item(name: str, folder: str) -> Item:
+    """Find an export's item from the folder in which it was encoded, or else from this one."""
+    if is_url(name):
+        return Item(name, name)
+    there = absolute(name, folder)
+    return Item(name, absolute(name) if any_exists([name]) and not any_exists([there]) else there)
+
+
+def _stale_matches(
+    matched: dict[int, Item], files: list[File], states: dict[int, int]
+) -> list[str]:
     """Name the matches whose files have gone, or have changed since they had these states."""
     # A box or a row is named by its file, then a #.
-    names = (item.path for item in matched.values())
-    paths = (name if os.path.exists(name) else re.sub("#[^#/]*$", "", name) for name in names)
-    stamps, stale = [file.stamp for file in look_up(paths)], []
+    holders = look_up(re.sub("#[^#/]*$", "", file.path) for file in files if not file.stamp)[::-1]
+    stamps, stale = [file.stamp or holders.pop().stamp for file in files], []
     for index, stamp, state in zip(matched, stamps, file_states(stamps), strict=True):
         name = matched[index].name
         if stamp is None:

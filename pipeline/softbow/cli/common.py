@@ -30,9 +30,9 @@ Plugins = Annotated[
     Option(metavar="FILE", callback=_load_plugins, help="Your own methods. May be repeated."),
 ]
 StoreDir = Annotated[
-    Path | None,
+    str | None,
     Option(
-        metavar="DIR",
+        metavar="DIR|URL",
         help="Where finished work is kept. [default: $SOFTBOW_STORE, else softbow-store]",
     ),
 ]
@@ -60,11 +60,16 @@ Network = Annotated[
     Path | None, Option(metavar="DIR", help="Where the model's network is now, if it has moved.")
 ]
 Labelled = Annotated[
-    str, Argument(metavar="DATA", help="A folder with a folder for each class, or a CSV table.")
+    str,
+    Argument(
+        metavar="DATA",
+        help="A folder with a folder for each class, a table, archives or shards. May be a URL.",
+    ),
 ]
 ReportDir = Annotated[Path, Option(metavar="DIR", help="The folder for the tables and the report.")]
 Sources = Annotated[
-    list[str], Argument(metavar="DATA", help="Files, folders, lists of paths or CSV tables.")
+    list[str],
+    Argument(metavar="DATA", help="Files, folders, lists of paths, tables or shards. May be URLs."),
 ]
 
 

@@ -1,7 +1,6 @@
 """`softbow store ls`, `verify` and `prune`."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Exit, Option, confirm
@@ -83,13 +82,14 @@ def prune(
     question = f"Delete these from {entries[0].root}? (--yes does not ask)"
     if not yes and not confirm(question, err=True):
         raise RunError("Nothing was deleted.")
-    for entry in entries:
-        entry.discard()
+    from softbow.storage.store import discard
+
+    discard(entries)
     print("Deleted.")
 
 
 def _show(
-    store: Path | None, stages: list[str], days: float | None, datasets: list[str], detailed: bool
+    store: str | None, stages: list[str], days: float | None, datasets: list[str], detailed: bool
 ) -> list[Any]:
     """Print a row for each dataset and stage, or for each set of parameters. Return the entries."""
     from rich.filesize import decimal

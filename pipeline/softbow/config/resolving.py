@@ -11,6 +11,7 @@ from softbow.config.arm import Arm, Channel
 from softbow.config.assignments import Address, Assignment, kinds_with
 from softbow.config.conflicts import conflict, unused_settings
 from softbow.config.schema import ALTERNATIVE_KEYS, CHANNEL_SECTIONS, FAMILIES, ArmKeys, ChannelKeys
+from softbow.core.buckets import absolute
 from softbow.core.errors import InputError
 from softbow.core.registry import kind_of
 from softbow.core.section import Section, is_null, validated
@@ -218,6 +219,6 @@ def _absolute(one: Assignment) -> str:
         expanded = os.path.expanduser(os.path.expandvars(path))
         # A variable was set in the shell, so a relative one starts from the working folder.
         if path.startswith("$") and expanded != path:
-            return os.path.abspath(expanded)
+            return absolute(expanded)
         path = expanded
-    return os.path.abspath(os.path.join(one.source.folder, path))
+    return absolute(path, one.source.folder)

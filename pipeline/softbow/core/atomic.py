@@ -57,7 +57,7 @@ def unwritable(error: OSError, path: Path, *, store: bool) -> Unwritable:
 
 def check_writable(folder: Path, flag: str = "--out") -> None:
     """Refuse an output folder in which nothing could be created. It need not exist yet."""
-    refuse_url(flag, folder)
+    refuse_url(flag, folder, "Give a path on a file system.")
     if str(folder) == "-":
         raise InputError(f"{flag}: this command writes a folder, so it cannot be -. Give a name.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
@@ -71,7 +71,8 @@ def check_writable(folder: Path, flag: str = "--out") -> None:
         ) from error
 
 
-def refuse_url(flag: str, path: str | os.PathLike[str]) -> None:
+def refuse_url(flag: str, path: str | os.PathLike[str], advice: str) -> None:
     """Refuse a URL, even after `Path` has folded its two slashes into one."""
     if re.match(r"[a-z][a-z0-9+]+:(/|$)", os.fspath(path)):
-        raise InputError(f"{flag}: {path} looks like a URL. Give a path on a file system.")
+        shown = re.sub(r"(?<=/)[^/]*@|\?.*", "", os.fspath(path))  # Without any credentials.
+        raise InputError(f"{flag}: {shown} looks like a URL. {advice}")

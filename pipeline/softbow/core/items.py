@@ -10,13 +10,49 @@ from softbow.core.arrays import Array, FloatArray, IntArray
 Part = Literal["train", "val", "test"]
 
 
+class Shard(NamedTuple):
+    """A file or an object that holds items, as it was when it was listed."""
+
+    path: str
+    stamp: str
+    size: int
+    format: str
+    """tar, zip, parquet or zarr, or "object" for one image in a bucket."""
+    column: str | None = None
+    """The column of a Parquet file that holds the images."""
+    local_copy: str | None = None
+    """Where this machine may have a copy of it."""
+    unpacked_in: str | None = None
+    """The folder of the dataset that its members would be in as loose files, if that is known."""
+
+
+class Member(NamedTuple):
+    """Where an item lies in a shard."""
+
+    shard: Shard
+    name: str
+    """Its path in an archive. A row has that of the file that it was made from, or none."""
+    start: int
+    """Its first byte in an archive, or else its row."""
+    size: int
+    """The bytes that it takes in the shard."""
+    details: Any = None
+    """What else its format needs to read it. A text says why it cannot be read."""
+
+    @property
+    def suffix(self) -> str:
+        """What follows its shard's path where it is named, such as "/cat/1.jpg" or "#17"."""
+        is_row = self.shard.format in ("parquet", "zarr") and self.start >= 0
+        return f"#{self.start}" * is_row + f"/{self.name}" * bool(self.name)
+
+
 class Item(NamedTuple):
     """An image, a box in an image, or an array of descriptors."""
 
     name: str
     """Unique in its dataset and the same wherever the dataset lies: the `path` in outputs."""
     path: str
-    """The absolute path of the file."""
+    """The absolute path or the URL of its file, which may be a shard."""
     labels: tuple[str, ...] | None = None
     """None if unlabelled. Empty if labelled as belonging to no class."""
     group: str | None = None
@@ -28,6 +64,20 @@ class Item(NamedTuple):
     """Whether it has no class, and the data puts it in a validation or test part."""
     is_tile: bool = False
     """Whether its box is one of a grid that covers the image."""
+    member: Member | None = None
+    """Its place in that file. None for a local file of its own."""
+
+    @property
+    def location(self) -> str:
+        """Its path, and its place in a shard."""
+        return self.path + self.member.suffix if self.member else self.path
+
+    @property
+    def loose_name(self) -> str:
+        """The name that it would have as a loose file. Splits and samples are drawn by this."""
+        if self.member is None or (folder := self.member.shard.unpacked_in) is None:
+            return self.name
+        return folder + self.member.name
 
 
 class Items(list[Item]):

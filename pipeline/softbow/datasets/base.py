@@ -15,9 +15,11 @@ from softbow.core.errors import InputError
 from softbow.core.items import Split
 from softbow.core.section import is_null
 from softbow.core.truth import class_sizes
-from softbow.datasets.files import TABLES, check_exists, suffix
+from softbow.datasets.files import SHARDS, TABLES, check_exists, is_pattern, pattern_root, suffix
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader, Reading
+from softbow.datasets.readers.shards.index import Indexer
+from softbow.datasets.readers.shards.members import index_here
 from softbow.datasets.splits import NOTHING, SPLITS, Given, KFold, PerClass, SplitScheme
 
 LAYOUTS = {"ImageSets/Action": "voc_action", "jpg/image_1360.jpg": "flowers17"}
@@ -39,7 +41,10 @@ class Dataset(Reading):
     """Whether items are always precomputed descriptors, and never images."""
 
     kind: str
-    path: str = Field(min_length=1, description="The dataset's folder, table or Zarr array.")
+    path: str = Field(
+        min_length=1,
+        description="The dataset's folder, table, archive, shards or Zarr array. It may be a URL.",
+    )
     name: str | None = Field(
         None, description="What outputs call the dataset; by default, the last part of its path."
     )
@@ -63,16 +68,21 @@ class Dataset(Reading):
 
     @property
     def title(self) -> str:
-        return self.name or os.path.basename(os.path.abspath(self.path))
+        return self.name or os.path.basename(os.path.abspath(self.top))
 
-    def scan(self) -> Listing:
+    @property
+    def top(self) -> str:
+        """`path`, or if that is a pattern the folder that it lies in."""
+        return pattern_root(self.path) if is_pattern(self.path) else self.path
+
+    def scan(self, indexer: Indexer) -> Listing:
         """List the items of every class."""
         raise NotImplementedError
 
-    def listing(self) -> Listing:
-        """List the items of the wanted classes. No file is read."""
-        check_exists(self.path, "dataset.path: ")
-        listing = self.scan()
+    def listing(self, indexer: Indexer = index_here) -> Listing:
+        """List the items of the wanted classes. Only `indexer` reads files: the shards."""
+        check_exists(self.top, "dataset.path: ")
+        listing = self.scan(indexer)
         if self.exclude and not (keep := self.kept(listing.names, listing.notes)).all():
             listing = listing.only(keep)
         if self.exclude and not any(note.startswith("dataset.exclude") for note in listing.notes):
@@ -139,7 +149,7 @@ class Dataset(Reading):
     def _advice(self, listing: Listing) -> str:
         """Point to what in the folder looks like the dataset that was meant."""
         root = Path(self.path)
-        if not root.is_dir():
+        if listing.is_tabular:
             return 'It needs a "label" column with two classes or more, or dataset.label_column.'
         fixes = [
             f"It holds the {kind} layout: give {place.parents[1]} with dataset.kind={kind}."
@@ -152,4 +162,6 @@ class Dataset(Reading):
         )
         if tables := sorted(path for path in near if suffix(path) in TABLES):
             fixes.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
+        for ending in sorted(listing.passed_over.keys() & SHARDS)[:1]:
+            fixes.append(f"If the data is in the {ending} files, give '{self.path}/**/*{ending}'.")
         return " ".join(fixes) or "Put the items of each class, two or more, in its own folder."

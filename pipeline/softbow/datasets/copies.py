@@ -40,7 +40,7 @@ def grouped_with_copies(listing: Listing, sets: list[list[int]]) -> Listing:
     items = list(listing.items)
 
     def unit(index: int) -> str:
-        return items[index].group or f"copies of {items[index].name}"
+        return items[index].group or f"copies of {items[index].loose_name}"
 
     joined = _connected([*map(unit, copies)] for copies in sets)
     group_of = {name: first for names in joined for first in [min(names)] for name in names}

@@ -2,21 +2,25 @@
 
 import os
 import re
+import shlex
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from itertools import chain
+from functools import cache, partial
+from io import BytesIO, TextIOWrapper
+from itertools import chain, filterfalse
 from operator import itemgetter
 from pathlib import Path
 from stat import S_ISDIR, S_ISLNK
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from xxhash import xxh3_128_hexdigest
 
+from softbow.core import buckets
 from softbow.core.arrays import IntArray
+from softbow.core.buckets import is_url
 from softbow.core.errors import InputError, reason
-from softbow.core.items import Item
+from softbow.core.items import Item, Member, Shard
 from softbow.core.seeds import hashes
 
 IMAGES = frozenset({
@@ -28,16 +32,23 @@ UNDECODED = frozenset({".dcm", ".jxl"})
 WITH_SIDECARS = frozenset({".jp2", ".tif", ".tiff"})
 ARRAYS = frozenset({".npy", ".npz", ".zarr"})
 TABLES = frozenset({".csv", ".tsv", ".xlsx"})
-UNPACK, SAVE = "Unpack it, and give the folder.", "Save it as .xlsx or as CSV."
+SHARDS = {".tar": "tar", ".zip": "zip", ".parquet": "parquet"}
+COMPRESSORS = {
+    "gzip": ((".gz", ".tgz"), b"\x1f\x8b"),
+    "bzip2": ((".bz2", ".tbz2"), b"BZh"),
+    "xz": ((".xz", ".txz"), b"\xfd7zXZ"),
+    "zstd": ((".zst", ".tzst"), b"\x28\xb5\x2f\xfd"),
+}
+"""Each program's suffixes, and the first bytes of what it writes."""
 ADVICE = {
-    **dict.fromkeys((".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar", ".zst"), UNPACK),
-    **dict.fromkeys((".xls", ".ods", ".numbers"), SAVE),
-    **dict.fromkeys(
-        (".parquet", ".arrow", ".feather"),
-        "Write any images in it to files, and its paths and labels to a CSV file.",
-    ),
+    **dict.fromkeys((".7z", ".rar"), "Unpack it, or pack its files as .zip or .tar."),
+    **dict.fromkeys((".xls", ".ods", ".numbers"), "Save it as .xlsx or as CSV."),
+    **dict.fromkeys((".arrow", ".feather"), "Save it as Parquet."),
 }
 """What to do with a kind of file that holds a dataset, but is not read."""
+WILDCARD = re.compile(r"[*?\[{]")
+LOOKED_UP_SINGLY = 64
+"""More objects than this are looked up by listing their folders."""
 CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "softbow-store"})
 FILE_STATE = re.compile(r"\|(\d+\|-?\d+)\|-?\d+(\||$)")
 STAMPED_ROWS = 1024
@@ -50,20 +61,55 @@ class File(NamedTuple):
     stamp: str | None
     """None if the file is missing."""
     size: int
+    member: Member | None = None
+    """The part of it that was asked for, unless it is a local file and all of it was."""
+
+    def holding(self, item: Item) -> Item:
+        """Return an item that lies in this file, with its place there."""
+        return item._replace(path=self.path, member=self.member) if self.member else item
 
 
 def suffix(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
 
+def is_file(path: str) -> bool:
+    return bool(buckets.head(path)) if is_url(path) else os.path.isfile(path)
+
+
+def is_shard(path: str) -> bool:
+    return suffix(path) in SHARDS and is_file(path)
+
+
 def is_zarr(path: str) -> bool:
-    return any(os.path.isfile(f"{path}/{name}") for name in ("zarr.json", ".zarray", ".zgroup"))
+    markers = (f"{path}/{name}" for name in ("zarr.json", ".zarray", ".zgroup"))
+    return any([*buckets.map_ahead(is_file, markers, 3 * is_url(path))])
+
+
+def is_pattern(path: str) -> bool:
+    """Tell whether a path is a glob or has braces. One that exists as it is written is neither."""
+    if not WILDCARD.search(path):
+        return False
+    if is_url(path):
+        return not buckets.contact(path)
+    return not os.path.lexists(path) and bool(WILDCARD.search(path[len(pattern_root(path)) :]))
+
+
+def pattern_root(path: str) -> str:
+    """Return the folder above a pattern's first wildcard. A folder's own name may look like one."""
+    root = path
+    while WILDCARD.search(root) and not os.path.isdir(root):
+        root = os.path.dirname(root)
+    return root
 
 
 def check_exists(path: str, place: str = "") -> None:
     """Refuse a path that leads nowhere, with the true cause."""
     try:
-        os.stat(path)
+        if not is_url(path):
+            os.stat(path)
+        elif not buckets.contact(path, place):
+            raise FileNotFoundError
     except FileNotFoundError:
         raise InputError(f"{place}{path} does not exist. Check the path.") from None
     except OSError as error:
@@ -71,14 +117,34 @@ def check_exists(path: str, place: str = "") -> None:
 
 
 def refuse_container(path: str) -> None:
-    """Refuse an archive, or a table of a kind that is not read."""
+    """Refuse an archive or a table of a kind that is not read."""
+    for program, (suffixes, _) in COMPRESSORS.items():
+        if suffix(path) in suffixes[1:] or path.lower().endswith(f".tar{suffixes[0]}"):
+            refuse_compressed(path, program)
+        if suffix(path) == suffixes[0] and suffix(path[: -len(suffixes[0])]) in TABLES:
+            raise InputError(f"{path} is compressed. Unpack it with {program} -dk.")
     if advice := ADVICE.get(suffix(path)):
         raise InputError(f"{path}: softbow does not read {suffix(path)} files. {advice}")
 
 
+def refuse_compressed(path: str, program: str) -> NoReturn:
+    """Refuse a compressed tar file, with the command that makes a plain one of it."""
+    packed = os.path.basename(path) if is_url(path) else path
+    plain = re.sub(r"(?i)(\.tar)?\.\w+$", ".tar", packed)
+    plain = f"{plain[:-4]}-plain.tar" if plain == packed else plain
+    raise InputError(
+        f"{path} is compressed as a whole, so its members cannot be read one by one. "
+        f"Repack it: {program} -dc {shlex.quote(packed)} > {shlex.quote(plain)}"
+    )
+
+
+def read_bytes(path: str) -> bytes:
+    return bytes(buckets.get(path)[0]) if is_url(path) else Path(path).read_bytes()
+
+
 def read_text(path: str, encoding: str = "utf-8") -> str:
     try:
-        return Path(path).read_text(encoding).removeprefix("\ufeff")
+        return TextIOWrapper(BytesIO(read_bytes(path)), encoding).read().removeprefix("\ufeff")
     except UnicodeError:
         raise InputError(
             f"{path} is not {encoding.upper()} text. Save it as UTF-8 (CSV UTF-8), or for a table "
@@ -97,19 +163,22 @@ def read_lines(path: str, encoding: str = "utf-8") -> list[tuple[int, str]]:
 
 
 def look_up(paths: Iterable[str]) -> list[File]:
-    """Stamp files by their absolute paths, resolving each folder once."""
+    """Stamp objects by their URLs, and files by their absolute paths, resolving folders once."""
     resolve, paths, reals = cache(os.path.realpath), list(paths), {}
-    for path in paths:
+    for path in filterfalse(is_url, paths):
         folder, name = os.path.split(path)
         # No file's name has a null character, so the empty name stands in for it.
         reals[path] = "" if "\0" in path else os.path.join(resolve(folder), name)
     files = dict(zip(reals, _stamp_all(list(reals), list(reals.values())), strict=True))
+    files |= _look_up_objects({*filter(is_url, paths)})
     return [files[path] for path in paths]
 
 
 def changed(items: Sequence[Item], stamps: Sequence[str | None]) -> list[int]:
     """List the places of the items whose files are no longer those that were stamped."""
     listed = {n: stamp for n, stamp in enumerate(stamps) if stamp and "|" in stamp}  # Not hashes.
+    # A member is checked as it is read.
+    listed = {n: s for n, s in listed.items() if not (items[n].member or is_url(items[n].path))}
     few = [n for n in listed if (items[n].row or 0) < STAMPED_ROWS]
     files, places = dict(zip(few, look_up(items[n].path for n in few), strict=True)), []
     for place, stamp in listed.items():
@@ -145,6 +214,8 @@ def walk(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], 
 
     The second list names the files that have other suffixes.
     """
+    if is_url(root):
+        return _walk_objects(root, suffixes)
     rows = sorted(_walk(root, "", (os.path.realpath(root),), suffixes), key=itemgetter(0))
     names, paths, reals = ([row[column] for row in rows if row[2]] for column in range(3))
     others = [name for name, _, real in rows if not real]
@@ -179,6 +250,48 @@ def _walk(
             yield prefix + name, entry.path, parent + name
         else:
             yield prefix + name, entry.path, ""
+
+
+def _walk_objects(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], list[str]]:
+    listed, others = [], []
+    for one in sorted(buckets.below(root)):
+        if not is_hidden(name := one.url[len(root) + 1 :]):
+            is_wanted = suffix(name) in suffixes
+            listed += [(name, _object_file(one))] if is_wanted else []
+            others += [] if is_wanted or not one.size else [name]  # Empty ones mark folders.
+    return listed, others
+
+
+def is_hidden(name: str) -> bool:
+    """Tell whether a walk would pass over a file of this relative name."""
+    return any(part in CLUTTER or (part[:1] == "." and part != "..") for part in name.split("/"))
+
+
+def _look_up_objects(urls: Collection[str]) -> dict[str, File]:
+    if not urls:
+        return {}
+    buckets.contact(min(urls))
+    if len(urls) <= LOOKED_UP_SINGLY:
+        present = filter(None, buckets.map_ahead(buckets.head, urls))
+    else:
+        folders = {os.path.dirname(url) for url in urls}
+        present = filter(
+            None, chain(*buckets.map_ahead(partial(buckets.below, nested=False), folders))
+        )
+    files = {one.url: _object_file(one) for one in present if one.url in urls}
+    for url in (url for url in urls if url not in files):
+        files[url] = File(url, None, 0)
+        if (suffix(url) == ".zarr" or len(urls) == 1) and is_zarr(url):
+            chunks = buckets.below(url)
+            stamp = f"{url}|{xxh3_128_hexdigest(ascii(chunks).encode())}"
+            files[url] = File(url, stamp, sum(chunk.size for chunk in chunks))
+    return files
+
+
+def _object_file(one: buckets.Object) -> File:
+    stamp = f"{one.url}|{one.size}|{one.modified}|0|{one.etag}"
+    member = Member(Shard(one.url, stamp, one.size, "object"), "", 0, one.size)
+    return File(one.url, stamp, one.size, member)
 
 
 def _stamp_all(paths: list[str], reals: list[str]) -> list[File]:

@@ -11,7 +11,7 @@ from softbow.core.truth import Truth
 
 def unit_names(items: Sequence[Item]) -> list[str]:
     """Name what each item moves with: its group, or else itself."""
-    return [item.name if item.group is None else f"\0{item.group}" for item in items]
+    return [item.loose_name if item.group is None else f"\0{item.group}" for item in items]
 
 
 def places(strata: IntArray, order: IntArray) -> IntArray:

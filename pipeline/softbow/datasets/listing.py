@@ -38,7 +38,7 @@ class Listing:
     items: list[Item]
     classes: list[str]
     stamps: list[str | None]
-    """Per item, a text that changes whenever its content may have. None if its file is missing."""
+    """Per item, a text that changes whenever its file may have. None if that is missing."""
     sizes: IntArray
     """Per item, the bytes of its file, or its share of a Zarr array."""
     reader: Reader
@@ -52,6 +52,10 @@ class Listing:
     """The items of classes that were not asked for, which a list file may still name."""
     passed_over: Mapping[str, int] = field(default_factory=dict)
     """How many files of each suffix are not items."""
+    losses: Sequence[str] = ()
+    """Those of the notes that tell of what was left out of shards. Every command says these."""
+    is_tabular: bool = False
+    """Whether its labels are from columns, so that a table's keys apply."""
 
     @classmethod
     def of(
@@ -65,11 +69,15 @@ class Listing:
         notes: Sequence[str] = (),
     ) -> "Listing":
         """Assemble a listing from each item's file and, if the data has a split, its part."""
+        if any(file.member for file in files):
+            items = list(map(File.holding, files, items))
         stamps = list(map(item_stamp, items, files))
         labellings = {item.labels for item in items if item.labels is not None}
         classes = sorted({label for labels in labellings for label in labels})
         multilabel = any(len(labels) != 1 for labels in labellings)
-        sizes = np.array([file.size for file in files], np.int64)
+        sizes = np.array(
+            [(i.member or f).size for i, f in zip(items, files, strict=True)], np.int64
+        )
         listing = cls(name, items, classes, stamps, sizes, reader, multilabel, notes=list(notes))
         return listing._divided(parts) if any(parts) else listing
 
@@ -90,6 +98,24 @@ class Listing:
         return [item.name for item in self.items]
 
     @cached_property
+    def loose_names(self) -> list[str]:
+        return [item.loose_name for item in self.items] if self.is_packed else self.names
+
+    @cached_property
+    def is_packed(self) -> bool:
+        """Whether any item is in a shard or in a bucket."""
+        return any(item.member for item in self.items)
+
+    def in_loose_order(self, indices: IntArray) -> IntArray:
+        """Return the order that these sorted items would have as loose files."""
+        if not any(
+            (m := self.items[i].member) and m.shard.unpacked_in is not None for i in indices[:2]
+        ):
+            return np.arange(len(indices))
+        names = [self.loose_names[index] for index in indices.tolist()]
+        return np.array(sorted(range(len(names)), key=names.__getitem__), np.intp)
+
+    @cached_property
     def groups(self) -> IntArray:
         """A number for each item's group, or 0 if it has none."""
         numbers: dict[str | None, int] = {None: 0}
@@ -100,9 +126,9 @@ class Listing:
         return np.array([item.labels is not None for item in self.items], bool)
 
     def ranking(self, indices: IntArray, *salt: object) -> IntArray:
-        """Do what `core.seeds.ranking` does for these items' names, hashing them once for all."""
+        """Do what `core.seeds.ranking` does for these items' loose names, hashing each once."""
         if salt not in self._name_hashes:
-            self._name_hashes[salt] = hashes(self.names, *salt)
+            self._name_hashes[salt] = hashes(self.loose_names, *salt)
         return order_of(self._name_hashes[salt][indices])
 
     @cached_property

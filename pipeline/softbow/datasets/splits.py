@@ -61,7 +61,11 @@ class Drawn(SplitScheme):
     def items(self, listing: Listing, indices: IntArray) -> list[Item]:
         """Give these items the names that they are drawn by."""
         items = [listing.items[index] for index in indices.tolist()]
-        return items if self.by == "name" else [i._replace(name=stem(i.name)) for i in items]
+        return (
+            items
+            if self.by == "name"
+            else [i._replace(name=stem(i.loose_name), member=None) for i in items]
+        )
 
 
 def stem(name: str) -> str:
@@ -101,7 +105,7 @@ class PerClass(Drawn):
         units = hashes(unit_names(items), *salt)
         grouped = any(item.group is not None for item in items)
         if grouped:
-            order = np.lexsort((hashes((item.name for item in items), *salt), units))
+            order = np.lexsort((hashes((item.loose_name for item in items), *salt), units))
         else:
             order = np.argsort(units, kind="stable")
         train = places(classes, order) < self.train
@@ -179,7 +183,7 @@ class Given(SplitScheme):
     def _listed(self, listing: Listing) -> Split:
         known: dict[str, list[int]] = defaultdict(list)
         for index, item in enumerate([*listing.items, *listing.left_out]):
-            for key in {item.name, os.path.splitext(item.name)[0], item.path}:
+            for key in {item.name, os.path.splitext(item.name)[0], item.loose_name, item.location}:
                 known[key] += [index] if index < len(listing.items) else []
         lists = (self.train, self.val, self.test)
         return Split(*(_read_list(path, known, listing) if path else NOTHING for path in lists))

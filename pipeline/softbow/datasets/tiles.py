@@ -9,7 +9,6 @@ import numpy as np
 from softbow.core.errors import InputError, is_items_fault
 from softbow.core.items import Item
 from softbow.datasets.listing import Listing
-from softbow.datasets.readers.boxes import image_size
 
 MOST_TILES = 5_000_000
 """The driver holds about 300 bytes for each."""
@@ -50,8 +49,7 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
     items, owners, grids = list[Item](), list[int](), []
     for number, item in enumerate(listing.items):
         try:
-            with open(item.path, "rb") as file:
-                size = image_size(file, listing.reader.max_pixels)
+            size = listing.reader.size(item)
         except (InputError, OSError) as error:
             if not is_items_fault(error):
                 raise
@@ -69,7 +67,10 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
                 )
             grids.append(TileGrid(item, len(items), lefts, tops, (width, height), stride))
             boxes = ((x, y, x + width, y + height) for y, x in product(tops, lefts))
-            items += [Item(item.name, item.path, box=box, is_tile=True) for box in boxes]
+            items += [
+                Item(item.name, item.path, box=box, is_tile=True, member=item.member)
+                for box in boxes
+            ]
         owners += [number] * (len(items) - len(owners))
     stamps, sizes = [listing.stamps[owner] for owner in owners], np.full(len(items), 3 * side**2)
     return replace(listing, items=items, stamps=stamps, sizes=sizes, classes=[]), grids

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from softbow.core.atomic import UNFINISHED, atomic_write
+from softbow.core.atomic import UNFINISHED, atomic_write, refuse_url
 from softbow.core.errors import InputError
 from softbow.core.text import suggestion
 from softbow.datasets.files import check_exists
@@ -59,6 +59,13 @@ def staged_model(folder: Path, fitted: FittedPipeline) -> Iterator[None]:
 
 def read_model(folder: Path, network: Path | None = None) -> FittedPipeline:
     """Read the model in a folder that `softbow train` wrote, whose `network` may have moved."""
+    return unpack(
+        read_packed(folder), str(folder), str(network.expanduser().absolute()) if network else None
+    )
+
+
+def read_packed(folder: Path) -> Packed:
+    refuse_url("MODEL", folder, "Copy its folder to this machine.")
     check_exists(str(folder))
     if not (group := folder / GROUP).is_dir():
         raise InputError(
@@ -68,10 +75,9 @@ def read_model(folder: Path, network: Path | None = None) -> FittedPipeline:
     check_format(version := groups.read_header(group).get("format_version", 1), str(folder))
     try:
         arrays = {k.removesuffix(ALTERNATE): v for k, v in groups.read_arrays(group).items()}
-        packed = Packed(groups.read_content(group)[0], arrays, version)
+        return Packed(groups.read_content(group)[0], arrays, version)
     except groups.Damaged as error:
         raise InputError(f"{error} Copy the model again, or train it again.") from error
-    return unpack(packed, str(folder), str(network.expanduser().absolute()) if network else None)
 
 
 def model_checksum(folder: Path) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softbow.core.arrays import Array
-from softbow.core.items import Pixels
+from softbow.core.items import Item, Member, Pixels, Shard
 from softbow.core.text import counted
 
 MUCH_LARGER, OTHER_SCALE = 4, 1.4
@@ -32,6 +32,17 @@ class TrainingRecord:
     """Some of the training items, each with the fields of an `Item`."""
     digests: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     """The `short_digests` of all training items."""
+
+    def example_items(self) -> list[Item]:
+        items = []
+        for fields in self.examples:
+            values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+            if "member" in values:
+                shard, name, start, size, details = values["member"]
+                details = tuple(details) if isinstance(details, list) else details
+                values["member"] = Member(Shard(*shard), name, start, size, details)
+            items.append(Item(**values))
+        return items
 
     def differences(self, image: object, *, chooses_bands: bool) -> list[str]:
         """Say in what an image's size, bands or scale differ from those of the training images."""
@@ -60,6 +71,14 @@ class TrainingRecord:
                     "that size, such as with gdalwarp -tr, and use tiles as large as those images"
                 )
         return remarks
+
+
+def item_fields(item: Item) -> dict[str, Any]:
+    """Describe an item in JSON's types."""
+    fields = item._asdict()
+    if member := fields.pop("member"):
+        fields["member"] = [member.shard._replace(local_copy=None), *member[1:]]
+    return fields
 
 
 def short_digests(digests: list[str | None]) -> Array:

@@ -119,7 +119,7 @@ class ExtractedArm:
         if not skipped:
             return
         index = min(skipped)
-        first = f"{listing.items[index].path}: {skipped[index]}."
+        first = f"{listing.items[index].location}: {skipped[index]}."
         if self.bound.arm.dataset.on_error == "fail":
             raise InputError(f"{first} Fix it, or set dataset.on_error=skip.")
         if len(skipped) > MOST_UNREADABLE * len(listing.items):
@@ -150,10 +150,14 @@ def bind(
     for arm, listing in zip(arms, listings, strict=True):
         dataset, notes = datasets[listing], [*arm.notes, *listing.notes]
         channels = dataset.adapted(arm.channels, notes)
-        for descriptor in (channel.descriptor for channel in channels):
+        descriptors = [channel.descriptor for channel in channels]
+        small = len(arms) == 1 and is_small_run(listing, channels)
+        for descriptor in descriptors:
             if (listing, descriptor) not in extractions:
-                small = len(arms) == 1 and is_small_run(listing, channels)
-                extractions[listing, descriptor] = _plan_blocks(store, dataset, descriptor, small)
+                seeks_copies = descriptor == descriptors[0] and seeks_near_copies(arm, listing)
+                extractions[listing, descriptor] = _plan_blocks(
+                    store, dataset, descriptor, descriptors, small, seeks_copies
+                )
         own = [extractions[listing, channel.descriptor] for channel in channels]
         bound.append(BoundArm(arm, dataset, channels, own, notes))
     return bound
@@ -165,17 +169,31 @@ def is_small_run(listing: Listing, channels: Sequence[Channel]) -> bool:
     return shipped and len(listing.items) <= sizes.IN_FORKS
 
 
+def seeks_near_copies(arm: Arm, listing: Listing) -> bool:
+    is_wanted = arm.dataset.copies != "ignore" and not listing.reader.arrays
+    return is_wanted and len(listing.items) <= sizes.FOR_NEAR_COPIES
+
+
 def _plan_blocks(
-    store: Store, dataset: ProbedDataset, descriptor: Descriptor, one_by_one: bool
+    store: Store,
+    dataset: ProbedDataset,
+    descriptor: Descriptor,
+    of_arm: Sequence[Descriptor],
+    is_small: bool,
+    with_thumbnails: bool,
 ) -> Extraction:
-    """Plan extraction. With `one_by_one` each item is a block, so adding one redoes no other."""
-    plan = partial(
-        plan_extract, store, dataset.listing, *dataset.measure(descriptor), dataset.pixels()
-    )
+    """Plan extraction. In a small run of loose files each is a block, so a new one redoes no other.
+
+    In shards and buckets all descriptors `of_arm` get the same blocks, which are then read once.
+    """
+    listing, measures = dataset.listing, (*dataset.measure(descriptor), dataset.pixels())
+    plan = partial(plan_extract, store, listing, *measures, with_thumbnails=with_thumbnails)
+    if listing.is_packed:
+        return plan(np.max([*map(dataset.block_shares, of_arm)], axis=0))
     usual = plan(dataset.block_shares(descriptor))
-    if not one_by_one or all(task.entry.exists() for task in usual.tasks):
+    if not is_small or store.is_remote or all(task.entry.exists() for task in usual.tasks):
         return usual
-    return plan(np.ones(len(dataset.listing.items)))
+    return plan(np.ones(len(listing.items)))
 
 
 def _configured_words(channel: Channel, dimensions: int) -> int:

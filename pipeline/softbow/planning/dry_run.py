@@ -31,6 +31,8 @@ HEADER_BYTES = 1000
 class DryRun(Session):
     """A session that counts tasks instead of running them, and reads their estimates as results."""
 
+    is_dry = True
+
     def __init__(self, executor: Executor, limits: SweepKeys) -> None:
         super().__init__(executor, limits)
         self.planned: dict[Entry, Task] = {}

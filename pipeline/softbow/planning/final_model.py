@@ -7,7 +7,7 @@ import numpy as np
 from softbow.core.errors import as_run_error, reason
 from softbow.core.version import versions
 from softbow.model.pipeline import FittedPipeline
-from softbow.model.record import TrainingRecord, short_digests
+from softbow.model.record import TrainingRecord, item_fields, short_digests
 from softbow.planning.binding import ExtractedArm
 from softbow.planning.fitting import ArmRun, PlanOrError, plan_or_raise
 from softbow.planning.jobs import JobPlan, stored_pipeline
@@ -60,6 +60,6 @@ def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:
         longest_side=max(probe.original_side for probe in probes.values()) or None,
         bands=sorted({probe.file_bands for probe in probes.values()} - {0}),
         pixel_sizes=sorted({probe.pixel_sizes for probe in probes.values() if probe.pixel_sizes}),
-        examples=[listing.items[index]._asdict() for index in examples.tolist()],
+        examples=[item_fields(listing.items[index]) for index in examples.tolist()],
         digests=short_digests([digests[index] for index in train.tolist()]),
     )

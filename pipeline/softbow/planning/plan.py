@@ -6,7 +6,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
+from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import SplitsByArm, reserve_for
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
@@ -132,7 +132,9 @@ def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     for key, arm in zip(keys, arms, strict=True):
         if key not in listings:
             with progress.doing("listing the files"):
-                listings[key] = arm.dataset.listing()
+                listings[key] = arm.dataset.listing(
+                    partial(stored_indexes, session, arm.dataset.title)
+                )
             progress.say(*listings[key].overview())
     return [listings[key] for key in keys]
 
@@ -167,7 +169,7 @@ def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -
     if len(bound) == 1 and is_small_run(bound[0].listing, bound[0].channels):
         executor.prefer_forks()
     for dataset in dict.fromkeys(arm.dataset for arm in bound):
-        probed = [Path(dataset.listing.items[index].path) for index in dataset.probes]
+        probed = [dataset.listing.items[index].path for index in dataset.probes]
         executor.visible.append(probed)
     session.note(*(note for arm in bound for note in arm.notes))
     return bound

@@ -191,7 +191,7 @@ def _origin_of_words(channels: list[Channel]) -> list[str]:
 
 def probe_dataset(listing: Listing, *, isolated: bool) -> ProbedDataset:
     """Read items, in an order that their names decide, until enough have been readable."""
-    waiting = ranking(listing.names, "probe")[: 20 * PROBES].tolist()
+    waiting = ranking(listing.loose_names, "probe")[: 20 * PROBES].tolist()
     results: dict[int, object] = {}
     probes: dict[int, Probe] = {}
     while waiting and (count := PROBES - len(probes)):
@@ -242,4 +242,4 @@ def _probe(reader: Reader, descriptor: Descriptor | None, item: Item) -> Probe |
     except Exception as error:
         if descriptor or is_items_fault(error):
             return reason(error)
-        return RunError(f"{item.path}: {reason(error)}")
+        return RunError(f"{item.location}: {reason(error)}")

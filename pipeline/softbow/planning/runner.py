@@ -33,6 +33,7 @@ from softbow.stages.encode import plan_encode
 from softbow.stages.extract import Extraction, stored_descriptors
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
+from softbow.storage.store import discard
 
 FEW_BYTES = 2**26
 """Less than this is written without a look at the free disk."""
@@ -44,7 +45,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     to_run = _within_budget(session, list(plans))
     session.compute(task for plan in to_run.values() for task in plan.tasks)
     stored = ResultsByKey(
-        plans, lambda p: stored_descriptors(to_run[p], map(session.read, to_run[p].tasks))
+        plans, lambda p: stored_descriptors(to_run[p], session.read_all(to_run[p].tasks))
     )
     read = ResultsByKey(
         arms, lambda arm: ExtractedArm(arm, [stored[plan] for plan in arm.extractions])
@@ -92,8 +93,7 @@ def run_jobs(
         _check_disk(session, batch.plans)
     for batch in batches:
         _run_batch(session, batch.plans)
-        for entry in batch.deletable & session.computed:
-            entry.discard()
+        discard(batch.deletable & session.computed)
     return plans
 
 

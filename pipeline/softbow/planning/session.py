@@ -11,7 +11,7 @@ from softbow.runtime.executor import Executor
 from softbow.runtime.retries import run_with_retries
 from softbow.runtime.tasks import Results, Task
 from softbow.storage.groups import Damaged
-from softbow.storage.store import Entry, Stored
+from softbow.storage.store import Entry, Stored, map_reads
 
 MOST_REWRITES = 3
 
@@ -50,6 +50,9 @@ class ResultsByKey(Generic[Key, Value]):
 
 class Session:
     """One run's use of the store: which entries it found, which it computed, and which failed."""
+
+    is_dry = False
+    """Whether it writes nothing."""
 
     def __init__(self, executor: Executor, limits: SweepKeys | None = None) -> None:
         self.executor, self.store, self.limits = executor, executor.store, limits or SweepKeys()
@@ -101,6 +104,9 @@ class Session:
         self.check([task])
         return self._written_as.get(task.entry, task.entry).summary()
 
+    def read_all(self, tasks: Iterable[Task]) -> Iterator[Stored]:
+        return map_reads(self.store.root, self.read, tasks)
+
     def check(self, tasks: Iterable[Task]) -> None:
         """Raise what made any of these tasks fail."""
         for task in tasks:
@@ -143,7 +149,8 @@ class Session:
             elif isinstance(result, Exception):
                 self._failures[task.entry] = result
             else:
-                self.computed.add(task.entry)
+                # A task may write another stage's entry on the way, as extract does thumbnails.
+                self.computed |= {task.entry, *(e for e in result or () if e.stage != task.stage)}
                 self._written_as[task.entry] = (result or {}).get(task.entry, task.entry)
         if damaged:
             first, *others = damaged.values()

@@ -12,6 +12,7 @@ from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.atomic import atomic_write
 from softbow.core.text import one_line
 from softbow.datasets.readers.images import format_of
+from softbow.datasets.readers.reader import Reader
 from softbow.datasets.tiles import TileGrid
 
 ENDINGS = (".png", "-classes.tif", "-probabilities.tif")
@@ -54,8 +55,9 @@ def write_map(stem: Path, tiles: TileMap, classes: list[str]) -> list[str]:
     shape, (rows, columns) = (len(grid.tops), len(grid.lefts)), grid.raster_shape()
     # The rasters' pixels are `stride` wide, and centered on the tiles.
     origin = np.add((grid.lefts[0], grid.tops[0]), np.subtract(grid.size, grid.stride) / 2)
-    with open(grid.item.path, "rb") as file:
-        position = gdal.georeferencing(file, format_of(file), origin, grid.stride)
+    with Reader(max_pixels=2**62).open(grid.item) as file:
+        is_row = not file.read(1)
+        position = {} if is_row else gdal.georeferencing(file, format_of(file), origin, grid.stride)
     numbers = tiles.numbers.reshape(1, *shape)[:, :rows, :columns]
     numbers = numbers.astype(np.min_scalar_type(len(classes)))
     probabilities = tiles.probabilities.T.reshape(-1, *shape)[:, :rows, :columns]

@@ -1,8 +1,9 @@
 """Running a graph of tasks once, on workers or in this process."""
 
+import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -32,12 +33,12 @@ class Executor:
 
     def __init__(self, store: Store, target: Target | None, console: Console | None = None) -> None:
         self.store, self.target = store, target
-        self.visible: list[list[Path]] = []
-        """Groups of paths. Every worker must be able to read at least half of each."""
+        self.visible: list[Sequence[Path | str]] = []
+        """Groups of paths or URLs. Every worker must be able to read at least half of each."""
         self.seconds: dict[str, float] = defaultdict(float)
         """The time that passed until each task was done, added up by stage."""
         self.progress = Progress(console)
-        self._stack = ExitStack()
+        self._stack, self._cluster = ExitStack(), ExitStack()
         self._connection: Connection | None = None
         self._prefers_forks = False
         self._forks: Forks | None = None
@@ -50,7 +51,13 @@ class Executor:
 
     def __exit__(self, *exception: Any) -> None:
         self.progress.finish()
-        self._stack.__exit__(*exception)
+        with self._stack:
+            self._cluster.__exit__(*exception)
+
+    def scratch(self) -> Path:
+        """Make a temporary folder on this machine, which lasts as long as the executor."""
+        folder = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
+        return Path(self._stack.enter_context(folder))
 
     def reserve(self, memory: int, most_workers: int | None) -> None:
         """Plan for workers that each keep this many bytes loaded. Refuse if that is too much."""
@@ -58,6 +65,8 @@ class Executor:
             workers = min(resources.default_workers(memory), most_workers or 10**6)
             if workers < resources.default_workers():
                 self.target = replace(self.target, workers=workers)
+                self._cluster.close()  # More workers may have been started, to index shards.
+                self._connection = None
         if memory > (available := self.memory_per_worker()):
             raise InputError(
                 f"The network needs {memory / 1e9:.1f} GB, and a worker has {available / 1e9:.1f} "
@@ -121,5 +130,5 @@ class Executor:
     def _connected(self, target: Target) -> Connection:
         if self._connection is None:
             cluster = connect(target, [] if target.is_local else self.visible, self.store.root)
-            self._connection = self._stack.enter_context(cluster)
+            self._connection = self._cluster.enter_context(cluster)
         return self._connection

@@ -13,6 +13,7 @@ from typing import Any
 
 import cloudpickle
 
+from softbow.core import buckets
 from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
 from softbow.runtime.progress import CLOCK_THREAD
@@ -25,7 +26,7 @@ def can_fork() -> bool:
     The thread that prints progress holds only the console's, which no fork uses.
     """
     others = [thread for thread in threading.enumerate() if thread.name != CLOCK_THREAD]
-    return sys.platform == "linux" and len(others) == 1
+    return sys.platform == "linux" and len(others) == 1 and not buckets.has_clients()
 
 
 class Forks:

@@ -8,27 +8,27 @@ from softbow.core.items import Items, at_most_rgb
 from softbow.datasets.readers.reader import Reader
 from softbow.neighbors.copies import SIDE, find_copies, thumbnail
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import StoredDescriptors, read_unchanged
+from softbow.stages.extract import StoredDescriptors, read_again, thumbnails_entry, write_thumbnails
 from softbow.storage.store import Entry, Store
 
 ROWS_PER_TASK = 2500
 READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 4000
 """A task takes as long as this many for each thumbnail, and for each pair that it compares."""
-THUMBNAIL_VERSION, PAIR_VERSION = 1, 2
-"""Raise one when a change alters the thumbnails, or the pairs."""
+PAIR_VERSION = 2
+"""Raise it when a change alters the pairs."""
 
 
 def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
-    """Plan a thumbnail of each image, and the tasks that each seek the copies of some of them."""
-    listing, drawn = descriptors.plan.listing, []
+    """Plan the tasks that each seek the copies of some images, after all their thumbnails."""
+    plan, listing, drawn = descriptors.plan, descriptors.plan.listing, []
     about = listing.about("near copies")
-    for block in descriptors.plan.blocks:
+    for block in plan.blocks:
         digests = descriptors.digests[block.start : block.stop]
-        entry = store.entry("explain", "thumbnails", THUMBNAIL_VERSION, listing.reader, digests)
+        entry = thumbnails_entry(store, listing.reader, digests)
         args = listing.reader, Items(listing.items[block.start : block.stop]), digests, about
-        operations = descriptors.plan.reading_operations(len(block))
+        operations = plan.reading_operations(len(block) * (not plan.with_thumbnails))
         size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
-        drawn.append(Task.writing(entry, write_thumbnails, *args, estimate=size))
+        drawn.append(Task.writing(entry, draw_thumbnails, *args, estimate=size))
     sources, tasks = [task.entry for task in drawn], []
     source_keys = [source.key for source in sources]
     for rows in row_ranges(len(listing.items)):
@@ -51,15 +51,13 @@ def row_ranges(items: int) -> list[range]:
     ]
 
 
-def write_thumbnails(
+def draw_thumbnails(
     entry: Entry, reader: Reader, items: Items, digests: list[str | None], about: str
 ) -> None:
-    """Store a grey thumbnail of each image. That of a skipped one is black."""
-    thumbnails = np.zeros((len(items), SIDE, SIDE), np.uint8)
-    for row, (item, digest) in enumerate(zip(items, digests, strict=True)):
-        if digest is not None:
-            thumbnails[row] = thumbnail(at_most_rgb(read_unchanged(reader, item, digest)))
-    entry.write({"thumbnails": thumbnails}, about=about)
+    """Store the thumbnails of a block that was extracted without them."""
+    images = enumerate(read_again(reader, items, digests))
+    drawn = {row: thumbnail(at_most_rgb(image)) for row, image in images if image is not None}
+    write_thumbnails(entry, len(items), drawn, about)
 
 
 def write_copies(entry: Entry, sources: Sequence[Entry], rows: range, about: str) -> None:

@@ -1,9 +1,8 @@
 """The explain stage: pictures of the best arm's mistakes, doubted labels and typical words."""
 
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from softbow.report.pictures import overlaid, shrunk
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
-from softbow.stages.extract import read_unchanged
+from softbow.stages.extract import read_again
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.samples import Pick, Sample, picked
 from softbow.storage.store import Entry, Store
@@ -159,8 +158,8 @@ def draw_thumbnails(
 ) -> None:
     """Store a square from the middle of each image."""
     pictures = np.zeros((len(items), THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3), np.uint8)
-    for picture, item in zip(pictures, items, strict=True):
-        picture[:] = middle_square(read_unchanged(reader, *item))
+    for picture, image in zip(pictures, _images(reader, items), strict=True):
+        picture[:] = middle_square(image)
     entry.write({"pictures": pictures}, about=about)
 
 
@@ -175,8 +174,8 @@ def draw_heats(
 ) -> None:
     """Store each image under the heat map of the class that it is given."""
     fitted, pictures = stored.load(), {}
-    for number, item in enumerate(items):
-        pictures[f"picture{number}"] = heat_picture(fitted, read_unchanged(fitted.reader, *item))
+    for number, image in enumerate(_images(fitted.reader, items)):
+        pictures[f"picture{number}"] = heat_picture(fitted, image)
     entry.write(pictures, about=about)
 
 
@@ -212,18 +211,26 @@ def draw_words(
         nearest[row, used] = distances[order[firsts]]
         frames[row, used] = descriptors.frames[order[firsts]]
     shares = truth.T @ votes / (votes.sum(axis=0) + 2 * MOST_VOTES)
-    image = cache(lambda row: at_most_rgb(read_unchanged(reader, *items[row])))
     listed = []
     patches: list[Array] = []
     for label in np.flatnonzero(truth.any(axis=0)).tolist():
-        image.cache_clear()
+        own = np.flatnonzero(truth[:, label]).tolist()
+        images = dict(
+            zip(own, map(at_most_rgb, _images(reader, [items[r] for r in own])), strict=True)
+        )
         for word in np.argsort(-shares[label], kind="stable")[:WORDS_PER_CLASS].tolist():
             rows = np.flatnonzero(truth[:, label] & np.isfinite(nearest[:, word]))
             rows = rows[np.argsort(nearest[rows, word], kind="stable")][:PATCHES]
             listed.append((label, word, len(patches), len(patches) + len(rows)))
-            patches += [_square(image(row), tuple(frames[row, word]), PATCH_SIDE) for row in rows]
+            patches += [
+                _square(images[r], tuple(frames[r, word]), PATCH_SIDE) for r in rows.tolist()
+            ]
     stacked = np.array(patches, np.uint8).reshape(-1, PATCH_SIDE, PATCH_SIDE, 3)
     entry.write({"patches": stacked}, about=about, words=listed)
+
+
+def _images(reader: Reader, items: list[tuple[Item, str | None]]) -> Iterator[Any]:
+    return read_again(reader, [item for item, _ in items], [digest for _, digest in items])
 
 
 def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:

@@ -2,23 +2,27 @@
 
 import sys
 from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import compress, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbow.core import plugins
-from softbow.core.arrays import FloatArray, IntArray
+from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.errors import InputError, MissingExtra, RunError, is_items_fault, reason
-from softbow.core.items import DescriptorSet, Item, Items
+from softbow.core.items import DescriptorSet, Item, Items, at_most_rgb
 from softbow.core.seeds import hashes
 from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
+from softbow.datasets.readers.shards.members import Fetched, block_ends
 from softbow.model.pipeline import Content, Extractor, extract, remarks_on
+from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.releases import block_entry
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.descriptor_blocks import block_attrs, read_block, write_block
@@ -27,6 +31,8 @@ from softbow.storage.store import Entry, Store, Stored
 
 ITEM_OPERATIONS, PIXEL_OPERATIONS = 2e7, 500
 """Opening a file takes as long as this many, and decoding and resizing it this many a pixel."""
+THUMBNAIL_VERSION = 1
+"""Raise it when a change alters the thumbnails."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,8 @@ class Extraction:
     """About how many pixels its file has."""
     dropped: frozenset[int] = frozenset()
     """The numbers of the blocks of which only counts and digests are stored."""
+    with_thumbnails: bool = False
+    """Whether its tasks also store the thumbnails by which copies are found."""
 
     def without_values(self, numbers: Iterable[int]) -> "Extraction":
         """Plan not to keep the descriptors of these blocks."""
@@ -76,6 +84,7 @@ class Output(NamedTuple):
     extractor: Extractor
     about: str
     values: bool = True
+    with_thumbnails: bool = False
 
 
 class StoredRows(NamedTuple):
@@ -100,10 +109,10 @@ class DroppedRows(NamedTuple):
     digests: list[str | None]
 
     def read(self) -> Iterator[DescriptorSet | None]:
-        for item, expected in zip(self.items, self.digests, strict=True):
+        contents = read_again(self.reader, self.items, self.digests)
+        for item, content in zip(self.items, contents, strict=True):
             with naming(item):
-                contents = [read_unchanged(self.reader, item, expected)] if expected else []
-                described = extract([self.extractor], contents)
+                described = extract([self.extractor], [] if content is None else [content])
             yield described[0][0] if described else None
 
 
@@ -147,6 +156,8 @@ def plan_extract(
     count: float,
     pixels: float,
     shares: FloatArray,
+    *,
+    with_thumbnails: bool = False,
 ) -> Extraction:
     """Plan a task for each block of items.
 
@@ -162,22 +173,34 @@ def plan_extract(
         )
     about = listing.about("arrays" if reader.arrays else descriptor.brief())
     resident = 0 if reader.arrays else descriptor.resource_bytes()
-    plan = Extraction(listing, extractor, key, about, cut(listing.names, shares), [], count, pixels)
+    blocks = cut(listing.names, shares, *block_ends(listing.items, shares))
+    plan = Extraction(
+        listing, extractor, key, about, blocks, [], count, pixels, with_thumbnails=with_thumbnails
+    )
     for block in plan.blocks:
         stamps = listing.stamps[block.start : block.stop]
         items = Items(listing.items[block.start : block.stop])
-        entry = store.entry("extract", key, stamps, *filter(None, [reader.min_side]))
-        if not reader.arrays:
+        versions = stamps
+        if listing.is_packed:  # The members of a shard have one stamp.
+            versions = [
+                stamp
+                and (f"{stamp}|{i.member.shard.column}|{i.member.start}" if i.member else stamp)
+                for stamp, i in zip(stamps, items, strict=True)
+            ]
+        entry = store.entry("extract", key, versions, *filter(None, [reader.min_side]))
+        if not (reader.arrays or listing.is_packed):
             entry = block_entry(
                 entry, store.entry("extract", key, stamps), items, reader.min_side or 0
             )
         size = len(block) * count * descriptor_bytes(reader, extractor)
-        attrs = block_attrs(stamps, [round(count)] * len(block))
+        stand_ins = listing.names[block.start : block.stop] if listing.is_packed else stamps
+        attrs = block_attrs(stand_ins, [round(count)] * len(block))
         operations = plan.operations(len(block))
+        output = Output(entry, extractor, about, with_thumbnails=with_thumbnails)
         task = Task.sharing(
-            *(entry, extract_block, Output(entry, extractor, about), reader, items, stamps),
+            *(entry, extract_block, output, reader, items, stamps),
             estimate=Estimate(size, 2 * size, 2, attrs, len(block), resident, operations),
-            merge_key=(listing, descriptor.shared_pass(), block),
+            merge_key=(listing, listing.is_packed or descriptor.shared_pass(), block),
             isolate=(reader.read, items),
         )
         plan.tasks.append(task)
@@ -205,20 +228,46 @@ def descriptor_bytes(reader: Reader, extractor: Extractor) -> int:
     return extractor.dimensions * np.dtype(dtype).itemsize + 12
 
 
-def cut(names: Sequence[str], shares: FloatArray | Sequence[float]) -> list[range]:
-    """Cut the items into blocks whose shares add up to between 0.75 and 1.5.
+def cut(
+    names: Sequence[str], shares: FloatArray, may_end: Any = True, must_end: Any = False
+) -> list[range]:
+    """Cut the items into blocks whose shares add up to between 0.75 and 1.5, as the marks allow.
 
     An item's name decides whether a block may end with it, so after an added or removed item the
     cuts soon fall where they fell before, and the blocks beyond are found in the store.
     """
     chances = (hashes(names, "cut") / 2**64).tolist()
     blocks, first, total = [], 0, 0.0
-    for index, share in enumerate(np.asarray(shares, float).tolist()):
+    columns = (column.tolist() for column in np.broadcast_arrays(shares, may_end, must_end))
+    for index, (share, may, must) in enumerate(zip(*columns, strict=True)):
         total += share
-        if total >= 1.5 or (total >= 0.75 and chances[index] < 4 * share):
+        if must or (may and (total >= 1.5 or (total >= 0.75 and chances[index] < 4 * share))):
             blocks.append(range(first, index + 1))
             first, total = index + 1, 0.0
     return [*blocks, range(first, len(names))] if first < len(names) else blocks
+
+
+@dataclass
+class _Pass:
+    """The outputs of a block that one pass over an image gives, and what became of each row."""
+
+    outputs: list[Output] = field(default_factory=list)
+    described: dict[int, list[DescriptorSet]] = field(default_factory=dict)
+    remarks: dict[int, list[list[str]]] = field(default_factory=dict)
+    refused: dict[int, str] = field(default_factory=dict)
+
+    def add(self, contents: Mapping[int, Content]) -> None:
+        extractors, batch = [output.extractor for output in self.outputs], {}
+        for row, content in contents.items():
+            try:
+                for extractor in extractors:
+                    extractor.check(content)
+                batch[row] = content
+            except InputError as error:
+                self.refused[row] = reason(error)
+        for row, sets in zip(batch, extract(extractors, [*batch.values()]), strict=True):
+            self.described[row] = sets
+            self.remarks[row] = [*map(partial(remarks_on, batch[row]), extractors, sets)]
 
 
 def extract_block(
@@ -233,53 +282,74 @@ def extract_block(
     A bad file is skipped for good. An item that fails for a reason that may pass, or that no longer
     has its stamp, changes the entry's key, so the next run tries it again.
     """
-    extractors = [output.extractor for output in outputs]
+    passes = defaultdict[object, _Pass](_Pass)
+    for output in outputs:
+        passes[output.extractor.descriptor.shared_pass()].outputs.append(output)
     for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
-    for_now, described, digests = dict(crashers), dict[int, list[DescriptorSet]](), dict[int, str]()
+    for_now, digests, thumbnails = dict(crashers), dict[int, str](), dict[int, Array]()
     rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
-    size, remarks = extractors[0].descriptor.batch_size, {}
-    for first in range(0, len(rows), size):
+    fetching = zip(rows, reader.read_ahead([items[row] for row in rows]), strict=True)
+    size = max(output.extractor.descriptor.batch_size for output in outputs)
+    while fetched := dict(islice(fetching, size)):
         batch = {}
-        for row in rows[first : first + size]:
+        for row in fetched:
             with naming(items[row]):
-                match read_checked(reader, extractors, items[row]):
+                match read_checked(reader, [], items[row], fetched[row]):
                     case InputError() as error if not isinstance(error, MissingExtra):
                         for_good[row] = reason(error)
                     case Exception() as error:
                         for_now[row] = reason(error)
                     case content, content_digest:
                         batch[row], digests[row] = content, content_digest
-        with naming(items[rows[first]]):
-            described |= dict(zip(batch, extract(extractors, [*batch.values()]), strict=True))
-        for row, content in batch.items():
-            remarks[row] = [*map(partial(remarks_on, content), extractors, described[row])]
+        with naming(items[min(fetched)]):
+            for one in passes.values():
+                one.add(batch)
+            if any(output.with_thumbnails for output in outputs):
+                thumbnails |= {row: thumbnail(at_most_rgb(image)) for row, image in batch.items()}
     for row in changed(items, stamps):
         for_now.setdefault(row, "it changed after the run had listed it")
-        for results in (for_good, described, digests):
-            results.pop(row, None)
     written = {}
-    for number, (entry, extractor, about, values) in enumerate(outputs):
-        key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
-        written[entry] = entry._replace(key=key)
-        write_block(
-            written[entry],
-            [described[row][number] if row in described else None for row in range(len(items))],
-            positioned=extractor.positioned,
-            digests=[digests.get(row) for row in range(len(items))],
-            skipped=for_good | for_now,
-            about=about,
-            remarks=[(row, text) for row in described for text in remarks[row][number]],
-            values=values,
-        )
+    for one in passes.values():
+        kept = {row: sets for row, sets in one.described.items() if row not in for_now}
+        own_digests = [digests[row] if row in kept else None for row in range(len(items))]
+        for number, (entry, extractor, about, values, with_thumbnails) in enumerate(one.outputs):
+            key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
+            written[entry] = entry._replace(key=key)
+            write_block(
+                written[entry],
+                [kept[row][number] if row in kept else None for row in range(len(items))],
+                positioned=extractor.positioned,
+                digests=own_digests,
+                skipped=dict(sorted((for_good | one.refused | for_now).items())),
+                about=about,
+                remarks=[(row, text) for row in kept for text in one.remarks[row][number]],
+                values=values,
+            )
+            if with_thumbnails:
+                drawn = thumbnails_entry(Store(entry.root), reader, own_digests)
+                write_thumbnails(drawn, len(items), {row: thumbnails[row] for row in kept}, about)
+                written[drawn] = drawn
     return written
 
 
+def thumbnails_entry(store: Store, reader: Reader, digests: Sequence[str | None]) -> Entry:
+    return store.entry("explain", "thumbnails", THUMBNAIL_VERSION, reader, digests)
+
+
+def write_thumbnails(entry: Entry, count: int, drawn: Mapping[int, Array], about: str) -> None:
+    """Store a grey thumbnail for each row of a block. That of a skipped image is black."""
+    thumbnails = np.zeros((count, SIDE, SIDE), np.uint8)
+    for row, picture in drawn.items():
+        thumbnails[row] = picture
+    entry.write({"thumbnails": thumbnails}, about=f"{about.partition(', ')[0]}, near copies")
+
+
 def read_checked(
-    reader: Reader, extractors: Sequence[Extractor], item: Item
+    reader: Reader, extractors: Sequence[Extractor], item: Item, fetched: Fetched = None
 ) -> tuple[Content, str] | Exception:
     """Return an item's content and its digest, or else the fault for which to skip the item."""
     try:
-        content, content_digest = reader.read(item)
+        content, content_digest = reader.read(item, fetched)
         for extractor in extractors:
             extractor.check(content)
     except Exception as error:
@@ -289,12 +359,17 @@ def read_checked(
     return content, content_digest
 
 
-def read_unchanged(reader: Reader, item: Item, expected_digest: str | None) -> Content:
-    """Read an item again, and refuse it unless it is as it was."""
-    content, actual_digest = reader.read(item)
-    if actual_digest != expected_digest:
-        raise RunError(f"{item.path} changed during the run.")
-    return content
+def read_again(
+    reader: Reader, items: Sequence[Item], digests: Sequence[str | None]
+) -> Iterator[Content | None]:
+    """Read items again, and refuse any that is not as it was. One with no digest gives None."""
+    fetching = reader.read_ahead(list(compress(items, digests)))
+    for item, expected in zip(items, digests, strict=True):
+        with naming(item):
+            content, actual = reader.read(item, next(fetching)) if expected else (None, None)
+        if actual != expected:
+            raise RunError(f"{item.location} changed during the run.")
+        yield content
 
 
 @contextmanager
@@ -305,4 +380,4 @@ def naming(item: Item) -> Iterator[None]:
     except RunError:
         raise
     except Exception as error:
-        raise RunError(f"{item.path}: {reason(error)}") from error
+        raise RunError(f"{item.location}: {reason(error)}") from error

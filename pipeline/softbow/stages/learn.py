@@ -19,7 +19,7 @@ from softbow.model.pipeline import Vocabulary
 from softbow.releases import KEYLESS_SHARDS
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import StoredDescriptors
-from softbow.stages.samples import Sample, gather, shuffled
+from softbow.stages.samples import Pick, Sample, gather, regathered, shuffled
 from softbow.storage.groups import Attrs, Damaged
 from softbow.storage.store import Entry, Store, Stored
 
@@ -96,7 +96,7 @@ def plan_projection(store: Store, fit: CodebookFit) -> Task | None:
         return None
     rooted, sample = Transform(root=fit.transform.root), fit.sample(PROJECTION_SAMPLE)
     entry = store.entry("learn", learner, rooted, sample.key(), fit.seed)
-    state = _plan_steps(learner, sample.shards(4), fit.seed, rooted, None)
+    state = _plan_steps(learner, sample, 4, fit.seed, rooted, None)
     about = f"{fit.descriptors.plan.about}, PCA {fit.transform.pca or 'of all'}"
     length = fit.descriptors.plan.extractor.dimensions
     operations = 8 * length**2 * len(sample) + sample.operations()
@@ -123,7 +123,7 @@ def plan_learn(store: Store, fit: CodebookFit, projection: Stored | None) -> Tas
         count = shard_count(len(sample), learner.size, fit.dimensions)
         sharding = [count] if count > KEYLESS_SHARDS else []
         entry = store.entry("learn", method, sample.key(), fit.seed, *frame, *sharding)
-        state = _plan_steps(learner, sample.shards(count), fit.seed, fit.transform, axes)
+        state = _plan_steps(learner, sample, count, fit.seed, fit.transform, axes)
         about = f"{fit.descriptors.plan.about}, {learner.brief()}"
         mixture = learner.covariance_form()
         attrs = {"words": learner.size, "mixture": bool(mixture), "sigma": 1.0}
@@ -177,17 +177,37 @@ def given_codebook(source: CodebookSource, transform: Transform, length: int) ->
     return state
 
 
+def _plan_gathering(sample: Sample, count: int, seed: int) -> list[list[Task]]:
+    """Plan the tasks that gather each of at most `count` shards of a sample."""
+
+    def gathering(picks: list[Pick], shards: int) -> list[Task]:
+        length = max(BLOCKS_PER_TASK, len(picks) * shards // GATHERING_TASKS)
+        runs = (picks[n : n + length] for n in range(0, len(picks), length))
+        return [Task("learn", gather, (run, seed)) for run in runs]
+
+    if (np.diff(sample.order) > 0).all():
+        shards = sample.shards(count)
+        return [gathering(shard.picks(), len(shards)) for shard in shards]
+    # The items lie in another order than as loose files, so each shard has some of every block.
+    parts, starts = gathering(sample.picks(), 1), np.cumsum(sample.quotas) - sample.quotas
+    spans = ((starts[places], sample.quotas[places]) for places in sample.shard_places(count))
+    return [[Task("learn", regathered, (parts, *span))] for span in spans]
+
+
 def _plan_steps(
-    learner: Learner, shards: list[Sample], seed: int, transform: Transform, axes: Entry | None
+    learner: Learner,
+    sample: Sample,
+    count: int,
+    seed: int,
+    transform: Transform,
+    axes: Entry | None,
 ) -> Task:
     """Plan a task for each call of a learner's start, statistics and update. Return the last."""
-    total = sum(map(len, shards))
-    held = []
-    for picks in (shard.picks() for shard in shards):
-        length = max(BLOCKS_PER_TASK, len(picks) * len(shards) // GATHERING_TASKS)
-        runs = (picks[n : n + length] for n in range(0, len(picks), length))
-        parts = [Task("learn", gather, (run, seed)) for run in runs]
-        held.append(Task("learn", make_shard, (parts, picks[0].names[0], seed, transform, axes)))
+    total, names, held = len(sample), sample.descriptors.plan.listing.loose_names, []
+    gathering = _plan_gathering(sample, count, seed)
+    for parts, places in zip(gathering, sample.shard_places(count), strict=True):
+        first_name = names[sample.indices[places[0]]]
+        held.append(Task("learn", make_shard, (parts, first_name, seed, transform, axes)))
     rows = [Task("learn", learning.start_rows, (learner, values, total)) for values in held]
     state = Task("learn", learning.start, (learner, seed, *rows))
     for step in range(learner.step_count()):

@@ -14,7 +14,8 @@ from softbow.core.errors import RunError, reason
 from softbow.core.items import DescriptorSet, Item, Items, at_most_rgb
 from softbow.core.section import Section
 from softbow.datasets.listing import Listing
-from softbow.model.files import model_checksum, read_model
+from softbow.model.files import model_checksum, read_model, read_packed
+from softbow.model.format import Packed, unpack
 from softbow.model.heat import heat_map
 from softbow.model.pipeline import Content, FittedPipeline, original_size
 from softbow.neighbors.copies import SIDE, thumbnail
@@ -26,6 +27,7 @@ from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.explain import HEAT_SIDE
 from softbow.stages.extract import naming, read_checked
 from softbow.storage.export import Export, write_chunk
+from softbow.storage.store import Entry, Store
 
 BLOCK_ITEMS = (8, 256)
 BLOCK_BYTES = 32 << 20
@@ -40,6 +42,15 @@ class SavedModel(NamedTuple):
     plugins: tuple[Section, ...] = ()
     """They bring their code to the worker."""
     network: Path | None = None
+    entry: Entry | None = None
+    """Its copy in the store, for workers that do not see its folder."""
+
+    def published(self, store: Store) -> "SavedModel":
+        entry = store.entry("classify", "model", self.checksum)
+        if not entry.exists():
+            attrs, arrays, version = read_packed(self.folder)
+            entry.write(arrays, about="a saved model", model=attrs, version=version)
+        return self._replace(entry=entry)
 
 
 class Encoded(NamedTuple):
@@ -125,11 +136,14 @@ def apply_model(
     skipped = {first + place: why for place, why in crashers.items()}
     block, remarks = EncodedBlock(first, items, signatures, skipped, set(), {}, {}), []
     extractors = [channel.extractor for channel in fitted.channels]
-    for index, item in enumerate(items, first):
+    todo = {index: item for index, item in enumerate(items, first) if index not in skipped}
+    for (index, item), fetched in zip(
+        todo.items(), fitted.reader.read_ahead([*todo.values()]), strict=True
+    ):
         with naming(item):
-            if index in skipped:
-                continue
-            if isinstance(read := read_checked(fitted.reader, extractors, item), Exception):
+            if isinstance(
+                read := read_checked(fitted.reader, extractors, item, fetched), Exception
+            ):
                 skipped[index] = reason(read)
                 continue
             content, block.digests[index] = read
@@ -170,6 +184,10 @@ def export(path: Path, compact: bool, fitted: FittedPipeline, block: EncodedBloc
     write_chunk(path, block.first, rows)
 
 
+def signatures_of(fitted: FittedPipeline, block: EncodedBlock) -> FloatArray:
+    return block.signatures
+
+
 def sketches(gains: FloatArray, fitted: FittedPipeline, block: EncodedBlock) -> FloatArray:
     return sketch(block.signatures, gains)
 
@@ -189,17 +207,30 @@ def heat_name(number: int, item: Item) -> str:
     return f"{number:04}-{safe_name(Path(item.name).stem)}.npy"
 
 
-def write_heat(folder: Path, fitted: FittedPipeline, encoded: Encoded) -> tuple[str, str] | None:
-    """Save the heat map of an item's label. If the page shows the item, return its two pictures."""
+class Heat(NamedTuple):
+    pictures: tuple[str, str] | None
+    """The image, and the image under its map, if the page shows the item."""
+    values: FloatArray | None
+    """The map, unless it has been saved."""
+
+
+def draw_heat(folder: Path | None, fitted: FittedPipeline, encoded: Encoded) -> Heat:
+    """Make the heat map of an item's label, and save it if there is a folder."""
     number, item, content, described, signature = encoded
     label = int(fitted.decisions(signature[None]).argmax())
-    heat = heat_map(fitted, described, signature, label, original_size(content))
-    with atomic_write(folder / heat_name(number, item)) as path, path.open("wb") as file:
+    heat, pictures = heat_map(fitted, described, signature, label, original_size(content)), None
+    if folder:
+        save_heat(folder / heat_name(number, item), heat)
+    if number < SHOWN:
+        picture = shrunk(np.full_like(heat, 0.5) if fitted.reader.arrays else content, HEAT_SIDE)
+        plain = "" if fitted.reader.arrays else data_uri(picture)
+        pictures = plain, data_uri(overlaid(picture, heat))
+    return Heat(pictures, None if folder else heat)
+
+
+def save_heat(path: Path, heat: FloatArray) -> None:
+    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
         np.save(file, heat)
-    if number >= SHOWN:
-        return None
-    picture = shrunk(np.full_like(heat, 0.5) if fitted.reader.arrays else content, HEAT_SIDE)
-    return "" if fitted.reader.arrays else data_uri(picture), data_uri(overlaid(picture, heat))
 
 
 @lru_cache(maxsize=1)
@@ -215,6 +246,9 @@ def _try_item(model: SavedModel, item: Item) -> None:
 def _load(model: SavedModel) -> FittedPipeline:
     for method in model.plugins:
         plugins.adopt(method)
+    if entry := model.entry:
+        packed = Packed((attrs := entry.attrs())["model"], entry.arrays(), attrs["version"])
+        return unpack(packed, str(model.folder), str(model.network) if model.network else None)
     fitted = read_model(model.folder, model.network)
     if model_checksum(model.folder) != model.checksum:
         raise RunError(f"{model.folder} was replaced while it was in use. Run the command again.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -54,9 +55,14 @@ class Sample:
 
     def key(self) -> str:
         """Hash the items' names, contents and quotas."""
-        names, digests = self.descriptors.plan.listing.names, self.descriptors.digests
-        items = [(names[index], digests[index]) for index in self.indices.tolist()]
-        return digest(self.descriptors.plan.key, items, self.quotas)
+        names, digests = self.descriptors.plan.listing.loose_names, self.descriptors.digests
+        items = [(names[index], digests[index]) for index in self.indices[self.order].tolist()]
+        return digest(self.descriptors.plan.key, items, self.quotas[self.order])
+
+    @cached_property
+    def order(self) -> IntArray:
+        """The places of its items in the order that they would have as loose files."""
+        return self.descriptors.plan.listing.in_loose_order(self.indices)
 
     def operations(self) -> float:
         """Estimate the work of getting the items' descriptors."""
@@ -64,9 +70,12 @@ class Sample:
         return plan.operations(len(self.indices)) / (1 if plan.dropped else 8)
 
     def shards(self, count: int) -> list["Sample"]:
-        """Divide the items among at most `count` samples."""
-        parts = np.array_split(np.arange(len(self.indices)), min(count, len(self.indices)))
+        """Divide the items among at most `count` samples, in their `order`."""
+        parts = map(np.sort, self.shard_places(count))
         return [Sample(self.descriptors, self.indices[part], self.quotas[part]) for part in parts]
+
+    def shard_places(self, count: int) -> list[IntArray]:
+        return np.array_split(self.order, min(count, len(self.indices)))
 
     def picks(self) -> list[Pick]:
         """Say what to take from each block, in a form that a task can be given."""
@@ -75,7 +84,7 @@ class Sample:
         numbers, firsts = np.unique(owners, return_index=True)
         parts = (np.split(array, firsts)[1:] for array in (self.indices, self.quotas))
         for number, indices, quotas in zip(numbers.tolist(), *parts, strict=True):
-            names = [plan.listing.names[index] for index in indices.tolist()]
+            names = [plan.listing.loose_names[index] for index in indices.tolist()]
             rows = self.descriptors.rows(number, indices.tolist())
             picks.append(Pick(rows, names, quotas.tolist()))
         return picks
@@ -100,6 +109,20 @@ def gather(picks: Sequence[Pick], seed: int) -> DescriptorSet:
         return DescriptorSet(values, None, (1.0, 1.0), sets[0].unit)
     positions = np.concatenate([np.asarray(one.positions()) for one in sets])
     return DescriptorSet(values, np.pad(positions, ((0, 0), (0, 1))), (1.0, 1.0), sets[0].unit)
+
+
+def regathered(parts: Sequence[DescriptorSet], starts: IntArray, quotas: IntArray) -> DescriptorSet:
+    """Take some items' rows, from these starts on, out of gathered sets that follow each other."""
+    edges = np.cumsum([0, *(len(part.values) for part in parts)])
+    numbers = edges.searchsorted(starts, "right") - 1
+    spans = [
+        (parts[n], slice(at, at + quota))
+        for n, at, quota in zip(numbers, starts - edges[numbers], quotas, strict=True)
+    ]
+    values, frames = np.concatenate([part.values[rows] for part, rows in spans]), parts[0].frames
+    if frames is not None:
+        frames = np.concatenate([np.asarray(part.frames)[rows] for part, rows in spans])
+    return replace(parts[0], values=values, frames=frames)
 
 
 def shuffled(parts: Sequence[DescriptorSet], seed: int, first_name: str) -> DescriptorSet:

@@ -34,7 +34,7 @@ def plan_draws(store: Store, fit: CodebookFit) -> list[Task]:
         sample = Sample.capped(fit.descriptors, np.unique(draw), DESCRIPTORS_PER_ITEM)
         entry, about = store.entry("smooth", sample.key(), fit.seed), f"{plan.about}, a draw"
         size = Estimate(len(sample) * descriptor_bytes(plan.listing.reader, plan.extractor), 0, 2)
-        args = sample.picks(), fit.seed, about
+        args = [one.picks()[0] for one in sample.shards(ITEMS_PER_DRAW)], fit.seed, about
         tasks.append(Task.writing(entry, write_draw, *args, estimate=size))
     return tasks
 

@@ -47,10 +47,7 @@ def write_group(path: Path, arrays: Mapping[str, Array], attrs: Attrs, format_ve
 
     Its few files are written directly, because Zarr takes milliseconds to create an array.
     """
-    content = {"attrs": attrs, "arrays": {name: digest(array) for name, array in arrays.items()}}
-    content = json.loads(json.dumps(content, default=as_json))
-    header = {"format_version": format_version, "softbow": __version__, "checksum": digest(content)}
-    _write_node(path, node_type="group", attributes=header | content)
+    _write_node(path, node_type="group", attributes=header_of(arrays, attrs, format_version))
     for name, array in arrays.items():
         chunk = [max(length, 1) for length in array.shape]
         _write_node(
@@ -67,6 +64,14 @@ def write_group(path: Path, arrays: Mapping[str, Array], attrs: Attrs, format_ve
             (path / name / ("c" + ".0" * array.ndim)).write_bytes(array.ravel().view(np.uint8).data)
 
 
+def header_of(arrays: Mapping[str, Array], attrs: Attrs, format_version: int) -> Attrs:
+    """Make a group's Zarr attributes: the versions, `attrs`, and the checksums."""
+    content = {"attrs": attrs, "arrays": {name: digest(array) for name, array in arrays.items()}}
+    content = json.loads(json.dumps(content, default=as_json))
+    header = {"format_version": format_version, "softbow": __version__, "checksum": digest(content)}
+    return header | content
+
+
 def _write_node(folder: Path, **metadata: Any) -> None:
     folder.mkdir(exist_ok=True)
     (folder / "zarr.json").write_text(json.dumps({"zarr_format": 3, **metadata}))
@@ -81,20 +86,27 @@ def read_header(group: Group) -> Attrs:
 
 def read_content(group: Group) -> tuple[Attrs, dict[str, str]]:
     """Read the `attrs` that a group was written with, and the checksum of each array."""
-    stored = _read(group, "zarr.json", _attributes)
-    if digest({key: stored.get(key) for key in ("attrs", "arrays")}) != stored.get("checksum"):
-        raise Damaged(group, "its attributes fail their checksum")
-    return stored["attrs"], stored["arrays"]
+    return checked_content(group, _read(group, "zarr.json", _attributes))
 
 
 def read_arrays(group: Group, names: Iterable[str] = ()) -> dict[str, Array]:
     """Read the named arrays, or else all, and check them."""
-    checksums, arrays = read_content(group)[1], {}
-    for name in names or checksums:
-        arrays[name] = _read(group, name, _chunk)
-        if digest(arrays[name]) != checksums[name]:
-            raise Damaged(group, f'"{name}" fails its checksum')
-    return arrays
+    sums = read_content(group)[1]
+    return {n: checked_array(group, n, _read(group, n, _chunk), sums) for n in names or sums}
+
+
+def checked_content(group: Group, header: Attrs) -> tuple[Attrs, dict[str, str]]:
+    """Return a header's `attrs` and its arrays' checksums, or raise Damaged."""
+    if digest({key: header.get(key) for key in ("attrs", "arrays")}) != header.get("checksum"):
+        raise Damaged(group, "its attributes fail their checksum")
+    return header["attrs"], header["arrays"]
+
+
+def checked_array(group: Group, name: str, array: Array, checksums: Mapping[str, str]) -> Array:
+    """Return an array, or raise Damaged."""
+    if digest(array) != checksums[name]:
+        raise Damaged(group, f'"{name}" fails its checksum')
+    return array
 
 
 def check_replaceable(path: Path, is_ours: Callable[[Attrs, str], object]) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.jit import jit
 from softbow.storage.keys import digest
-from softbow.storage.store import Entry
+from softbow.storage.store import Entry, map_reads
 
 
 class SignatureWriter:
@@ -97,17 +97,27 @@ class SignatureRows(NamedTuple):
         parts = parts or range(self.parts)
         ends = np.cumsum([0, *(len(rows) for _, rows in self.rows)])
         out = np.empty((ends[-1], len(parts) * self.width), np.float32) if out is None else out
-        for (entry, rows), first, stop in zip(self.rows, ends, ends[1:], strict=False):
+        names, entries = (
+            [f"{kind}{p}" for p in parts for kind in ("mask", "values")],
+            [e for e, _ in self.rows],
+        )
+        root = entries[0].root if entries else ""
+        stored = map_reads(root, lambda entry: (entry.arrays(*names), entry.attrs()), entries, 8)
+        for (arrays, attrs), (_, rows), first, stop in zip(
+            stored, self.rows, ends, ends[1:], strict=False
+        ):
             for place, part in enumerate(parts):
                 columns = slice(place * self.width, (place + 1) * self.width)
-                read_rows(entry, part, rows, out[first:stop, columns])
+                packed = arrays[f"mask{part}"], arrays[f"values{part}"], attrs["counts"][part]
+                _unpack(*packed, rows, out[first:stop, columns])
         return out
 
 
-def read_rows(entry: Entry, part: int, rows: IntArray, out: FloatArray) -> None:
+def _unpack(
+    masks: Array, values: FloatArray, counts: list[int], rows: IntArray, out: FloatArray
+) -> None:
     """Unpack one part of some rows into (rows, width) `out`, whose rows must be contiguous."""
-    masks, values = entry.arrays(f"mask{part}", f"values{part}").values()
-    starts = np.cumsum([0, *entry.attrs()["counts"][part]])
+    starts = np.cumsum([0, *counts])
     for row, target in zip(rows.tolist(), out, strict=True):
         kept = values[starts[row] : starts[row + 1]]
         if len(kept) == len(target):

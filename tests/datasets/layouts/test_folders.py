@@ -86,8 +86,8 @@ def test_unlabelled_images_serve_an_encoder(tree):
     [
         (["images/1.jpg", "labels.csv"], r'one class, "images".*labels\.csv'),
         (["1.jpg"], "no labels"),
-        (["data.tar.gz"], "Unpack it"),
-        (["train.parquet"], "its paths and labels to a CSV"),
+        (["data.tar.gz"], "Repack it: gzip -dc .*data.tar.gz > .*data.tar$"),
+        (["train.parquet"], "no Parquet file"),
         (["x/y/JPEGImages/1.jpg", "x/y/ImageSets/Action/a.txt"], "voc_action layout: give .*x/y "),
         (["notes.txt"], "holds no images"),
     ],

@@ -11,7 +11,7 @@ import tifffile
 
 from softbow.core.errors import InputError
 from softbow.datasets.layouts.auto import Auto
-from softbow.datasets.layouts.folders import _part_named
+from softbow.datasets.layouts.class_folders import part_named
 from tests.commands import TINY, read_rows, softbow
 from tests.drawing import write_dataset
 
@@ -131,9 +131,9 @@ def test_boxes_that_are_not_read_get_a_note(headings, noted):
 
 def test_only_whole_words_name_a_part_of_a_split():
     others = "contest oval restraint devices latest intervals valley not_for_training"
-    assert {*map(_part_named, others.split())} == {None}
+    assert {*map(part_named, others.split())} == {None}
     names = "seg_train trainval train2017 TestSet testset TEST_IMAGES myValidation valid-set"
-    assert [*map(_part_named, names.split())] == ["train"] * 3 + ["test"] * 3 + ["val"] * 2
+    assert [*map(part_named, names.split())] == ["train"] * 3 + ["test"] * 3 + ["val"] * 2
 
 
 def test_classes_that_hold_the_same_folders_get_a_note():

@@ -4,13 +4,15 @@ from typing import Literal
 
 from softbow.core.errors import InputError
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, IMAGES, is_zarr, suffix
+from softbow.datasets.files import ARRAYS, IMAGES, check_exists, is_zarr, suffix
 from softbow.datasets.layouts.flowers17 import Flowers17
 from softbow.datasets.layouts.folders import list_folder
 from softbow.datasets.layouts.precomputed import Arrays
 from softbow.datasets.layouts.table import Table, Tabular, tables_at
 from softbow.datasets.layouts.voc_action import VocAction
 from softbow.datasets.listing import Listing
+from softbow.datasets.readers.shards.index import Indexer
+from softbow.datasets.readers.shards.members import index_here
 from softbow.datasets.splits import SplitScheme
 
 
@@ -19,14 +21,15 @@ class Auto(Tabular):
 
     kind: Literal["auto"] = "auto"
 
-    def listing(self) -> Listing:
-        return layout.listing() if (layout := self._layout()) else super().listing()
+    def listing(self, indexer: Indexer = index_here) -> Listing:
+        check_exists(self.top, "dataset.path: ")
+        return layout.listing(indexer) if (layout := self._layout()) else super().listing(indexer)
 
-    def scan(self) -> Listing:
-        return list_folder(self, arrays=None)
+    def scan(self, indexer: Indexer) -> Listing:
+        return list_folder(self, indexer, arrays=None)
 
     def split_scheme(self, listing: Listing) -> SplitScheme:
-        layout = self._layout()
+        layout = self._published_layout()
         return layout.split_scheme(listing) if layout else super().split_scheme(listing)
 
     def _advice(self, listing: Listing) -> str:
@@ -42,9 +45,10 @@ class Auto(Tabular):
                     "Give a folder, a table or a Zarr array."
                 )
             return Table(**settings)
-        if is_zarr(self.path):
-            return Arrays(**settings)
-        settings = {key: settings[key] for key in settings.keys() & Dataset.model_fields}
+        return Arrays(**settings) if is_zarr(self.path) else self._published_layout()
+
+    def _published_layout(self) -> Dataset | None:
+        settings = {k: v for k, v in self if k != "kind" and k in Dataset.model_fields}
         if Flowers17.is_at(self.path):
             return Flowers17(**settings)
         return VocAction(**settings) if VocAction.years_at(self.path) else None

@@ -16,6 +16,7 @@ from softbow.datasets.files import look_up
 from softbow.datasets.folds import places
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.images import as_input_error
+from softbow.datasets.readers.shards.index import Indexer
 from softbow.datasets.splits import Given, SplitScheme
 
 CLASSES = (
@@ -40,7 +41,7 @@ class Flowers17(Dataset):
         named = os.path.basename(os.path.abspath(folder)) == "jpg"
         return named and exist == [False, True, True, False]
 
-    def scan(self) -> Listing:
+    def scan(self, indexer: Indexer) -> Listing:
         folder = _images(self.path)
         names = [f"image_{number:04}.jpg" for number in range(1, COUNT + 1)]
         files = look_up(os.path.join(folder, name) for name in names)

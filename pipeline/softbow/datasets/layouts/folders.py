@@ -1,28 +1,30 @@
-"""Datasets whose folders name the classes."""
+"""Datasets that are folders of files, or else of archives or shards."""
 
 import os
-import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter
 from dataclasses import replace
 from itertools import compress
-from operator import attrgetter, itemgetter
-from pathlib import PurePosixPath
+from operator import attrgetter
 from typing import Literal
 
 from softbow.core.errors import InputError
-from softbow.core.items import Item, Part
-from softbow.core.text import counted
+from softbow.core.items import Item
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, IMAGES, UNDECODED, refuse_container, suffix, walk
-from softbow.datasets.listing import PARTS, Listing
-
-WORDS = "masks?|seg|segmentations?|labels?|gt|ground[_ -]?truth|annotations?"
-MASK = re.compile(rf"(?i)[_\-. ]({WORDS})(?=[._]\w+$)|(?<![^/])(({WORDS})/|mask[_-])")
-MASK_RANK = {".bmp": 1, ".png": 2, ".gif": 3}
-"""Of files with one stem, that of the highest rank is the likeliest mask. Other types rank 0."""
-WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-PART_WORD = re.compile(rf"({'|'.join(PARTS)})(val)?(?:set|data|dataset|images|imgs)?")
+from softbow.datasets.files import (
+    ARRAYS,
+    IMAGES,
+    SHARDS,
+    UNDECODED,
+    is_pattern,
+    is_shard,
+    refuse_container,
+    suffix,
+    walk,
+)
+from softbow.datasets.layouts.class_folders import choose_items, read_folders, sidecar_notes
+from softbow.datasets.layouts.shards import find_shards, list_shards
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.shards.index import Indexer
 
 
 class Folders(Dataset):
@@ -30,12 +32,17 @@ class Folders(Dataset):
 
     kind: Literal["folders"] = "folders"
 
-    def scan(self) -> Listing:
-        return list_folder(self, arrays=False)
+    def scan(self, indexer: Indexer) -> Listing:
+        return list_folder(self, indexer, arrays=False)
 
 
-def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
-    """List images or arrays, or with `arrays=None` whichever there are more of."""
+def list_folder(dataset: Dataset, indexer: Indexer, *, arrays: bool | None) -> Listing:
+    """List images or arrays, or with `arrays=None` whichever there are more of.
+
+    Shards are read if the path names them, or if the folder has no loose items.
+    """
+    if is_pattern(dataset.path) or is_shard(dataset.path):
+        return list_shards(dataset, *find_shards(dataset.path), indexer, arrays=arrays)
     images = IMAGES | UNDECODED
     listed, others = walk(
         dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays]
@@ -43,183 +50,18 @@ def list_folder(dataset: Dataset, *, arrays: bool | None) -> Listing:
     if not listed:
         for name in others:
             refuse_container(os.path.join(dataset.path, name))
+        if shards := [os.path.join(dataset.path, n) for n in others if suffix(n) in SHARDS]:
+            return list_shards(dataset, dataset.path, shards, indexer, arrays=arrays)
         wanted = ".npy, .npz or .zarr arrays" if arrays else "images"
         raise InputError(f"{dataset.path} holds no {wanted}. Check the path.")
     notes: list[str] = []
-    if dataset.exclude:
-        listed = list(compress(listed, dataset.kept([name for name, _ in listed], notes)))
-    endings = Counter(map(suffix, map(itemgetter(0), listed)))
-    if arrays is None:
-        count = sum(endings[ending] for ending in ARRAYS)
-        arrays = 2 * count > len(listed)
-        if 0 < count < len(listed):
-            listed = [pair for pair in listed if (suffix(pair[0]) in ARRAYS) == arrays]
-            used, other = ("arrays", "folders") if arrays else ("images", "arrays")
-            notes.append(f"Of images and arrays, the {used} are used; dataset.kind={other} swaps.")
-
-    # All files of a folder have one class and one part, so one of them stands for the rest.
+    keep, arrays = choose_items(dataset, [name for name, _ in listed], arrays, notes)
+    listed = list(compress(listed, keep))
     names, files = [name for name, _ in listed], [file for _, file in listed]
-    folder_of = [name.rpartition("/")[0] for name in names]
-    examples = dict(zip(folder_of, names, strict=True))
-    places = dict(
-        zip(examples, _classes_and_parts([*examples.values()], others, notes), strict=True)
-    )
-    parts = {folder: part for folder, (part, _) in places.items()}
-    labels = {folder: own for folder, (_, own) in places.items()}
-    items = list(map(Item, names, map(attrgetter("path"), files), map(labels.get, folder_of)))
-    if any(labels.values()) and (loose := [item.name for item in items if item.labels is None]):
-        notes.append(f"Outside the class folders, so unlabelled: {len(loose)}, such as {loose[0]}.")
-    notes += _masks(names) + (_same_stems(names) if len(endings) > 1 else [])
-    reader, own_split = dataset.reader(arrays=arrays), [*map(parts.get, folder_of)]
-    listing = Listing.of(dataset.title, items, files, reader, parts=own_split, notes=notes)
-    return replace(listing, passed_over=Counter(os.path.splitext(name)[1] for name in others))
-
-
-def _classes_and_parts(
-    names: list[str], others: list[str], notes: list[str]
-) -> list[tuple[Part | None, tuple[str] | None]]:
-    """Give each name its part of the data's own split and its labels, and note what is guessed."""
-    wrapper = _wrapper(names, [top for top in _folders(names) if top.lower() in PARTS])
-    if wrapper:
-        notes.append(f"The folders of the classes are taken to be those in {wrapper}")
-    places = _places([name.removeprefix(wrapper) if "/" in name else name for name in names])
-    parents = {
-        name[: f"/{name}".find(f"/{label}/")]
-        for name, (part, label) in zip(names, places, strict=True)
-        if part and label
-    }
-    for parent in sorted({wrapper, *parents}) if others else ():
-        notes += _empty_folders(names, others, parent)
-    if not parents:
-        notes += _split_as_classes([name.removeprefix(wrapper) for name in names])
-    return [(part, (label,) if label else None) for part, label in places]
-
-
-def _folders(names: Iterable[str]) -> set[str]:
-    """Return the first folder of each name that has one."""
-    return {name.partition("/")[0] for name in names if "/" in name}
-
-
-def _wrapper(names: list[str], classes: Collection[str] = ()) -> str:
-    """Find the folders that only wrap the dataset, as `a/b/` does in `a/b/cat/1.jpg`."""
-    if len(tops := _folders(names)) == 1 and (top := min(tops)) not in classes:
-        inner = [name.partition("/")[2] for name in names if "/" in name]
-        if _folders(inner):
-            return f"{top}/{_wrapper(inner, classes)}"
-    return ""
-
-
-def _places(names: list[str]) -> list[tuple[Part | None, str]]:
-    """Read the part and the class from each name, as train and cat from `train/cat/1.jpg`."""
-    beneath = defaultdict(list)
-    for top, _, rest in (name.partition("/") for name in names if "/" in name):
-        beneath[top].append(rest)
-    parts = {top: part for top in beneath if (part := _part_named(top))}
-    starts, classes = {}, dict[str, set[str]]()
-    trained: set[str] = set()
-    for top in sorted(parts, key=lambda top: parts[top] != "train"):
-        start = starts[top] = _wrapper(beneath[top], trained)
-        classes[top] = _folders(name.removeprefix(start) for name in beneath[top])
-        if parts[top] == "train":
-            trained |= classes[top]
-        elif trained and len(classes[top]) == 1 and not classes[top] <= trained:
-            classes[top] = set()  # Such as test/images.
-    if not _is_split(parts, classes, trained, len(beneath)):
-        parts = {top: PARTS[top.lower()] for top in parts if top.lower() in PARTS}
-        if not _is_split(parts, classes, trained, len(beneath)):
-            return [(None, name.partition("/")[0] if "/" in name else "") for name in names]
-    places = []
-    for top, _, rest in (name.partition("/") for name in names):
-        label, slash, _ = rest.removeprefix(starts.get(top, "")).partition("/")
-        known = slash and top in parts and label in classes[top]
-        places.append((parts.get(top), label if known else ""))
-    return places
-
-
-def _part_named(folder: str) -> Part | None:
-    """Return the one part that whole words of a folder's name give, as in seg_train or TestSet."""
-    words = [word.lower() for word in WORD.findall(folder)]
-    if {"no", "non", "not", "dont"} & {*words}:
-        return None
-    matches = map(PART_WORD.fullmatch, words)
-    parts = {PARTS[name] for match in matches if match for name in match.groups() if name}
-    if parts == {"train", "val"}:  # As in trainval.
-        return "train"
-    return parts.pop() if len(parts) == 1 else None
-
-
-def _is_split(
-    parts: dict[str, Part], classes: dict[str, set[str]], trained: set[str], folders: int
-) -> bool:
-    """Tell whether these top folders are a split's parts. Beside "car", "train" is a class."""
-    with_others = {"train"} < set(parts.values())
-    if all(top.lower() in PARTS for top in parts):
-        return bool(parts) and (len(parts) == folders or with_others)
-    return with_others and len(trained) > 1 and all(classes[top] <= trained for top in parts)
-
-
-def _split_as_classes(names: list[str]) -> list[str]:
-    """Notice classes that look like folds or a split's parts: the same folders lie in them."""
-    pairs = {tuple(name.split("/", 2)[:2]) for name in names if name.count("/") > 1}
-    counts = Counter(inner for _, inner in pairs)
-    shared = sorted(inner for inner, count in counts.items() if count > 1)
-    tops = sorted({top for top, inner in pairs if inner in shared})
-    if len(shared) < 2:
-        return []
-    return [
-        f'"{tops[0]}" and "{tops[1]}" are taken as classes, though "{shared[0]}" and "{shared[1]}" '
-        "are folders in more than one. If those are the classes, name the folders above them "
-        "train, val or test, or list the images in a table."
-    ]
-
-
-def _empty_folders(names: list[str], others: list[str], parent: str) -> list[str]:
-    """Name the folders in `parent` that have files, but none that is an item."""
-    used = _folders(name.removeprefix(parent) for name in names if name.startswith(parent))
-    kinds = defaultdict(list)
-    for name in others:
-        top, _, rest = name.removeprefix(parent).partition("/")
-        if name.startswith(parent) and rest and top not in used:
-            kinds[parent + top].append(rest)
-    return [
-        f'The folder "{top}" is passed over: none of its {counted(len(files), "file")}, such as '
-        f"{files[0]}, has the suffix of an image."
-        for top, files in kinds.items()
-    ]
-
-
-def _masks(names: list[str]) -> list[str]:
-    """Notice files that are named like the masks of others."""
-    text = "\n".join(names).lower()  # Most datasets have none of the words, which is soon seen.
-    if not any(word in text for word in ("mask", "seg", "label", "gt", "truth", "annotation")):
-        return []
-    suspects = {name: match for name in names if (match := MASK.search(name))}
-    if not suspects:
-        return []
-    stems = {PurePosixPath(name).stem for name in names if name not in suspects}
-    globs = Counter(
-        f"*{match[0]}*"
-        for name, match in suspects.items()
-        if PurePosixPath(MASK.sub("", name)).stem in stems
-    )
-    return [
-        f"Named like the masks of other images, but used as images: {counted(count, 'file')}. "
-        f"""To leave them out: --set 'dataset.exclude=["{glob}"]'"""
-        for glob, count in globs.items()
-    ]
-
-
-def _same_stems(names: list[str]) -> list[str]:
-    """Notice files such as 0.png beside 0.jpg, which are often masks or other forms of them."""
-    by_stem = defaultdict(list)
-    for name in names:
-        by_stem[name.rpartition(".")[0]].append(name)
-    shared = [same for same in by_stem.values() if len(same) > 1]
-    if not shared:
-        return []
-    *_, image, mask = sorted(shared[0], key=lambda name: MASK_RANK.get(suffix(name), 0))
-    return [
-        f"Files with the same stem, such as {image} and {mask}, are all used as images: "
-        f"{counted(len(shared), 'stem')}. If some are masks, leave them out: "
-        f"""--set 'dataset.exclude=["*.{mask.rpartition(".")[2]}"]'"""
-    ]
+    labels, parts = read_folders(names, others, notes)
+    items = list(map(Item, names, map(attrgetter("path"), files), labels))
+    passed_over = Counter(os.path.splitext(name)[1] for name in others)
+    notes += sidecar_notes(passed_over) if files[0].member else []
+    reader = dataset.reader(arrays=arrays)
+    listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
+    return replace(listing, passed_over=passed_over)

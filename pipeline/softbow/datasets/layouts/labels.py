@@ -4,14 +4,14 @@ import ast
 import re
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress
 from unicodedata import normalize
 
 from softbow.core.errors import InputError
 from softbow.core.text import counted, suggestion
-from softbow.datasets.layouts.rows import Cells, heading_key
+from softbow.datasets.layouts.rows import heading_key
 
 MISSING = ("", "na", "nan", "n/a", "#n/a", "null")
 FLAGS = {
@@ -33,71 +33,75 @@ BOX_HEADINGS = re.compile(
 )
 
 Labels = tuple[str, ...] | None
+Columns = dict[str, list[str]]
+"""Under each heading, a text for each row."""
+Place = Callable[[int], str]
+"""Names a row in a message, such as "line 7"."""
 
 
-def labels_in_cells(cells: list[Cells], separator: str | None, notes: list[str]) -> list[Labels]:
+def labels_in_cells(texts: list[str], separator: str | None, notes: list[str]) -> list[Labels]:
     """Read each row's labels from its label cell. An empty cell gives None."""
-    texts = [row.get("label", "") for _, row in cells]
-    lists = {text: some for text in dict.fromkeys(texts) if (some := _as_list(text)) is not None}
+    distinct = [*filter(None, dict.fromkeys(texts))]
+    lists = {text: some for text in distinct if (some := _as_list(text)) is not None}
     if lists:
         notes.append(f"A label cell such as {next(iter(lists))} is taken as a list.")
-    pieces = [
-        lists.get(text, text.split(separator) if separator else [text]) if text else None
-        for text in texts
-    ]
-    spelling = _spellings({piece.strip() for some in pieces for piece in some or ()}, notes)
-    return [
-        None if some is None else tuple(sorted({spelling[piece.strip()] for piece in some} - {""}))
-        for some in pieces
-    ]
+    pieces = {t: lists.get(t, t.split(separator) if separator else [t]) for t in distinct}
+    spelling = _spellings({piece.strip() for some in pieces.values() for piece in some}, notes)
+    labels = {
+        text: tuple(sorted({spelling[piece.strip()] for piece in some} - {""}))
+        for text, some in pieces.items()
+    }
+    return [*map(labels.get, texts)]
 
 
-def groups_in_cells(cells: list[Cells], notes: list[str]) -> list[str | None]:
+def groups_in_cells(texts: list[str], place: Place, notes: list[str]) -> list[str | None]:
     """Read each row's group. An empty cell gives None."""
-    texts = [row.get("group", "") for _, row in cells]
-    if any(texts) and (lines := [line for line, row in cells if not row.get("group")]):
+    if 0 < (count := texts.count("")) < len(texts):
         notes.append(
-            f"Rows with no group are each a group of their own: {len(lines)}, such as line "
-            f"{lines[0]}. If they belong to the group above, fill it in."
+            f"Rows with no group are each a group of their own: {count}, such as "
+            f"{place(texts.index(''))}. If they belong to the group above, fill it in."
         )
     spelling = _spellings({*texts}, notes, "group")
     return [spelling[text] or None for text in texts]
 
 
 def flag_columns(
-    path: str, headings: list[str], cells: list[Cells], named: Sequence[str] | None
+    path: str, columns: Columns, place: Place, named: Sequence[str] | None, notes: list[str]
 ) -> list[str]:
     """Return the named columns, or else two or more columns of 0 and 1. A stray cell is refused."""
-    texts = {h: [row.get(f"={h}", "").lower() for _, row in cells] for h in headings}
-    by_key = {heading_key(heading): heading for heading in headings}
+    by_key = {heading_key(heading): heading for heading in columns}
     for name in named or ():
         if heading_key(name) not in by_key:
-            fix = suggestion(name, headings)
+            fix = suggestion(name, columns)
             raise InputError(f'dataset.label_column: {path} has no column "{name}". {fix}')
     flags = [by_key[heading_key(name)] for name in named or ()]
-    for heading in () if named else headings:
-        filled = [text in FLAGS for text in texts[heading] if text not in MISSING]
+    for heading, texts in () if named else columns.items():
+        filled = [text in FLAGS for text in map(str.lower, texts) if text not in MISSING]
         if filled and sum(filled) >= 0.75 * len(filled):
             flags.append(heading)
     if not named and len(flags) < 2:
         return []
     for heading in flags:
-        for line, row in compress(cells, (text not in FLAGS for text in texts[heading])):
-            raise InputError(
-                f'{path}, line {line}: "{row[f"={heading}"]}" stands in "{heading}", a column of 0 '
-                "and 1. Write one of those, or list other columns in dataset.label_column."
-            )
+        for row, text in enumerate(columns[heading]):
+            if text.lower() not in FLAGS:
+                raise InputError(
+                    f'{path}, {place(row)}: "{text}" stands in "{heading}", a column of 0 and 1. '
+                    "Write one of those, or list other columns in dataset.label_column."
+                )
+    guess = f"Columns of 0 and 1 are taken as labels: {', '.join(flags)}."
+    notes += [f"{guess} dataset.label_column takes a list of others."] * (not named)
     return flags
 
 
-def labels_in_flags(cells: list[Cells], flags: list[str], notes: list[str]) -> list[Labels]:
+def labels_in_flags(flags: Columns, notes: list[str]) -> list[Labels]:
     """Give each row the headings of those columns that have a 1."""
-    unsure = Counter(row[f"={heading}"].removesuffix(".0") for _, row in cells for heading in flags)
+    unsure = Counter(text.removesuffix(".0") for texts in flags.values() for text in texts)
     for text, count in sorted(unsure.items()):
         if text.lower() in (*MISSING, "-1"):
             which = f"{counted(count, 'cell')} of {text}" if text else counted(count, "empty cell")
             notes.append(f"In the columns of the labels, 0 is assumed for {which}.")
-    return [tuple(sorted(h for h in flags if FLAGS[row[f"={h}"].lower()])) for _, row in cells]
+    rows = zip(*flags.values(), strict=True)
+    return [tuple(sorted(compress(flags, (FLAGS[text.lower()] for text in row)))) for row in rows]
 
 
 def label_notes(labels: list[str], separator: str | None) -> list[str]:

@@ -8,9 +8,11 @@ from softbow.core.errors import InputError
 from softbow.core.items import Item
 from softbow.datasets.files import is_zarr, look_up
 from softbow.datasets.layouts.folders import list_folder
-from softbow.datasets.layouts.table import Tabular, list_table
+from softbow.datasets.layouts.shards import find_shards, list_shards
+from softbow.datasets.layouts.table import Tabular, list_table, tables_at
 from softbow.datasets.listing import PARTS, Listing
-from softbow.datasets.readers.arrays import zarr_columns
+from softbow.datasets.readers import zarr_arrays
+from softbow.datasets.readers.shards.index import Indexer
 
 
 class Arrays(Tabular):
@@ -20,16 +22,17 @@ class Arrays(Tabular):
 
     holds_descriptors: ClassVar[bool] = True
 
-    def scan(self) -> Listing:
-        if is_zarr(self.path):
-            return self._rows()
-        if os.path.isdir(self.path):
-            return list_folder(self, arrays=True)
-        return list_table(self, arrays=True)
+    def scan(self, indexer: Indexer) -> Listing:
+        if not is_zarr(self.path):
+            lister = list_table if tables_at(self.path).get(self.path) == "" else list_folder
+            return lister(self, indexer, arrays=True)
+        if zarr_arrays.holds_images(self.path):
+            return list_shards(self, *find_shards(self.path), indexer, arrays=False)
+        return self._rows()
 
     def _rows(self) -> Listing:
         [file] = look_up([self.path])
-        count, columns = zarr_columns(self.path, file.size)
+        count, columns = zarr_arrays.read_columns(self.path, file.size)
         if not count:
             raise InputError(f"{self.path} holds no items. Check the path.")
         base = os.path.basename(os.path.abspath(self.path))

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator, Mapping
-from io import StringIO
+from io import BytesIO, StringIO
 from itertools import islice
 from typing import NamedTuple
 
 from softbow.core.errors import InputError
 from softbow.core.text import suggestion
-from softbow.datasets.files import read_text, suffix
+from softbow.datasets.files import read_bytes, read_text, suffix
 from softbow.datasets.readers.images import as_input_error
 
 # Each column's names, without case or punctuation. If a table has several, the earlier wins.
@@ -95,7 +95,7 @@ def _sheet_as_csv(path: str) -> str:
 
     try:
         with as_input_error("not a whole .xlsx file"):
-            book = openpyxl.load_workbook(path, data_only=True)
+            book = openpyxl.load_workbook(BytesIO(read_bytes(path)), data_only=True)
             sheet = book.worksheets[0]
             for merged in list(sheet.merged_cells.ranges):
                 sheet.unmerge_cells(merged.coord)

@@ -6,16 +6,28 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
+from softbow.core.buckets import absolute, is_url
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
-from softbow.datasets.files import ARRAYS, IMAGES, File, look_up, refuse_container, suffix, walk
+from softbow.datasets.files import (
+    ARRAYS,
+    IMAGES,
+    SHARDS,
+    File,
+    is_file,
+    read_bytes,
+    refuse_container,
+    suffix,
+    walk,
+)
 from softbow.datasets.layouts.labels import (
     column_notes,
     flag_columns,
@@ -26,6 +38,8 @@ from softbow.datasets.layouts.labels import (
 )
 from softbow.datasets.layouts.rows import EDGES, Cells, heading_key, read_rows
 from softbow.datasets.listing import PARTS, Listing
+from softbow.datasets.readers.shards.index import Indexer
+from softbow.datasets.readers.shards.members import file_part, index_here, locate
 
 ELSEWHERE = re.compile(r"/|\w+:/")
 """The start of an absolute path or of a URL."""
@@ -59,10 +73,10 @@ class Tabular(Dataset):
         named = {"path": self.path_column, "label": self.label_column, "group": self.group_column}
         return {k: v if isinstance(v, str) else None for k, v in named.items() if v}
 
-    def listing(self) -> Listing:
-        listing = super().listing()
+    def listing(self, indexer: Indexer = index_here) -> Listing:
+        listing = super().listing(indexer)
         for key in TABLE_KEYS:
-            if not tables_at(self.path) and getattr(self, key) != Tabular.model_fields[key].default:
+            if not listing.is_tabular and getattr(self, key) != Tabular.model_fields[key].default:
                 listing.notes.append(f"dataset.{key} has no effect: {self.title} is not a table.")
         return listing
 
@@ -75,8 +89,8 @@ class Table(Tabular):
 
     kind: Literal["table"] = "table"
 
-    def scan(self) -> Listing:
-        return list_table(self)
+    def scan(self, indexer: Indexer) -> Listing:
+        return list_table(self, indexer)
 
 
 class ListedItem(NamedTuple):
@@ -90,8 +104,8 @@ def tables_at(path: str) -> dict[str, str]:
 
     A file is one table, whose part is "". A folder may have one for each part, as from Roboflow.
     """
-    if os.path.isfile(path):
-        return {path: ""}
+    if is_file(path):
+        return {} if suffix(path) in SHARDS else {path: ""}
     tables = sorted(Path(path).glob("*/_classes.csv"))
     if not tables and len(inner := [*Path(path).glob("[!._]*/")]) == 1:
         tables = sorted(inner[0].glob("*/_classes.csv"))
@@ -105,7 +119,7 @@ def keys_like(trained_on: Mapping[str, Any], path: str) -> dict[str, Any]:
     """
     keys = {key: trained_on[key] for key in TABLE_KEYS if trained_on.get(key)}
     with suppress(UnicodeError):
-        Path(path).read_text("utf-8")
+        read_bytes(path).decode()
         keys.pop("encoding", None)
     encoding, heading = keys.get("encoding", "utf-8"), keys.get("path_column")
     if (rows := read_rows(path, encoding, {"path": heading}) if heading else None) is None:
@@ -119,12 +133,12 @@ def keys_like(trained_on: Mapping[str, Any], path: str) -> dict[str, Any]:
         if not headings >= {*map(heading_key, names)}:
             del keys[key]
     beside = (os.path.join(os.path.dirname(path), row["path"]) for _, row in islice(rows.cells, 20))
-    if any(map(os.path.exists, beside)) or not os.path.isdir(keys.get("root", "")):
+    if any_exists([*beside]) or not (is_url(root := keys.get("root", "")) or os.path.exists(root)):
         keys.pop("root", None)
     return keys
 
 
-def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
+def list_table(dataset: Tabular, indexer: Indexer, *, arrays: bool = False) -> Listing:
     """List the items of the table, or of the tables, at the dataset's path."""
     path, listed, notes = dataset.path, [], list[str]()
     for table, part in (tables_at(path) or {path: ""}).items():
@@ -135,7 +149,7 @@ def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
     entries = _merge(path, listed, multilabel=multilabel)
     items = [entry.item for entry in entries]
     arrays = arrays or 2 * sum(suffix(item.path) in ARRAYS for item in items) > len(items)
-    files = files_of(path, entries)
+    files = files_of(path, entries, indexer)
     has_split = any(entry.part for entry in entries)
     parts = [_part(path, entry) for entry in entries] if has_split else []
 
@@ -150,7 +164,8 @@ def list_table(dataset: Tabular, *, arrays: bool = False) -> Listing:
     if dataset.label_separator and all(len(item.labels or ()) < 2 for item in items):
         notes.append(f'No item has several labels parted by "{dataset.label_separator}".')
     reader = dataset.reader(arrays=arrays)
-    return Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
+    listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
+    return replace(listing, is_tabular=True)
 
 
 def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedItem]:
@@ -166,13 +181,19 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
     cells, root = list(rows.cells), dataset.root or os.path.dirname(path)
     find_files(path, cells, root, notes)
     listed = dataset.label_column if isinstance(dataset.label_column, tuple) else None
-    if flags := flag_columns(path, rows.unused, cells, listed):
-        guess = f"Columns of 0 and 1 are taken as labels: {', '.join(flags)}."
-        notes += [f"{guess} dataset.label_column takes a list of others."] * (not listed)
-        labels = labels_in_flags(cells, flags, notes)
+
+    def column(name: str) -> list[str]:
+        return [row.get(name, "") for _, row in cells]
+
+    def place(row: int) -> str:
+        return f"line {cells[row][0]}"
+
+    others = {heading: column(f"={heading}") for heading in rows.unused}
+    if flags := flag_columns(path, others, place, listed, notes):
+        labels = labels_in_flags({heading: others[heading] for heading in flags}, notes)
     else:
-        labels = labels_in_cells(cells, dataset.label_separator, notes)
-    groups = groups_in_cells(cells, notes)
+        labels = labels_in_cells(column("label"), dataset.label_separator, notes)
+    groups = groups_in_cells(column("group"), place, notes)
     entries = [
         entry._replace(item=entry.item._replace(labels=own, group=group))
         for entry, own, group in zip(read_entries(path, cells, root), labels, groups, strict=True)
@@ -186,12 +207,14 @@ def _read_table(path: str, dataset: Tabular, notes: list[str]) -> list[ListedIte
 def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> None:
     """Repair the rows' paths if none exists: as ids of files, or as paths of another machine."""
     names = [row["path"].replace("\\", "/") for _, row in cells]
-    if not names or any(os.path.exists(os.path.join(root, os.path.expanduser(n))) for n in names):
+    # Beside a local table, a copy of the files is looked for before their bucket is asked.
+    here = [absolute(name, root) for name in names if is_url(root) or not is_url(name)]
+    if not names or any_exists(here):
         return
     if ELSEWHERE.match(names[0]):
         tried = names[:: len(names) // 20 + 1]
         for whole, cut in ((name, cut) for name in tried for cut in re.finditer("/+", name)):
-            if os.path.isfile(os.path.join(root, whole[cut.end() :])):
+            if is_file(os.path.join(root, whole[cut.end() :])):
                 start = whole[: cut.end()]
                 notes.append(f"Paths that start with {start} are looked for in {root or '.'}.")
                 for (_, row), name in zip(cells, names, strict=True):
@@ -211,6 +234,15 @@ def find_files(path: str, cells: list[Cells], root: str, notes: list[str]) -> No
             row["path"] = candidates[0] if candidates else row["path"]
 
 
+def any_exists(paths: list[str]) -> bool:
+    """Tell whether any of these files, or the shard of any member, exists. Few URLs are tried."""
+    urls = [*filter(is_url, paths)]
+    local = (path for path in paths if not is_url(path))
+    if any(os.path.exists(path) or file_part(path) != path for path in local):
+        return True
+    return any(is_file(url) or file_part(url) != url for url in urls[:: len(urls) // 20 + 1])
+
+
 def read_entries(path: str, rows: Iterable[Cells], root: str) -> list[ListedItem]:
     """Make an item of every row, in order."""
     entries = []
@@ -224,12 +256,12 @@ def read_entries(path: str, rows: Iterable[Cells], root: str) -> list[ListedItem
     return entries
 
 
-def files_of(path: str, entries: list[ListedItem]) -> list[File]:
+def files_of(path: str, entries: list[ListedItem], indexer: Indexer) -> list[File]:
     """Record the size and times of each row's file.
 
     Raise InputError if no file exists, or if a cell is not a path.
     """
-    files = look_up(entry.item.path for entry in entries)
+    files = locate((entry.item.path for entry in entries), indexer)
     missing = [entry for entry, file in zip(entries, files, strict=True) if file.stamp is None]
     if len(missing) == len(entries):
         raise InputError(
@@ -238,7 +270,7 @@ def files_of(path: str, entries: list[ListedItem]) -> list[File]:
             "or set dataset.root to the folder that they start from."
         )
     for line, item, _ in missing:
-        if not re.search(r"\.[A-Za-z]\w{1,4}$", item.path):
+        if not re.search(r"\.[A-Za-z]\w{1,4}$|#\d+$", item.path):
             raise InputError(f'{path}, line {line}: "{item.name}" is not a file. Fix or drop it.')
     shares = Counter(entry.item.path for entry in entries if entry.item.row is not None)
     return [
@@ -250,8 +282,9 @@ def files_of(path: str, entries: list[ListedItem]) -> list[File]:
 def _item(cells: dict[str, str], root: str) -> Item:
     if not cells["path"]:
         raise InputError("the path is empty. Fill it in, or drop the row.")
-    name = posixpath.normpath(cells["path"].replace("\\", "/"))
-    path = os.path.abspath(os.path.join(root, os.path.expanduser(name)))
+    name = cells["path"].replace("\\", "/")
+    name = absolute(name) if is_url(name) else posixpath.normpath(name)
+    path = absolute(name, root)
     box, row = _box(cells), None
     if cells.get("row") and suffix(name) == ".zarr":
         if not cells["row"].isdecimal():

@@ -15,6 +15,8 @@ from softbow.core.items import Item, Part
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import look_up, read_lines
 from softbow.datasets.listing import Listing
+from softbow.datasets.readers.shards.index import Indexer
+from softbow.datasets.readers.shards.members import index_here
 from softbow.datasets.splits import Given, SplitScheme
 
 LISTS = "ImageSets/Action"
@@ -47,7 +49,7 @@ class VocAction(Dataset):
         patterns = (LISTS, f"VOC*/{LISTS}", f"VOCdevkit/VOC*/{LISTS}")
         return sorted(lists.parents[1] for each in patterns for lists in Path(path).glob(each))
 
-    def scan(self) -> Listing:
+    def scan(self, indexer: Indexer) -> Listing:
         if not (years := self.years_at(self.path)):
             raise InputError(f"{self.path} has no {LISTS} folder. Give the VOCdevkit folder.")
         root = next((folder for folder in years if folder.name == f"VOC{self.year}"), years[-1])
@@ -71,8 +73,8 @@ class VocAction(Dataset):
         listing = Listing.of(self.title, items, files, self.reader(), parts=parts)
         return replace(listing, classes=sorted(actions), multilabel=True)
 
-    def listing(self) -> Listing:
-        listing = super().listing()
+    def listing(self, indexer: Indexer = index_here) -> Listing:
+        listing = super().listing(indexer)
         if not listing.given or self.splits not in (None, Given()):
             return listing  # Only the challenge's own test set gives its result files.
         files = partial(_result_files, listing.items, listing.classes, self.test_set)

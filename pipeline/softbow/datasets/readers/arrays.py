@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Collection
+from io import BytesIO
 
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.errors import InputError, reason
+from softbow.core.buckets import is_url
+from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet, Item
 from softbow.datasets.readers import zarr_arrays
 from softbow.datasets.readers.images import as_input_error
@@ -14,13 +16,13 @@ from softbow.datasets.readers.images import as_input_error
 EXTRAS = ("positions", "extent")
 
 
-def load(item: Item, max_values: int) -> dict[str, Array]:
-    """Read an item's `values` and, if it has them, its `positions` and `extent`."""
-    if os.path.isdir(item.path):
+def load(item: Item, max_values: int, content: bytes | None = None) -> dict[str, Array]:
+    """Read an item's `values` and any `positions` and `extent`, from its `content` or its file."""
+    if content is None and (is_url(item.path) or os.path.isdir(item.path)):
         with as_input_error("a damaged Zarr array"):
             return zarr_arrays.read_item(item.path, item.row, max_values)
     with as_input_error("not a whole .npy or .npz file of numbers"):
-        stored = np.load(item.path, mmap_mode="r", allow_pickle=False)
+        stored = np.load(item.path, mmap_mode="r") if content is None else np.load(BytesIO(content))
         if isinstance(stored, np.ndarray):
             _check_size(stored.size, max_values)
             return {"values": np.array(stored)}
@@ -28,15 +30,6 @@ def load(item: Item, max_values: int) -> dict[str, Array]:
             name = _values_name(stored.files)
             _check_size(max(info.file_size for info in stored.zip.infolist()) // 4, max_values)
             return {"values": stored[name], **{key: stored[key] for key in EXTRAS if key in stored}}
-
-
-def zarr_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
-    """Count the items of a Zarr array or group, and read its labels, groups, splits and names."""
-    try:
-        with as_input_error("not a Zarr array or group that can be read"):
-            return zarr_arrays.read_columns(path, size)
-    except (InputError, OSError) as error:
-        raise InputError(f"{path}: {reason(error)}.") from None
 
 
 def as_descriptor_set(

@@ -4,6 +4,7 @@ A TIFF or a JPEG 2000 file is decoded only where they lie.
 """
 
 import hashlib
+import io
 import os
 import threading
 from collections.abc import Callable, Hashable
@@ -12,6 +13,7 @@ from typing import Any, BinaryIO
 from cachetools import LRUCache, cached
 from xxhash import xxh3_128
 
+from softbow.core.items import Member
 from softbow.datasets.files import sidecar_state
 from softbow.datasets.readers.images import WINDOWED, as_input_error, decode, format_of, read_window
 from softbow.datasets.readers.raster import Box, Raster, clipped
@@ -20,6 +22,14 @@ CACHE_BYTES = 256 * 2**20
 """How much of what was last decoded a process keeps. One larger image is kept by itself."""
 STRIP_WIDTH = 4096
 """The tiles of a row are decoded together, in strips of about this width."""
+
+
+class MemberFile(io.BytesIO):
+    """The bytes of an item that is no local file, with what tells them from all others."""
+
+    def __init__(self, content: bytes, member: Member) -> None:
+        super().__init__(content)
+        self.identity = member.shard.stamp, member.shard.column, member.start
 
 
 def read_box(file: BinaryIO, box: Box, max_pixels: int, *, is_tile: bool) -> Raster:
@@ -52,6 +62,8 @@ def _whole(file: BinaryIO, max_pixels: int) -> Raster:
 
 
 def _identity(file: BinaryIO) -> Hashable:
+    if isinstance(file, MemberFile):
+        return file.identity
     status = os.fstat(file.fileno())
     times = status.st_mtime_ns, status.st_ctime_ns, sidecar_state(file.name)
     return status.st_dev, status.st_ino, status.st_size, times

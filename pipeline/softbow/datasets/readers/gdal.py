@@ -108,7 +108,11 @@ def georeferencing(file: BinaryIO, file_format: str, origin: Array, step: int) -
 
     The map starts at the image's pixel `origin`, and its pixels are `step` of those wide.
     """
-    crs, transform, points = None, _world_file(Path(file.name)), []
+    crs, transform, points = (
+        None,
+        _world_file(Path(file.name)) if hasattr(file, "name") else None,
+        [],
+    )
     if file_format in DRIVERS:
         # GDAL lacks some of TIFF's codecs, such as that of many slides.
         with suppress(RasterioIOError), opened(file, file_format) as dataset:

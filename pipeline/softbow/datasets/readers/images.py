@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from softbow.core.errors import InputError, MissingExtra
+from softbow.core.errors import InputError, MissingExtra, RunError
 from softbow.datasets.readers.raster import Box, Raster, check_size, opencv_pixels, upright
 
 FORMATS = {
@@ -45,7 +45,7 @@ def as_input_error(reason: str) -> Iterator[None]:
     """Turn whatever a parser raises into InputError, unless the machine is at fault."""
     try:
         yield
-    except (InputError, MemoryError, ImportError, AttributeError, NameError, SystemError):
+    except (InputError, RunError, MemoryError, ImportError, AttributeError, NameError, SystemError):
         raise
     except Exception as error:
         # A damaged offset makes a seek fail with EINVAL.

@@ -1,6 +1,7 @@
 """From an item to its pixels or its precomputed descriptors."""
 
-from typing import Annotated, Any, BinaryIO, ClassVar, Literal, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, BinaryIO, ClassVar, Literal, Self, cast
 
 import numpy as np
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
@@ -15,7 +16,8 @@ from softbow.datasets.readers import boxes
 from softbow.datasets.readers.arrays import as_descriptor_set, load
 from softbow.datasets.readers.images import decode, format_of
 from softbow.datasets.readers.pixels import normalized, resized_shape
-from softbow.datasets.readers.raster import FILLED, MASKED, Raster, composited_bands
+from softbow.datasets.readers.raster import FILLED, MASKED, Raster, clipped, composited_bands
+from softbow.datasets.readers.shards.members import Fetched, read_ahead
 from softbow.releases import digest_suffix
 
 
@@ -74,15 +76,20 @@ class Reader(Reading):
         """
         return self.model_copy(update={"min_side": None})
 
-    def read(self, item: Item) -> tuple[FloatArray | DescriptorSet, str]:
-        """Give the item's image or descriptors, and a digest that equal items share."""
+    def read(self, item: Item, fetched: Fetched = None) -> tuple[FloatArray | DescriptorSet, str]:
+        """Give the item's image or descriptors, and a digest that equal items share.
+
+        `fetched` is what `read_ahead` gave for it, if that was called.
+        """
+        if isinstance(content := self._content(item, fetched), np.ndarray):
+            return self._read_row(item, content)
         if self.arrays:
-            descriptors = as_descriptor_set(**load(item, self.max_pixels))
+            descriptors = as_descriptor_set(**load(item, self.max_pixels, content))
             digest = xxh3_128(f"{descriptors.values.shape}{descriptors.extent}".encode())
             for array in (descriptors.values, descriptors.frames):
                 digest.update(b"" if array is None else array.tobytes())
             return descriptors, digest.hexdigest()
-        with open(item.path, "rb") as file:
+        with self.open(item, content) as file:
             if item.box is None:
                 return self.read_image(file)
             raster = boxes.read_box(file, item.box, self.max_pixels, is_tile=item.is_tile)
@@ -90,6 +97,37 @@ class Reader(Reading):
             digest.update(repr(item.box).encode())
             image = self._image(raster, is_tile=item.is_tile)
             return image, self._final_digest(digest, file, raster, image)
+
+    def read_ahead(self, items: Sequence[Item]) -> Iterator[Fetched]:
+        """Fetch the items that are no local files, in few requests and while others are in use."""
+        return read_ahead(items, self.max_pixels)
+
+    def open(self, item: Item, fetched: Fetched = None) -> BinaryIO:
+        """Open an item's image file. A row of an array has none, and gives an empty one."""
+        if item.member is None:
+            return open(item.path, "rb")
+        content = self._content(item, fetched)
+        return boxes.MemberFile(content if isinstance(content, bytes) else b"", item.member)
+
+    def size(self, item: Item) -> tuple[int, int]:
+        """Return the width and height of an item's whole, upright image."""
+        if isinstance(content := self._content(item, None), np.ndarray):
+            return content.shape[1], len(content)
+        with self.open(item, content) as file:
+            return boxes.image_size(file, self.max_pixels)
+
+    def _content(self, item: Item, fetched: Fetched) -> bytes | Array | None:
+        if fetched is None and item.member:
+            [fetched] = self.read_ahead([item])
+        if isinstance(fetched, Exception):
+            raise fetched
+        return fetched
+
+    def _read_row(self, item: Item, pixels: Array) -> tuple[FloatArray | DescriptorSet, str]:
+        left, top, right, bottom = clipped(item.box, pixels.shape[1], len(pixels), self.max_pixels)
+        image = self.convert(pixels := pixels[top:bottom, left:right])
+        form = pixels.shape, pixels.dtype.name, cast(Pixels, image).shape
+        return image, xxh3_128(repr(form).encode() + pixels.tobytes()).hexdigest()
 
     def read_image(self, file: BinaryIO) -> tuple[Pixels, str]:
         """Give an open file's image, and a digest that equal images share."""

@@ -4,24 +4,76 @@ Many items are one array, (items, n, d) or (items, h, w, d), alone or as `values
 Ragged items are (total, d) `values` beside `offsets`: item i is rows offsets[i] to offsets[i + 1].
 """
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from softbow.core import buckets
 from softbow.core.arrays import Array
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, reason
+from softbow.datasets.readers.images import as_input_error
 
 MOST_EMPTY_ITEMS = 100_000
 COLUMNS = ("labels", "groups", "splits", "names")
+VALUES = ("values", "descriptors")
+
+Result = TypeVar("Result")
 
 
-def read_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
+def holds_images(path: str) -> bool:
+    """Tell whether a Zarr group has `images`, and no descriptors."""
+    with _naming(path):
+        node = retried(path, lambda: open_node(path))
+        present = retried(path, lambda: [_member(node, n) is not None for n in ("images", *VALUES)])
+    return present == [True, False, False]
+
+
+def read_columns(path: str, size: int, name: str | None = None) -> tuple[int, dict[str, list[str]]]:
     """Count the items, and read what arrays or attributes say about each of them.
 
-    `size` is the bytes of all its files.
+    `size` is the bytes of all its files, and `name` that of the array if it is not the usual.
     """
-    node, values = _open(path)
+    with _naming(path):
+        return retried(path, lambda: _read_columns(path, size, name))
+
+
+def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
+    """Read one item's values, positions and extent. With no `row`, the whole array is the item."""
+    return retried(path, lambda: _read_item(path, row, max_values))
+
+
+def retried(path: str, read: Callable[[], Result]) -> Result:
+    """Call a function that reads from the array at `path`. In a bucket, a failure may pass."""
+    return buckets.request(path, lambda *_: read()) if buckets.is_url(path) else read()
+
+
+def open_node(path: str) -> Any:
+    import zarr
+
+    if not buckets.is_url(path):
+        return zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
+    store, key = buckets.request(path, lambda *place: place)
+    return zarr.open(zarr.storage.ObjectStore(store, read_only=True), mode="r", path=key)
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        with as_input_error("not a Zarr array or group that can be read"):
+            yield
+    except (InputError, OSError) as error:
+        raise InputError(f"{path}: {reason(error)}.") from None
+
+
+def _read_columns(path: str, size: int, array_name: str | None) -> tuple[int, dict[str, list[str]]]:
+    node, values = _open(path, [array_name] if array_name else VALUES)
+    if array_name and values.ndim not in (3, 4):
+        raise InputError(
+            f"expected images shaped (items, h, w) or (items, h, w, c), not {values.shape}"
+        )
     count = _count(values, offsets := _member(node, "offsets"))
     if count > max(size, MOST_EMPTY_ITEMS):
         raise InputError(f"its header claims {count:,} items, but it has only {size:,} bytes")
@@ -41,9 +93,8 @@ def read_columns(path: str, size: int) -> tuple[int, dict[str, list[str]]]:
     return count, columns
 
 
-def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
-    """Read one item's values, positions and extent. With no `row`, the whole array is the item."""
-    node, values = _open(path)
+def _read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
+    node, values = _open(path, VALUES)
     where: Any = ...
     shape = values.shape
     if row is not None:
@@ -69,16 +120,13 @@ def read_item(path: str, row: int | None, max_values: int) -> dict[str, Array]:
     return arrays
 
 
-def _open(path: str) -> tuple[Any, Any]:
-    import zarr
-
-    node = zarr.open(zarr.storage.LocalStore(path, read_only=True), mode="r")
-    if isinstance(node, zarr.Array):
+def _open(path: str, names: Sequence[str]) -> tuple[Any, Any]:
+    if not hasattr(node := open_node(path), "members"):
         return node, node
-    for name in ("values", "descriptors"):
+    for name in names:
         if (values := _member(node, name)) is not None:
             return node, values
-    raise InputError('the Zarr group has no array named "values"')
+    raise InputError('the Zarr group has no array named "images" or "values"')
 
 
 def _member(node: Any, name: str) -> Any:

@@ -42,10 +42,21 @@ def problem(required: Requirements) -> str | None:
         return f"{worker} cannot run softbow {version} ({error}). {install}"
     if version != __version__:
         return f"{worker} has softbow {__version__}, but the driver has {version}. {install}"
+    from softbow.core import buckets
+    from softbow.core.errors import InputError
+
+    try:
+        for url in filter(buckets.is_url, [store, *(g[0] for g in required["visible"] if g)]):
+            if not buckets.contact(required["token"] if url == store else url) and url == store:
+                return f"{worker} reaches another server than the driver's for {store}."
+    except InputError as error:
+        return f"{worker} cannot use {error}"
     for group in required["visible"]:
-        unreadable = [path for path in group if not os.access(path, os.R_OK)]
+        unreadable = [p for p in group if not (buckets.is_url(p) or os.access(p, os.R_OK))]
         if 2 * len(unreadable) > len(group):
             return f"{worker} cannot read {unreadable[0]}. {share}"
+    if buckets.is_url(store):
+        return None
     if not os.path.isdir(store):
         return f"{worker} does not see the store {store}. {share}"
     try:

@@ -2,15 +2,15 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from softbow.core import buckets
 from softbow.core.atomic import unwritable
-from softbow.core.errors import InputError
+from softbow.core.errors import InputError, RunError
 from softbow.core.text import counted
 from softbow.core.version import __version__
 from softbow.runtime.cluster import resources
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 UNKNOWN_WORKERS, UNKNOWN_WORKER_MEMORY = 256, 4 * 2**30
 DASHBOARD = "127.0.0.1:8787"
 """If the port is taken, Dask picks another."""
+
+Visible = Sequence[Sequence[Path | str]]
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,14 @@ class Target:
 
 
 @contextmanager
-def connect(target: Target, visible: Sequence[Sequence[Path]], store: Path) -> Iterator[Connection]:
+def connect(target: Target, visible: Visible, store: Path | str) -> Iterator[Connection]:
     """Start or join a cluster. Tasks may be submitted at once; they wait for the workers.
 
-    Every worker must be able to read `visible` and write `store`, in whose folder `logs` their
-    output is saved. Leaving the block stops all that was started here, and nothing else.
+    Every worker must be able to read `visible` and write `store`. Their output is saved in its
+    folder `logs`, or in the working folder if it is in a bucket. Leaving the block stops all that
+    was started here, and nothing else.
     """
-    logs = Path(store, "logs").absolute()
+    logs = (Path("softbow-logs") if buckets.is_url(store) else Path(store, "logs")).absolute()
     dashboard = DASHBOARD if target.dashboard else None
     with requirements(visible, store) as required:
         if target.cluster is not None:
@@ -120,20 +123,24 @@ def connect(target: Target, visible: Sequence[Sequence[Path]], store: Path) -> I
 
 
 @contextmanager
-def requirements(visible: Sequence[Sequence[Path]], store: Path) -> Iterator["Requirements"]:
+def requirements(visible: Visible, store: Path | str) -> Iterator["Requirements"]:
     """Yield what workers are checked against, and keep its token in the store meanwhile."""
-    folder, paths = os.path.abspath(store), [[*map(os.path.abspath, group)] for group in visible]
+    root = buckets.absolute(os.fspath(store))
+    paths = [[buckets.absolute(os.fspath(path)) for path in group] for group in visible]
+    token = os.path.join(root, f".driver-{os.urandom(8).hex()}")
     try:
-        os.makedirs(folder, exist_ok=True)
-        handle, token = tempfile.mkstemp(prefix=".driver-", dir=folder)
+        if buckets.is_url(root):
+            buckets.put(token, b"")
+        else:
+            os.makedirs(root, exist_ok=True)
+            Path(token).touch()
     except OSError as error:
-        raise unwritable(error, Path(folder), store=True) from error
-    os.close(handle)
+        raise unwritable(error, Path(root), store=True) from error
     try:
-        yield {"version": __version__, "visible": paths, "store": folder, "token": token}
+        yield {"version": __version__, "visible": paths, "store": root, "token": token}
     finally:
-        with suppress(OSError):
-            os.unlink(token)
+        with suppress(OSError, RunError):
+            buckets.delete([token]) if buckets.is_url(root) else os.unlink(token)
 
 
 def _validate_scheduler(scheduler: str) -> None:
