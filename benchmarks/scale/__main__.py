@@ -1,21 +1,24 @@
 """Measure how softbow scales, on the datasets of $SOFTBOW_DATA. Use an idle machine.
 
 python -m benchmarks.scale WORK [train] [solvers] [driver] [imagenet] [wide] [tuning] [estimates]
-                               [workers] [mosaic] [search]
+                               [workers] [mosaic] [search] [shards] [bucket] [sharded]
 
 WORK is a folder for the crops, which are kept for the next time. Part `driver` compares with the
-checkout of an earlier softbow that $EARLIER names.
+checkout of an earlier softbow that $EARLIER names. Part `bucket` needs `minio` on the PATH.
 """
 
 import gc
 import json
 import os
+import shutil
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
+from statistics import median
 
 import softbow
-from benchmarks.scale.data import repeat_rows, write_crops, write_mosaic, write_photos
+from benchmarks.scale.data import repeat_rows, write_crops, write_mosaic, write_photos, write_shards
 from benchmarks.scale.recording import record_at_size, record_photos
 from benchmarks.scale.simulation import measure_cluster, replay
 from benchmarks.scale.watch import watched
@@ -26,6 +29,7 @@ from softbow.planning.plan import Goal, splits_by_arm
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
+from tests import s3
 
 SCENE15 = Path(os.environ.get("SOFTBOW_DATA", "."), "scene15").resolve()
 SCENES = sorted(SCENE15.glob("*/*.jpg"))
@@ -216,9 +220,62 @@ def search(work, scratch):
     yield watched("search", model, export, images, "--out", scratch / "matches.csv")
 
 
+def shards(work, scratch):
+    """`train` on Scene-15, in turns: preset, loose files, tar shards, and the ratio of speed."""
+    packed = write_shards(SCENES, work / "scene15-shards", 500)
+    for preset in "presets/fast", "presets/accurate":
+        seconds = [[], []]
+        for _ in range(3):
+            for times, images in zip(seconds, (SCENE15, packed), strict=True):
+                cost, folder = train_anew(images, scratch, "--config", preset)
+                times.append(cost.seconds)
+                shutil.rmtree(folder)
+        loose, tar = map(median, seconds)
+        yield f"{preset} | {loose:.1f} s | {tar:.1f} s | {loose / tar:.2f}x"
+
+
+def bucket(work, scratch):
+    """`train` on Scene-15, 30 ms a request: data, store, time, over local, transfer, requests."""
+    packed = write_shards(SCENES, work / "scene15-shards", 500)
+    server, preset = s3.Server(scratch / "server"), os.environ.get("PRESET", "presets/accurate")
+    try:
+        with s3.Proxy(server.address, delay=0.03) as proxy:
+            os.environ.update(s3.environment(proxy.address))
+            local = train_anew(packed, scratch, "--config", preset)[0].seconds
+            yield f"local shards | local | {local:.0f} s"
+            for name, folder, store in [
+                ("shards", packed, scratch / "one"),
+                ("loose", SCENE15, scratch / "two"),
+                ("shards", packed, "s3://bucket/store"),
+            ]:
+                url, options = server.upload(folder, name), ("--config", preset, "--store", store)
+                proxy.requests.clear()
+                seconds = watched("train", url, *options, "--out", scratch / "model").seconds
+                size = sum(file.stat().st_size for file in folder.rglob("*.*"))
+                methods = dict(Counter(request.method for request in proxy.requests))
+                times = f"{seconds:.0f} s | {seconds / local:.2f}x"
+                yield f"{url} | {store} | {times} | {proxy.received(name) / size:.2f}x | {methods}"
+    finally:
+        server.stop()
+
+
+def sharded(work, scratch):
+    """As `imagenet`, in WebDataset shards: command, crops, the driver's CPU, time, driver, worker."""
+    if not (packed := work / f"shards-{IMAGENET}").exists():
+        write_shards(sorted(thousand_classes(work, IMAGENET).glob("*/*")), packed, 10_000)
+    cost, folder = train_anew(packed, scratch, "--config", saved(SMALL, scratch))
+    yield f"train | {IMAGENET:,} | {cost.driver_cpu:.0f} s | {cost}"
+    places = "--store", folder / "store", "--out", scratch / "predictions.csv"
+    cost = watched("predict", folder / "model", packed, *places)
+    yield f"predict | {IMAGENET:,} | {cost.driver_cpu:.0f} s | {cost}"
+
+
 PARTS = {
     part.__name__: part
-    for part in (train, solvers, driver, imagenet, wide, tuning, estimates, workers, mosaic, search)
+    for part in (
+        *(train, solvers, driver, imagenet, wide, tuning, estimates, workers, mosaic, search),
+        *(shards, bucket, sharded),
+    )
 }
 
 

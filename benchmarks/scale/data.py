@@ -1,5 +1,8 @@
 """Datasets of any size, cut from Scene-15. Crops of one scene are alike, so scores run high."""
 
+import io
+import random
+import tarfile
 from itertools import cycle, islice
 
 import cv2
@@ -37,6 +40,20 @@ def write_photos(flowers, folder):
         photo = cv2.resize(cv2.imread(str(flower)), (500, 375), interpolation=cv2.INTER_AREA)
         cv2.imwrite(str(folder / f"{number // 80:02}" / flower.name), photo)
     return sorted(folder.glob("*/*"))
+
+
+def write_shards(files, folder, length):
+    """Shuffle files of class folders into WebDataset shards of `length`, unless they are there."""
+    files = [] if folder.exists() else random.Random(0).sample(files, len(files))
+    folder.mkdir(exist_ok=True)
+    for number, first in enumerate(range(0, len(files), length)):
+        with tarfile.open(folder / f"{number:05}.tar", "w", format=tarfile.USTAR_FORMAT) as shard:
+            for file in files[first : first + length]:
+                key, label = f"{file.parent.name}/{file.stem}", file.parent.name.encode()
+                for ending, content in (".cls", label), (file.suffix, file.read_bytes()):
+                    (header := tarfile.TarInfo(key + ending)).size = len(content)
+                    shard.addfile(header, io.BytesIO(content))
+    return folder
 
 
 def write_mosaic(scenes, file, side):

@@ -19,6 +19,7 @@ from PIL import Image
 from softbow.core import buckets
 from softbow.core.errors import RunError
 from softbow.datasets.layouts.auto import Auto
+from softbow.stages.learn import StoredVocabulary
 from softbow.storage import objects
 from softbow.storage.groups import Damaged
 from softbow.storage.store import open_store
@@ -179,7 +180,8 @@ def test_ls_verify_resume_and_prune(server, images, clean, prefix, remote_store)
     ):
         key = next(key for key in stored if f"/{stage}/" in key)
         server.client().put(key, spoil(stored[key]))
-    objects._starts.clear()
+    objects._starts.clear()  # As in a new process.
+    StoredVocabulary.load.cache_clear()
     assert "2 damaged" in softbow("store", "verify", *where).out
     assert softbow("store", "prune", "--stage=kernel", "--stage=classify", "--yes", *where)[0] == 0
     outcome = run(images, remote_store)
@@ -302,7 +304,7 @@ def test_an_object_that_is_replaced_after_listing_is_not_misread(server, prefix)
 def far_workers(tmp_path, tmp_path_factory):
     """A scheduler, and two workers to which an empty disk hides every folder of the tests."""
     hide = f'mount -t tmpfs none {tmp_path_factory.getbasetemp()} && cd / && exec "$@"'
-    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         worker = sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address
         options = "--no-nanny", "--nthreads=1", "--host=127.0.0.1", "--no-dashboard"
         command = "unshare", "--mount", "sh", "-c", hide, "sh", *worker, *options

@@ -149,9 +149,11 @@ class Session:
             elif isinstance(result, Exception):
                 self._failures[task.entry] = result
             else:
+                # Dask returns an entry of nothing but texts as a plain tuple.
+                written = {Entry(*planned): Entry(*e) for planned, e in (result or {}).items()}
                 # A task may write another stage's entry on the way, as extract does thumbnails.
-                self.computed |= {task.entry, *(e for e in result or () if e.stage != task.stage)}
-                self._written_as[task.entry] = (result or {}).get(task.entry, task.entry)
+                self.computed |= {task.entry, *(e for e in written if e.stage != task.stage)}
+                self._written_as[task.entry] = written.get(task.entry, task.entry)
         if damaged:
             first, *others = damaged.values()
             for error in others:
