@@ -260,7 +260,7 @@ def bucket(work, scratch):
 
 
 def sharded(work, scratch):
-    """As `imagenet`, in WebDataset shards: command, crops, the driver's CPU, time, driver, worker."""
+    """As `imagenet`, in tar shards: command, crops, the driver's CPU, time, driver, worker."""
     if not (packed := work / f"shards-{IMAGENET}").exists():
         write_shards(sorted(thousand_classes(work, IMAGENET).glob("*/*")), packed, 10_000)
     cost, folder = train_anew(packed, scratch, "--config", saved(SMALL, scratch))

@@ -169,6 +169,14 @@ def test_a_sample_for_tuning_keeps_the_shares_of_the_classes(truth):
     assert labels.truth.sum(axis=0).tolist() == truth[rows].sum(axis=0).tolist() == [30, 20, 10]
 
 
+def test_a_sample_for_tuning_is_of_the_same_items_in_whatever_order_they_lie(truth, rng):
+    places, folds = rng.permutation(len(truth)), np.arange(len(truth) - 30) % 4
+    places = places[np.argsort(places >= len(folds), kind="stable")]  # Validation items last.
+    rows, _ = Labels(truth, folds, False).sample(20)
+    shuffled, _ = Labels(truth[places], folds, False, places=places).sample(20)
+    assert sorted(places[shuffled]) == rows.tolist()
+
+
 @pytest.mark.parametrize(("per_class", "kept"), [(50, 10), (4, 30)])
 def test_a_sample_of_many_classes_leaves_some_out_rather_than_thin_them_all(per_class, kept):
     truth = np.eye(200, dtype=bool).repeat(per_class, axis=0)

@@ -85,7 +85,7 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
 @contextmanager
 def _scratch_store(runner: ModelRunner, out: Path, size: int) -> Iterator[Store]:
     """Make room for the decision values: beside `out`, or in the store if workers are elsewhere."""
-    is_local = runner.executor.target is None or runner.executor.target.is_local
+    is_local = runner.executor.is_local
     near = out.absolute() if is_local else Path(runner.executor.store.root)
     if not is_local:
         runner.executor.store.prepare()

@@ -45,7 +45,7 @@ class ModelRunner:
         executor = self.executor
         reserve_for(executor, (c.extractor.descriptor for c in self.fitted.channels))
         # No result is stored. Only other machines need the store, to get at what the driver has.
-        if executor.target is None or executor.target.is_local:
+        if executor.is_local:
             scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             executor.store = Store(Path(self._stack.enter_context(scratch)))
         self._target = self._stack.enter_context(executor).target

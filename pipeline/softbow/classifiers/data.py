@@ -37,6 +37,8 @@ class Labels:
     """Whether many training items belong together, and must be held out together."""
     in_groups: BoolArray | None = None
     """If only a few do, which ones. Left out by themselves, they are not scored."""
+    places: IntArray | None = None
+    """Each item's place among loose files, if it has another here. Samples are drawn by it."""
 
     @property
     def training(self) -> Truth:
@@ -67,23 +69,25 @@ class Labels:
             filled = np.bincount(classes[:count], minlength=len(kept))[order].cumsum()
             enough = max(most // TUNING_ITEMS_PER_CLASS, filled.searchsorted(most) + 1)
             kept[order[enough:]] = False
-        rows = stream("tuning").permutation(count)
+        rows = self._in_order(np.arange(count))[stream("tuning").permutation(count)]
         rows = rows[kept[classes[rows]]]
         rows = rows[np.argsort(classes[rows], kind="stable")]
         train = np.sort(rows[np.linspace(0, len(rows) - 1, most).astype(int)])
-        rows = np.r_[train, thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
+        rows = np.r_[train, self.thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
         truth = self.truth[rows][:, kept]
         few = None if self.in_groups is None else self.in_groups[train]
-        return rows, replace(self, truth=truth, folds=self.folds[train], in_groups=few)
+        return rows, replace(self, truth=truth, folds=self.folds[train], in_groups=few, places=None)
+
+    def thinned(self, rows: IntArray, most: int) -> IntArray:
+        """Keep at most so many of these sorted rows, at even steps."""
+        return np.sort(self._in_order(rows)[:: -(-len(rows) // most) or 1])
+
+    def _in_order(self, rows: IntArray) -> IntArray:
+        return rows if self.places is None else rows[np.argsort(self.places[rows])]
 
     def score(self, rows: IntArray, decisions: FloatArray) -> float:
         """Return what tuning maximizes, given the (rows, classes) decision values."""
         return tuning_score(self.truth[rows], decisions, multilabel=self.multilabel)
-
-
-def thinned(rows: IntArray, most: int) -> IntArray:
-    """Keep at most so many rows, at even steps."""
-    return rows[:: -(-len(rows) // most) or 1]
 
 
 class BaseKernel(NamedTuple):

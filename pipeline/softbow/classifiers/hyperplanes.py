@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from softbow.classifiers.base import Parameters, ProblemSize, Trained, Weighted
-from softbow.classifiers.data import BlockData, Deferred, Labels, TrainingData, thinned
+from softbow.classifiers.data import BlockData, Deferred, Labels, TrainingData
 from softbow.core import sizes
 from softbow.core.arrays import FloatArray, IntArray
 
@@ -55,7 +55,7 @@ def class_groups(classes: int, dimensions: int, most_bytes: int) -> list[range]:
 def plan_held_out(data: BlockData, rows: IntArray) -> tuple[list[Deferred], Labels]:
     """Plan to read a sample of held-out items. Return its chunks of signatures, and its labels."""
     most = int(np.clip(BLOCK_BYTES // (4 * data.kernels[-1].columns.stop), *HELD_OUT_ITEMS))
-    rows = thinned(rows, most)
+    rows = data.labels.thinned(rows, most)
     return data.gather(rows), Labels(data.labels.truth[rows], rows[:0], data.labels.multilabel)
 
 

@@ -106,14 +106,12 @@ class Listing:
         """Whether any item is in a shard or in a bucket."""
         return any(item.member for item in self.items)
 
-    def in_loose_order(self, indices: IntArray) -> IntArray:
-        """Return the order that these sorted items would have as loose files."""
-        if not any(
-            (m := self.items[i].member) and m.shard.unpacked_in is not None for i in indices[:2]
-        ):
-            return np.arange(len(indices))
-        names = [self.loose_names[index] for index in indices.tolist()]
-        return np.array(sorted(range(len(names)), key=names.__getitem__), np.intp)
+    @cached_property
+    def loose_places(self) -> IntArray | None:
+        """Each item's place among loose files, or None if the items are in that order already."""
+        if not any(i.member and i.member.shard.unpacked_in is not None for i in self.items[:2]):
+            return None
+        return np.argsort(sorted(range(len(self.items)), key=self.loose_names.__getitem__))
 
     @cached_property
     def groups(self) -> IntArray:

@@ -25,28 +25,14 @@ def stored_indexes(
     session: Session, dataset: str, shards: Sequence[Shard]
 ) -> Iterator[tuple[Shard, Index]]:
     """Yield each shard with its index. With the first two arguments, this is an `Indexer`."""
-    executor, about = session.executor, f"{dataset.replace(', ', ' ')}, the index of a shard"
+    about = f"{dataset.replace(', ', ' ')}, the index of a shard"
     tasks = {shard: plan_index(session.store, shard, about) for shard in shards}
     missing = set(session.missing(tasks.values()))
     new = {shard: shard for shard in shards if tasks[shard] in missing}
-    is_local = executor.target is None or executor.target.is_local
-    has_urls = any(buckets.is_url(shard.path) for shard in new)
-    if is_local and has_urls and not session.is_dry:
-        # Indexing a tar file reads all of it. A copy spares the later stages a second transfer.
-        room = COPIES_SHARE * shutil.disk_usage(scratch := executor.scratch()).free
-        for shard in new:
-            if shard.format != "zarr" and (room := room - shard.size) > 0:
-                new[shard] = shard._replace(local_copy=str(scratch / tasks[shard].entry.key))
-                tasks[shard] = plan_index(session.store, new[shard], about)
-    if not new or session.is_dry:
-        pass
-    elif is_local and sum(shard.size for shard in new) <= DRIVER_BYTES:
-        session.store.prepare()
-        ahead = 8 * (has_urls or session.store.is_remote)
-        list(buckets.map_ahead(partial(_index_here, session), [tasks[s] for s in new], ahead))
-    else:
-        executor.visible.append([shard.path for shard in new][:12])
-        session.compute(tasks[shard] for shard in new)
+    if new and not session.is_dry:
+        new = _with_local_copies(session, {shard: tasks[shard].entry.key for shard in new})
+        tasks |= {shard: plan_index(session.store, copy, about) for shard, copy in new.items()}
+        _index(session, {shard: tasks[shard] for shard in new})
 
     def read(shard: Shard) -> Index | Damaged:
         try:
@@ -71,8 +57,34 @@ def stored_indexes(
         yield new.get(shard, shard), index
 
 
-def _index_here(session: Session, task: Task) -> None:
-    try:
-        task.function(*task.args)
-    except (InputError, OSError) as error:
-        session.fail(task, error)
+def _with_local_copies(session: Session, names: dict[Shard, str]) -> dict[Shard, Shard]:
+    """Give shards in buckets a file of these names on this machine, if the workers are here.
+
+    Indexing a tar file reads all of it. A copy spares the later stages a second transfer.
+    """
+    shards = {shard: shard for shard in names}
+    remote = [shard for shard in names if buckets.is_url(shard.path) and shard.format != "zarr"]
+    if remote and session.executor.is_local:
+        room = COPIES_SHARE * shutil.disk_usage(scratch := session.executor.scratch()).free
+        for shard in remote:
+            if (room := room - shard.size) > 0:
+                shards[shard] = shard._replace(local_copy=str(scratch / names[shard]))
+    return shards
+
+
+def _index(session: Session, tasks: dict[Shard, Task]) -> None:
+    """Store the indexes. The session keeps any failure."""
+
+    def run(task: Task) -> None:
+        try:
+            task.function(*task.args)
+        except (InputError, OSError) as error:
+            session.fail(task, error)
+
+    if session.executor.is_local and sum(shard.size for shard in tasks) <= DRIVER_BYTES:
+        session.store.prepare()
+        waits = session.store.is_remote or any(buckets.is_url(shard.path) for shard in tasks)
+        list(buckets.map_ahead(run, tasks.values(), 8 if waits else 0))
+    else:
+        session.executor.visible.append([shard.path for shard in tasks][:12])
+        session.compute(tasks.values())

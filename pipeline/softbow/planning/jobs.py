@@ -116,12 +116,13 @@ def indices_of(split: Split) -> IntArray:
 
 def tuning_labels(listing: Listing, split: Split, unit_hashes: IntArray) -> Labels:
     """Return the labels that a classifier may see, with the training items dealt to inner folds."""
-    truth = listing.truth[np.concatenate([split.train, split.val])]
+    truth = listing.truth[known := np.concatenate([split.train, split.val])]
     folds = fold_numbers(unit_hashes[split.train], truth[: len(split.train)], TUNING_FOLDS)
     in_groups = listing.groups[split.train] > 0
     are_few = 0 < in_groups.mean() < FEW_IN_GROUPS
     grouped = bool(in_groups.any() and not are_few)
-    return Labels(truth, folds, listing.multilabel, grouped, in_groups if are_few else None)
+    places = None if listing.loose_places is None else listing.loose_places[known]
+    return Labels(truth, folds, listing.multilabel, grouped, in_groups if are_few else None, places)
 
 
 def outer_folds(job: Job) -> list[IntArray]:

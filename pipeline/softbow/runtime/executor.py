@@ -54,6 +54,11 @@ class Executor:
         with self._stack:
             self._cluster.__exit__(*exception)
 
+    @property
+    def is_local(self) -> bool:
+        """Whether all tasks run on this machine."""
+        return self.target is None or self.target.is_local
+
     def scratch(self) -> Path:
         """Make a temporary folder on this machine, which lasts as long as the executor."""
         folder = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)

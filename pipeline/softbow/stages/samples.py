@@ -62,7 +62,8 @@ class Sample:
     @cached_property
     def order(self) -> IntArray:
         """The places of its items in the order that they would have as loose files."""
-        return self.descriptors.plan.listing.in_loose_order(self.indices)
+        places = self.descriptors.plan.listing.loose_places
+        return np.argsort(self.indices if places is None else places[self.indices])
 
     def operations(self) -> float:
         """Estimate the work of getting the items' descriptors."""

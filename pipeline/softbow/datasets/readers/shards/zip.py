@@ -55,13 +55,14 @@ def index(shard: Shard) -> Index:
 
 def read(members: Sequence[Member], max_pixels: int) -> list[bytes | InputError]:
     first, last = members[0].start, members[-1]
-    content, results = read_span(last.shard, first, last.start + last.size), []
+    content = read_span(last.shard, first, last.start + last.size)
+    results: list[bytes | InputError] = []
     for member in members:
         try:
             results.append(_inflated(content[member.start - first :], member.details))
         except InputError as error:
-            results.append(error)  # type: ignore[arg-type]
-    return results  # type: ignore[return-value]
+            results.append(error)
+    return results
 
 
 def inflated_size(member: Member) -> int:
