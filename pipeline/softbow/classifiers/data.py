@@ -38,7 +38,7 @@ class Labels:
     in_groups: BoolArray | None = None
     """If only a few do, which ones. Left out by themselves, they are not scored."""
     places: IntArray | None = None
-    """Each item's place among loose files, if it has another here. Samples are drawn by it."""
+    """Each item's position if the data were loose files, by which samples are drawn."""
 
     @property
     def training(self) -> Truth:

@@ -27,7 +27,7 @@ PATIENCE, FIRST_PATIENCE = 120.0, 4.0
 """For how many seconds a request is tried again, and the first request of a command."""
 CONCURRENT = 16
 STATUS, CODE = re.compile(r"status code: (\d{3}[\w ]*)"), re.compile(r"<Code>(\w+)</Code>")
-PASSING = ("408", "409", "429", "5", "400 Bad Request (RequestTimeout)")
+TRANSIENT = ("408", "409", "429", "5", "400 Bad Request (RequestTimeout)")
 CREDENTIALS = {
     "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE",
     "gs": "GOOGLE_APPLICATION_CREDENTIALS",
@@ -130,7 +130,7 @@ def delete(urls: list[str]) -> None:
                 delete([url])
 
 
-def below(url: str, *, nested: bool = True) -> list[Object]:
+def list_objects(url: str, *, nested: bool = True) -> list[Object]:
     """List the objects whose URLs start with this one and a slash, at any depth if `nested`."""
     bucket, objects = "/".join(url.split("/")[:3]), list[Object]()
 
@@ -165,8 +165,8 @@ def request(url: str, ask: Callable[[Any, str], Result], patience: float | None 
             return cast(Result, None)
         if answer.startswith(("404", "416")) and "NoSuchBucket" not in answer:
             raise FileNotFoundError(errno.ENOENT, "there is no such object", url)
-        may_pass = not answer[0].isdigit() or answer.startswith(PASSING)
-        if not may_pass or time.monotonic() - started > (patience or PATIENCE):
+        is_transient = not answer[0].isdigit() or answer.startswith(TRANSIENT)
+        if not is_transient or time.monotonic() - started > (patience or PATIENCE):
             break
         time.sleep(min(0.05 * 2**attempt, 1 if patience else 4) * random.uniform(0.5, 1))
     raise RunError(f"{url}: {_explanation(url[:2], answer, is_signed)}")

@@ -62,7 +62,7 @@ class File(NamedTuple):
     """None if the file is missing."""
     size: int
     member: Member | None = None
-    """The part of it that was asked for, unless it is a local file and all of it was."""
+    """The member that was asked for. None for a whole local file."""
 
     def holding(self, item: Item) -> Item:
         """Return an item that lies in this file, with its place there."""
@@ -125,6 +125,14 @@ def refuse_container(path: str) -> None:
             raise InputError(f"{path} is compressed. Unpack it with {program} -dk.")
     if advice := ADVICE.get(suffix(path)):
         raise InputError(f"{path}: softbow does not read {suffix(path)} files. {advice}")
+
+
+def refuse_containers(paths: Sequence[str]) -> None:
+    """Refuse what `refuse_container` does, unless it lies beside a plain tar file of its name."""
+    plain = {path.removesuffix(".tar") for path in paths if path.endswith(".tar")}
+    for path in paths:
+        if os.path.splitext(path)[0].removesuffix(".tar") not in plain:
+            refuse_container(path)
 
 
 def refuse_compressed(path: str, program: str) -> NoReturn:
@@ -254,11 +262,12 @@ def _walk(
 
 def _walk_objects(root: str, suffixes: Collection[str]) -> tuple[list[tuple[str, File]], list[str]]:
     listed, others = [], []
-    for one in sorted(buckets.below(root)):
+    for one in sorted(buckets.list_objects(root)):
         if not is_hidden(name := one.url[len(root) + 1 :]):
             is_wanted = suffix(name) in suffixes
             listed += [(name, _object_file(one))] if is_wanted else []
-            others += [] if is_wanted or not one.size else [name]  # Empty ones mark folders.
+            marks_folder = not one.size and suffix(name) not in SHARDS
+            others += [] if is_wanted or marks_folder else [name]
     return listed, others
 
 
@@ -276,13 +285,13 @@ def _look_up_objects(urls: Collection[str]) -> dict[str, File]:
     else:
         folders = {os.path.dirname(url) for url in urls}
         present = filter(
-            None, chain(*buckets.map_ahead(partial(buckets.below, nested=False), folders))
+            None, chain(*buckets.map_ahead(partial(buckets.list_objects, nested=False), folders))
         )
     files = {one.url: _object_file(one) for one in present if one.url in urls}
     for url in (url for url in urls if url not in files):
         files[url] = File(url, None, 0)
         if (suffix(url) == ".zarr" or len(urls) == 1) and is_zarr(url):
-            chunks = buckets.below(url)
+            chunks = buckets.list_objects(url)
             stamp = f"{url}|{xxh3_128_hexdigest(ascii(chunks).encode())}"
             files[url] = File(url, stamp, sum(chunk.size for chunk in chunks))
     return files

@@ -71,7 +71,7 @@ def _list_objects(store: Store, stage: str) -> Iterator[ListedEntry]:
         entry = Entry(store.root, stage, os.path.basename(one.url))
         return ListedEntry(entry, _about(entry), one.size, max(time.time() - one.modified, 0))
 
-    present = buckets.below(f"{store.root}/{stage}", nested=False)
+    present = buckets.list_objects(f"{store.root}/{stage}", nested=False)
     return buckets.map_ahead(
         listed, (o for o in present if OURS.fullmatch(os.path.basename(o.url)))
     )

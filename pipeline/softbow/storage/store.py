@@ -100,7 +100,9 @@ class Store:
     def keys(self, stage: str) -> set[str]:
         """List the keys of a stage's entries."""
         if self.is_remote:
-            return {os.path.basename(one.url) for one in buckets.below(f"{self.root}/{stage}")}
+            return {
+                os.path.basename(one.url) for one in buckets.list_objects(f"{self.root}/{stage}")
+            }
         # Listing each folder also makes an NFS client forget the names that it found absent.
         with suppress(FileNotFoundError):
             if stage in os.listdir(self.root):

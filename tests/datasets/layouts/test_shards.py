@@ -190,6 +190,36 @@ def test_captions_and_numbered_shards_are_no_classes(png):
     assert listed(write_tar("captions.tar", samples)).classes == ["a", "b"]
 
 
+@pytest.mark.parametrize(("ending", "text"), [("txt", "CC{}"), ("json", '{{"category": "{}"}}')])
+def test_texts_beside_the_images_do_not_overrule_class_folders(ending, text, png):
+    samples = {f"{label}/{n}.png": png for label in "abc" for n in range(4)}
+    texts = {name[:-3] + ending: text.format(n % 2).encode() for n, name in enumerate(samples)}
+    listing = listed(write_tar("a.tar", samples | texts))
+    assert listing.classes == ["a", "b", "c"]
+    assert "The folders give the labels, unless dataset.label_column=" in listing.notes[0]
+
+
+def test_archives_are_classes_though_they_have_captions_or_train_in_their_names(png):
+    for label in "car", "freight_train", "passenger_train":
+        write_tar(f"{label}.tar", {f"{label}.png": png, f"{label}.txt": label.encode()})
+    assert listed(".").classes == ["car", "freight_train", "passenger_train"]
+
+
+def test_predict_says_which_shards_it_leaves_out(own_images, model, png):
+    inner = write_tar(own_images / "a.tar", {"1.png": png})
+    assert "shards are not read: 1, such as a.tar" in softbow("predict", model, own_images).err
+    outer = write_tar("b.tar", {"2.png": png, "a.tar": Path(inner).read_bytes()})
+    assert "inside an archive are not read: 1" in softbow("predict", model, outer).err
+
+
+def test_a_compressed_tar_beside_its_plain_copy_is_passed_over(png):
+    write_tar("a.tar", {"1.png": png})
+    Path("a.tar.gz").touch()
+    assert listed(".").passed_over == {".gz": 1}
+    with pytest.raises(InputError, match="its braces do not pair up"):
+        listed("{a,b.tar")
+
+
 def test_what_a_webdataset_loses_is_said(png):
     samples = {"0.seg.png": png, "0.jpg": png, "0.cls": b"a", "1.cls": b"b", "2.png": png}
     listing = listed(write_tar("a.tar", samples | {"2.json": b"{not JSON"}))

@@ -17,7 +17,7 @@ from softbow.datasets.files import (
     UNDECODED,
     is_pattern,
     is_shard,
-    refuse_container,
+    refuse_containers,
     suffix,
     walk,
 )
@@ -47,21 +47,29 @@ def list_folder(dataset: Dataset, indexer: Indexer, *, arrays: bool | None) -> L
     listed, others = walk(
         dataset.path, {True: ARRAYS, False: images, None: ARRAYS | images}[arrays]
     )
+    shards = [name for name in others if suffix(name) in SHARDS]
+    passed_over = Counter(os.path.splitext(name)[1] for name in others)
     if not listed:
-        for name in others:
-            refuse_container(os.path.join(dataset.path, name))
-        if shards := [os.path.join(dataset.path, n) for n in others if suffix(n) in SHARDS]:
-            return list_shards(dataset, dataset.path, shards, indexer, arrays=arrays)
+        refuse_containers([os.path.join(dataset.path, name) for name in others])
+        if shards:
+            paths = [os.path.join(dataset.path, name) for name in shards]
+            listing = list_shards(dataset, dataset.path, paths, indexer, arrays=arrays)
+            beside = Counter({k: n for k, n in passed_over.items() if k.lower() not in SHARDS})
+            return replace(listing, passed_over=Counter(listing.passed_over) + beside)
         wanted = ".npy, .npz or .zarr arrays" if arrays else "images"
         raise InputError(f"{dataset.path} holds no {wanted}. Check the path.")
-    notes: list[str] = []
+    losses = [
+        f"Beside loose images, shards are not read: {len(shards):,}, such as {name}. "
+        f"To read them, give '{dataset.path}/**/*{suffix(name)}'."
+        for name in shards[:1]
+    ]
+    notes = [*losses]
     keep, arrays = choose_items(dataset, [name for name, _ in listed], arrays, notes)
     listed = list(compress(listed, keep))
     names, files = [name for name, _ in listed], [file for _, file in listed]
     labels, parts = read_folders(names, others, notes)
     items = list(map(Item, names, map(attrgetter("path"), files), labels))
-    passed_over = Counter(os.path.splitext(name)[1] for name in others)
     notes += sidecar_notes(passed_over) if files[0].member else []
     reader = dataset.reader(arrays=arrays)
     listing = Listing.of(dataset.title, items, files, reader, parts=parts, notes=notes)
-    return replace(listing, passed_over=passed_over)
+    return replace(listing, passed_over=passed_over, losses=losses)

@@ -22,6 +22,7 @@ from softbow.datasets.layouts.table import Tabular
 from softbow.datasets.listing import PARTS
 
 USUAL = {"label": ("cls", *COLUMNS["label"]), "group": COLUMNS["group"], "split": COLUMNS["split"]}
+PLAIN = ("cls", "label", "class")
 LONGEST_LABEL = 100
 
 
@@ -31,17 +32,20 @@ class Labelling(NamedTuple):
     parts: Sequence[Part | None]
 
 
-def read_samples(
+def labels_from_columns(
     dataset: Dataset,
     columns: Columns,
     declared: list[str],
     names: list[str],
-    has_no_folders: bool,
     notes: list[str],
+    *,
+    of_rows: bool,
+    has_folders: bool,
 ) -> Labelling | None:
     """Read the columns as a table's are read. Give None if folders are to name the classes.
 
-    `declared` are the headings that the files say hold classes.
+    `declared` are the headings that the files say hold classes. In an archive that `has_folders`,
+    only a plain name such as `cls` overrules those, since other texts may be licenses or boxes.
     """
     keys = dataset if isinstance(dataset, Tabular) else Tabular(kind="table", path=dataset.path)
     by_key, named = {heading_key(heading): heading for heading in columns}, keys.named_columns()
@@ -58,7 +62,16 @@ def read_samples(
             used["label"] = declared[0]
         elif texts := [h for h in ("txt", "json") if _are_labels(columns.get(h, []))]:
             used["label"] = texts[0]
-    if not (has_no_folders and (columns or "#" in names[0])) and "label" not in used | named:
+    if not of_rows and "label" in used and "label" not in named:
+        heading = used["label"]
+        if has_folders and heading_key(heading) not in PLAIN:
+            notes.append(f"The folders give the labels, unless dataset.label_column={heading}.")
+            del used["label"]
+        elif heading != "cls":
+            notes.append(f'The labels are the samples\' "{heading}".')
+    # Only the fields of .json files can be columns of 0 and 1, groups or splits.
+    has_fields = bool(columns.keys() - {"txt"}) and not has_folders
+    if not (of_rows or has_fields) and "label" not in used | named:
         if "group" in named:
             raise InputError(f"{dataset.path}: dataset.group_column needs dataset.label_column.")
         return None
@@ -94,4 +107,4 @@ def _are_labels(texts: list[str]) -> bool:
     """Tell labels from captions and annotations, which are long or seldom repeat."""
     distinct = {*texts} - {""}
     is_short = all(len(text) <= LONGEST_LABEL and "\n" not in text for text in distinct)
-    return is_short and 0 < 2 * len(distinct) <= sum(map(bool, texts))
+    return is_short and 2 < 2 * len(distinct) <= sum(map(bool, texts))

@@ -24,7 +24,7 @@ from softbow.datasets.files import (
     is_pattern,
     look_up,
     pattern_root,
-    refuse_container,
+    refuse_containers,
     suffix,
 )
 from softbow.datasets.layouts.class_folders import (
@@ -35,7 +35,7 @@ from softbow.datasets.layouts.class_folders import (
     sidecar_notes,
 )
 from softbow.datasets.layouts.labels import Columns
-from softbow.datasets.layouts.samples import read_samples
+from softbow.datasets.layouts.samples import labels_from_columns
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.shards.index import Index, Indexer
 from softbow.datasets.readers.shards.members import shard_of
@@ -50,7 +50,7 @@ class Contents:
     names: list[str] = field(default_factory=list)
     members: list[Member] = field(default_factory=list)
     columns: Columns = field(default_factory=dict)
-    rests: dict[Shard, Index] = field(default_factory=dict)
+    summaries: dict[Shard, Index] = field(default_factory=dict)
     """Each shard's index, without its members and its columns."""
     places: dict[Shard, range] = field(default_factory=dict)
     """Where each shard's members are in `members`."""
@@ -65,7 +65,7 @@ class Contents:
             self.columns.setdefault(heading, [""] * first).extend(
                 map(shared.setdefault, texts, texts)
             )
-        self.rests[shard] = replace(index, members=[], columns={})
+        self.summaries[shard] = replace(index, members=[], columns={})
         self.places[shard] = range(first, len(self.members))
 
 
@@ -74,8 +74,12 @@ def find_shards(path: str) -> tuple[str, list[str]]:
     if not is_pattern(path):
         return os.path.dirname(path), [path]
     root, paths = pattern_root(path), list[str]()
-    present = [one.url for one in buckets.below(root)] if buckets.is_url(root) else None
-    for pattern in (root + rest for rest in braceexpand(path[len(root) :])):
+    present = [one.url for one in buckets.list_objects(root)] if buckets.is_url(root) else None
+    try:
+        patterns = [root + rest for rest in braceexpand(path[len(root) :])]
+    except ValueError:
+        raise InputError(f"{path} does not exist, and its braces do not pair up.") from None
+    for pattern in patterns:
         if not re.search(r"[*?\[]", pattern[len(root) :]):
             paths.append(pattern)
         elif present is None:
@@ -86,8 +90,7 @@ def find_shards(path: str) -> tuple[str, list[str]]:
                 present, glob.escape(root) + pattern[len(root) :].replace("**/", "*")
             )
             paths += [url for url in matches if depth in (None, url.count("/"))]
-    for one in paths:
-        refuse_container(one)
+    refuse_containers(paths)
     if not (shards := [one for one in paths if suffix(one) in SHARDS]):
         raise InputError(
             f"{path} does not exist, and as a pattern it matches no .tar, .zip or .parquet file."
@@ -103,22 +106,32 @@ def list_shards(
     names = {path: path[len(root) :].lstrip("/") for path in sorted(set(paths))}
     names = dict(compress(names.items(), dataset.kept([*names.values()], notes)))
     contents = _indexed(dataset, names, indexer)
-    damages = {shard: _damage(contents, shard) for shard, i in contents.rests.items() if i.damage}
+    damages = {
+        shard: _damage(contents, shard) for shard, i in contents.summaries.items() if i.damage
+    }
     if not contents.members:
         for shard in damages:
-            raise InputError(f"{shard.path}: {contents.rests[shard].damage}. Copy it again.")
-        inner = {ending for index in contents.rests.values() for ending in index.others}
+            raise InputError(f"{shard.path}: {contents.summaries[shard].damage}. Copy it again.")
+        inner = {ending for index in contents.summaries.values() for ending in index.others}
         fix = "Unpack it once: it holds more shards." if inner & {*SHARDS} else "Check the path."
         raise InputError(f"{dataset.path} holds no {'arrays' if arrays else 'images'}. {fix}")
     losses = [f"{names[shard.path]}: {damage}." for shard, damage in damages.items()]
-    losses += [f"{names[s.path]}: {note}" for s, i in contents.rests.items() for note in i.notes]
+    losses += [
+        f"{names[s.path]}: {note}" for s, i in contents.summaries.items() for note in i.notes
+    ]
 
     of_rows = contents.members[0].shard.format in ("parquet", "zarr")
     keep, arrays = choose_items(dataset, contents.names, None if of_rows else arrays, notes)
-    declared = [*{h: None for index in contents.rests.values() for h in index.class_columns}]
+    declared = [*{h: None for index in contents.summaries.values() for h in index.class_columns}]
     tops = {member.name.rpartition("/")[0] for member in contents.members} - {""}
-    labelling = read_samples(
-        dataset, contents.columns, declared, contents.names, of_rows or not tops, notes
+    labelling = labels_from_columns(
+        dataset,
+        contents.columns,
+        declared,
+        contents.names,
+        notes,
+        of_rows=of_rows,
+        has_folders=bool(tops),
     )
     is_tabular = labelling is not None
     if labelling:
@@ -148,7 +161,11 @@ def list_shards(
         Item(names[s.path], s.path, member=Member(s, "", -1, 0, d)) for s, d in damages.items()
     ]
     files = {shard.path: File(shard.path, shard.stamp, shard.size) for shard in contents.places}
-    passed_over = sum((Counter(index.others) for index in contents.rests.values()), Counter[str]())
+    passed_over = sum(
+        (Counter(index.others) for index in contents.summaries.values()), Counter[str]()
+    )
+    if nested := sum(passed_over[ending] for ending in SHARDS):
+        losses.append(f"Archives inside an archive are not read: {nested:,}. Unpack the outer one.")
     if labelling:
         passed_over -= Counter({end: passed_over[end] for end in (".cls", ".txt", ".json")})
     listing = Listing.of(
@@ -171,7 +188,7 @@ def _indexed(dataset: Dataset, names: dict[str, str], indexer: Indexer) -> Conte
     if len(kinds := {shard.format == "parquet": shard.path for shard in shards}) > 1:
         raise InputError(
             f"{dataset.path} holds both archives and Parquet files. Give a pattern for one kind, "
-            f"such as '{os.path.dirname(kinds[True])}/*.parquet'."
+            f"such as '{os.path.dirname(kinds[False])}/*{suffix(kinds[False])}'."
         )
     contents = Contents()
     for shard, index in indexer(shards):
@@ -181,9 +198,11 @@ def _indexed(dataset: Dataset, names: dict[str, str], indexer: Indexer) -> Conte
 
 def _damage(contents: Contents, shard: Shard) -> str:
     """Say what is wrong with a shard, and how many items that has cost, as far as can be told."""
-    index, members = contents.rests[shard], contents.members
+    index, members = contents.summaries[shard], contents.members
     count = sum(not isinstance(members[place].details, str) for place in contents.places[shard])
-    whole = [len(places) for s, places in contents.places.items() if not contents.rests[s].damage]
+    whole = [
+        len(places) for s, places in contents.places.items() if not contents.summaries[s].damage
+    ]
     text = f"{index.damage}. {counted(count, 'item')} can be read from it"
     if index.lost_bytes and count:
         lost = max(round(count * index.lost_bytes / max(shard.size - index.lost_bytes, 1)), 1)
@@ -194,9 +213,9 @@ def _damage(contents: Contents, shard: Shard) -> str:
 
 
 def _drop_further_images(contents: Contents, keep: list[bool], notes: list[str]) -> None:
-    """Keep one image of each WebDataset sample: that with the plainest ending."""
+    """Keep one image of each WebDataset sample: that whose name has the fewest dots."""
     dropped, names = [], contents.names
-    for shard, index in contents.rests.items():
+    for shard, index in contents.summaries.items():
         for sample in index.samples:
             places = [p for place in sample if keep[p := contents.places[shard][place]]]
             places.sort(key=lambda p: (names[p].count("."), MASK_RANK.get(suffix(names[p]), 0)))
@@ -208,7 +227,7 @@ def _drop_further_images(contents: Contents, keep: list[bool], notes: list[str])
             f"Of a sample's images one is used, such as {names[used]} and not {names[other]}. "
             f"That leaves out {len(dropped):,}. dataset.exclude can choose others."
         )
-    if keys := [(s, key) for s, index in contents.rests.items() for key in index.without_image]:
+    if keys := [(s, key) for s, index in contents.summaries.items() for key in index.without_image]:
         first = f"{keys[0][1]} in {os.path.basename(keys[0][0].path)}"
         notes.append(f"Samples with no image are left out: {len(keys):,}, such as {first}.")
 
@@ -216,17 +235,19 @@ def _drop_further_images(contents: Contents, keep: list[bool], notes: list[str])
 def _unpacked_in(contents: Contents, names: dict[str, str], notes: list[str]) -> dict[Shard, str]:
     """Give each archive the folder that it is read as if unpacked in.
 
-    That is its own, or a new one of its name if that name is a class or a part of the split.
+    That is its parent folder, or a subfolder named after it if its name is a class or a split.
     """
     numbers = sorted({int(m[0]) for name in names.values() if (m := SHARD_NUMBER.search(name))})
     are_numbered = len(numbers) > 1 and numbers[-1] - numbers[0] < len(numbers)
+    stems = (posixpath.splitext(posixpath.basename(name))[0] for name in names.values())
+    is_split = len({*map(part_named, stems)} - {None}) > 1
     folders, as_classes = {}, []
     for shard, places in contents.places.items():
         folder, stem = posixpath.split(posixpath.splitext(names[shard.path])[0])
         tops = {
             contents.members[place].name.rpartition("/")[0].partition("/")[0] for place in places
         }
-        if len(names) > 1 and (part := part_named(stem)) and not any(map(part_named, tops)):
+        if is_split and (part := part_named(stem)) and not any(map(part_named, tops)):
             folder = posixpath.join(folder, part)
         elif len(names) > 1 and tops == {""} and not are_numbered:
             folder = posixpath.join(folder, stem)

@@ -126,6 +126,8 @@ def _open(path: str, names: Sequence[str]) -> tuple[Any, Any]:
     for name in names:
         if (values := _member(node, name)) is not None:
             return node, values
+    if _member(node, "images") is not None:
+        raise InputError("it holds many images. Give this group by itself, with any splits in it")
     raise InputError('the Zarr group has no array named "images" or "values"')
 
 

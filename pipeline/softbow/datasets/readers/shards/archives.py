@@ -68,7 +68,7 @@ class IndexBuilder:
         self._cells[key] |= {k: cell_text(v) for k, v in fields.items() if type(v) is not dict}
 
     def _key_of(self, name: str) -> str:
-        """Return the key of an image's sample: its name up to the last dot that a text's has."""
+        """Strip endings from an image's name until it matches the key of a label's file."""
         key = name
         while "." in posixpath.basename(key) and key not in self._cells:
             key = key.rpartition(".")[0]

@@ -29,9 +29,9 @@ IN_SHARD = re.compile(r"(?is)(.*?\.(?:tar|zip))/.+|(.*?)#\d+(?:/.*)?")
 LARGEST_GAP = 2**14
 """Members with more bytes between them are asked for apart."""
 AHEAD_BYTES = 64 * 2**20
-LEAST_LIMIT = 2**20
+LEAST_MEMBER_LIMIT = 2**20
 """A member may have as many bytes as `max_pixels` says, or this many if that is more."""
-MOST_SHARES = 8
+MOST_BLOCKS_PER_ROW_GROUP = 8
 """A row group or a chunk that would make more blocks than this is divided after all."""
 
 Fetched = bytes | Array | Exception | None
@@ -86,7 +86,7 @@ def read_ahead(items: Sequence[Item], max_pixels: int) -> Iterator[Fetched]:
     """Yield the content of each item. Neighbors are read together, and a bucket in advance."""
     if not any(item.member for item in items):
         return iter([None] * len(items))
-    runs = _runs(items, max(max_pixels, LEAST_LIMIT))
+    runs = _runs(items, max(max_pixels, LEAST_MEMBER_LIMIT))
     remote = [run.size for run in runs if run.members and not local_path(run.members[0].shard)]
     ahead = (
         int(np.clip(AHEAD_BYTES // (max(remote) + 1), 1, buckets.CONCURRENT)) if remote[1:] else 0
@@ -105,7 +105,7 @@ def block_ends(items: Sequence[Item], shares: FloatArray) -> tuple[BoolArray, Bo
     for shard, members in groupby((item.member for item in items), _container):
         for unit, same in groupby(members, _unit):
             stop = first + sum(1 for _ in same)
-            if unit is not None and shares[first:stop].sum() <= MOST_SHARES:
+            if unit is not None and shares[first:stop].sum() <= MOST_BLOCKS_PER_ROW_GROUP:
                 may[first : stop - 1] = False
             first = stop
         must[first - 1] = shard is not None or first < len(items)

@@ -40,10 +40,12 @@ def index(shard: Shard) -> Index:
         for entry, end in zip(entries, ends, strict=False):
             if entry.filename.endswith(("/", "\\")):
                 continue
+            if entry.volume:
+                raise InputError(f"{shard.path} is split. Join it: zip -s 0 FILE --out whole.zip")
             if entry.flag_bits & ENCRYPTED:
                 raise InputError(f"{shard.path} is encrypted. {REPACK}, with no password.")
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise InputError(f"{shard.path} is compressed with other than Deflate. {REPACK}.")
+                raise InputError(f"{shard.path} uses a compression other than Deflate. {REPACK}.")
             start = max(entry.header_offset, 0)
             size = min(end - start, HEADER.size + 2**17 + entry.compress_size)
             packing = bool(entry.compress_type), entry.compress_size, entry.file_size, entry.CRC
