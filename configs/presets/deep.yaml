@@ -8,6 +8,7 @@ coding: {kind: soft, neighbors: 5, sigma: auto}
 pooling: {kind: max, pyramid: [1]}
 channels:
   - name: words
+  - {name: late_words, descriptor.layer: 9}
   - {name: class, descriptor.tokens: class, codebook.kind: none, pooling.kind: average}
   - {name: last, codebook.kind: none}
   - {name: late, descriptor.layer: 9, codebook.kind: none}
@@ -17,4 +18,4 @@ channels:
     transform: {pca: 320, whiten: true}
     codebook.kind: none
     pooling.kind: average
-classifier: {kind: kda, kernel: linear, combine: scaled, ridge: 0.1, kernel_items: 4000}
+classifier: {kind: kda, kernel: linear, combine: scaled, ridge: 0.1, kernel_items: 4000, class_weight: balanced, self_training: true}

@@ -25,4 +25,4 @@ channels:
     codebook.size: 32
     coding: {kind: hard}
     pooling: {power: 0.5}
-classifier: {kind: kda, kernel: linear, combine: tuned, kernel_items: 4000}
+classifier: {kind: kda, kernel: linear, combine: tuned, kernel_items: 4000, class_weight: balanced}

@@ -1,6 +1,7 @@
 """What a run computed on the way from images to scores."""
 
 import os
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from softbow.core.items import DescriptorSet
 from softbow.core.text import console, counted, suggestion
 from softbow.planning.fitting import describe_datasets, extract_and_split
 from softbow.planning.jobs import make_job
-from softbow.planning.plan import Goal, make_plan
+from softbow.planning.plan import Goal, make_plan, protocol_key
 from softbow.planning.runner import learn_vocabularies
 from softbow.planning.session import Session
 from softbow.report.folder import read_record
@@ -75,14 +76,17 @@ class Intermediates:
         where = open_store(store or origin.get("store"))
         with Executor(where, Target(), console(stderr=True)) as executor:
             session = Session(executor, sweep.limits)
-            plan = make_plan(session, sweep.only(chosen.name), Goal())
-            bound = plan.arms[0].bound
+            # Of the arms that share splits, the first has found the copies that those follow.
+            first = next(a for a in sweep.arms if protocol_key(a) == protocol_key(chosen))
+            planned_arms = [chosen] if first.dataset == chosen.dataset else [first, chosen]
+            plan = make_plan(session, replace(sweep, arms=planned_arms), Goal())
+            bound = plan.arms[-1].bound
             names = [one.name for one in bound.channels]
             number = names.index(_choice("channel", channel, names))
 
             def encode() -> Any:
-                [extracted] = extract_and_split(session, plan).arms
-                read, [dataset] = extracted.extracted_or_raise(), describe_datasets([extracted])
+                extracted = extract_and_split(session, plan).arms
+                read, dataset = extracted[-1].extracted_or_raise(), describe_datasets(extracted)[-1]
                 if origin.get("data", {}).get(chosen.name, dataset.digest) != dataset.digest:
                     raise InputError(f"{chosen.dataset.path} has changed since the run. Run again.")
                 if split not in range(len(dataset.splits)):

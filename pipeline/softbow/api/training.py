@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +11,25 @@ import numpy as np
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
+from softbow.core.items import has_many_unlabelled
 from softbow.core.text import counted
+from softbow.core.truth import class_sizes
+from softbow.datasets.splits import are_folds_of
 from softbow.model.files import staged_model
 from softbow.planning.execution import execute
 from softbow.planning.plan import Goal
 from softbow.report.folder import check_out
 from softbow.report.headline import headline
+from softbow.report.listings import NAMED
 from softbow.report.outcome import DatasetOutcome, Outcome
 from softbow.report.outputs import write_outputs
 from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
+
+EVALUATE = (
+    "For a score that holds, label 100 or more images that are drawn at random, keep them out of "
+    "training, and give them to softbow evaluate."
+)
 
 
 def chosen_arm(config: str, arm: str | None, data: str, overrides: Sequence[str]) -> Sweep:
@@ -48,6 +58,8 @@ def train(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> Outcome:
     assert model is not None
     [ranking] = rank(outcome)
     outcome.title, outcome.scored_by = ranking.name, _scored_by(ranking.dataset)
+    outcome.caveats = _caveats(ranking.dataset) if model.classes else []
+    outcome.notes += outcome.caveats
     with executor.progress.doing("writing the report"):
         if ranking.best:
             score = headline(ranking.best, ranking.metric)._asdict() | {"method": outcome.scored_by}
@@ -60,6 +72,28 @@ def _scored_by(dataset: DatasetOutcome) -> str:
     first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
     if len(dataset.splits) == 1:
         return f"on {counted(len(tested), 'test item')}"
-    if np.array_equal(np.sort(tested), np.sort(np.r_[first.train, first.test])):
-        return f"by {len(dataset.splits)}-fold cross-validation"
-    return f"over {len(dataset.splits)} splits"
+    if not are_folds_of(labelled := np.union1d(first.train, first.test), dataset.splits):
+        return f"over {len(dataset.splits)} splits"
+    method = f"by {len(dataset.splits)}-fold cross-validation"
+    is_of_all = len(tested) == len(labelled) and not has_many_unlabelled(dataset.items)
+    return method if is_of_all else f"{method} on {counted(len(tested), 'labelled item')}"
+
+
+def _caveats(dataset: DatasetOutcome) -> list[str]:
+    """Say what a cross-validation on few labels does not show, and how to get a score that does."""
+    first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
+    if not are_folds_of(np.union1d(first.train, first.test), dataset.splits):
+        return []
+    if not len(tested):
+        return [f"There is no score, since too few classes have a second item or group. {EVALUATE}"]
+    caveats = []
+    if untested := [*compress(dataset.classes, class_sizes(dataset.truth[tested]) == 0)]:
+        names = ", ".join(untested[:NAMED] + ["..."] * (len(untested) > NAMED))
+        caveats.append(f"The score leaves out classes with no second item or group: {names}.")
+    if has_many_unlabelled(dataset.items):
+        caveats.append(
+            "The score is of the labelled items alone. If they were chosen, as by suggest, they "
+            "are no random sample, and the model may do much better or worse on the rest. "
+            + EVALUATE
+        )
+    return caveats

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
 
 from softbow.classifiers.data import BaseKernel, BlockData, Deferred, Labels, Rounds, TrainingData
 from softbow.classifiers.kernels import KernelName
+from softbow.classifiers.offsets import HeldOut, balancing_offsets, recall_notes, recall_offsets
 from softbow.core import plugins
 from softbow.core.arrays import Array, BoolArray, FloatArray, ratio
 from softbow.core.errors import InputError, RunError
 from softbow.core.section import Section
-from softbow.core.truth import Truth, balancing_weights
+from softbow.core.text import suggestion
+from softbow.core.truth import Truth, balancing_weights, class_sizes
 
 MOST_RUNS = 4096
 
+Attrs = dict[str, Any]
 Parameters = dict[str, Any]
 """The fitted form of a classifier: arrays and JSON values, which a model saves."""
 
@@ -120,6 +123,22 @@ class Classifier(Section):
         """Tell whether each part of a channel's signature gets a kernel weight of its own."""
         return False
 
+    def is_balanced(self) -> bool:
+        """Tell whether it decides as if all classes were equally frequent."""
+        return False
+
+    def uses_unlabelled(self) -> bool:
+        """Tell whether it learns from items without labels too."""
+        return False
+
+    def for_guessing(self) -> Self:
+        """Return a copy without the keys that `suggest` has no use for."""
+        keys = {"recall": None, "self_training": False}
+        return self.model_copy(update={k: v for k, v in keys.items() if k in self.later_keys})
+
+    def check_classes(self, classes: Sequence[str], multilabel: bool) -> None:
+        """Raise InputError if its keys do not suit a dataset's classes."""
+
     def also_reads(self, labels: Labels) -> list[object]:
         """List what a fit depends on besides the truth and the folds, for its key in the store."""
         return []
@@ -196,20 +215,67 @@ class NoClassifier(Classifier):
         raise InputError("This model has no classifier: it was trained with classifier: none.")
 
 
-class Weighted(Classifier):
-    """A classifier that can weight its training items by their class."""
+class Adjustable(Classifier):
+    """A classifier that can balance its classes, and set a class's threshold to reach a recall."""
 
     class_weight: Literal["none", "balanced"] = Field(
-        "none", description="`balanced` weights items so that every class counts the same."
+        "none",
+        description="`balanced` makes every class count the same: `svm` and `linear` weight the "
+        "items, and `kda` and `ridge` move their thresholds.",
     )
+    recall: dict[str, Annotated[float, Field(gt=0, lt=1)]] | None = Field(
+        None, description="For some classes, the share of their new items that must be caught."
+    )
+
+    later_keys: ClassVar[tuple[str, ...]] = ("recall",)
+    balances_by_offsets: ClassVar[bool] = False
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def is_balanced(self) -> bool:
+        return self.class_weight == "balanced"
+
+    def check_classes(self, classes: Sequence[str], multilabel: bool) -> None:
+        if self.recall and multilabel:
+            raise InputError("classifier.recall needs one label an item. Leave it out.")
+        for name in (name for name in self.recall or () if name not in classes):
+            fix = suggestion(name, classes)
+            raise InputError(f'classifier.recall: there is no class "{name}". {fix}')
+
+    def also_reads(self, labels: Labels) -> list[object]:
+        recalled = [labels.classes.index(name) for name in self.recall or ()]
+        return [["offsets", labels.groups, recalled]] if self.has_offsets(labels) else []
 
     def item_weights(self, truth: Truth) -> FloatArray:
         """Return (items,) weights that average 1. Several labels count as the rarest of them."""
-        if self.class_weight == "none":
+        if self.balances_by_offsets or not self.is_balanced():
             return np.ones(truth.shape[0])
         weights = balancing_weights(truth)
         weights[weights == 0] = 1 / max(int(np.sum(weights == 0)), 1)
         return weights / weights.mean()
+
+    def has_offsets(self, labels: Labels, even: float = 1) -> bool:
+        """Tell whether a fit needs offsets. Sizes within a factor of `even` need no balancing."""
+        sizes = class_sizes(labels.training)
+        balances = self.balances_by_offsets and self.is_balanced() and not labels.multilabel
+        is_wanted = bool(self.recall) or (balances and sizes.max() > even * sizes.min())
+        return is_wanted and bool(np.ptp(labels.folds))
+
+    def offsets(self, held_out: HeldOut, classes: Sequence[str]) -> tuple[FloatArray, Attrs]:
+        """Return what to add to each class's bias, and the attributes that tell of `recall`."""
+        offsets: FloatArray = np.zeros(len(held_out.sizes))
+        if self.balances_by_offsets and self.is_balanced():
+            offsets = balancing_offsets(held_out)
+        if not self.recall:
+            return offsets, {}
+        shares = {classes.index(name): share for name, share in self.recall.items()}
+        held_out = held_out._replace(decisions=held_out.decisions + offsets)
+        shifts = recall_offsets(held_out, shares)
+        return offsets + shifts, {
+            "shifts": shifts.tolist(),
+            "recall_notes": recall_notes(held_out, shares, shifts, classes),
+        }
 
 
 def decade(value: float) -> float:

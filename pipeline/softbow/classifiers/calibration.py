@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.truth import balancing_weights
 
 SURE = 0.7
 """A label that is less likely than this is uncertain."""
@@ -25,6 +26,8 @@ class Calibration(NamedTuple):
     """An item whose top decision value is lower is unlike the training items."""
     most: float = 1.0
     """The highest probability that the number of held-out items can vouch for."""
+    is_balanced: bool = False
+    """Whether it assumes equally frequent classes, and not the shares of the training items."""
 
     def probabilities(self, decisions: FloatArray) -> FloatArray:
         """Turn (items, classes) decision values into probabilities of the same shape."""
@@ -58,7 +61,9 @@ def sample_step(items: int, classes: int) -> int:
     return min(items * classes // ENOUGH_VALUES, items // ENOUGH_ITEMS) + 1
 
 
-def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> Calibration:
+def calibrate(
+    decisions: FloatArray, truth: BoolArray, *, multilabel: bool, balanced: bool = False
+) -> Calibration:
     """Fit a temperature (Guo et al., 2017), or for several labels a sigmoid (Platt, 1999).
 
     Both arrays are (items, classes). As in Platt's method, targets stay one item's worth short of
@@ -75,8 +80,12 @@ def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> C
     else:
         targets = (truth * len(truth) + 2 / truth.shape[1]) / (len(truth) + 2)
 
+    balanced = balanced and not multilabel
+    weights = balancing_weights(truth)[:, None] if balanced else 1
+
     def excess(scale: float, shift: float) -> FloatArray:
-        return Calibration(multilabel, scale, shift, least).probabilities(values) - targets
+        unbounded = Calibration(multilabel, scale, shift, least)
+        return weights * (unbounded.probabilities(values) - targets)
 
     def best_shift(scale: float) -> float:
         reach = 20 + scale * float(np.abs(values).max())
@@ -88,7 +97,9 @@ def calibrate(decisions: FloatArray, truth: BoolArray, *, multilabel: bool) -> C
 
     # The cross-entropy is convex, so its slopes rise through zero at most once.
     scale = float(np.exp(_root(slope, -7, 7)) / unit)
-    return Calibration(multilabel, scale, best_shift(scale), least, 1 - 1 / (len(values) + 2))
+    return Calibration(
+        multilabel, scale, best_shift(scale), least, 1 - 1 / (len(values) + 2), balanced
+    )
 
 
 def _root(rising: Callable[[float], float], low: float, high: float) -> float:

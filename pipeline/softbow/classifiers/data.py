@@ -1,7 +1,7 @@
 """What a classifier is given to learn from."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -39,17 +39,30 @@ class Labels:
     """If only a few do, which ones. Left out by themselves, they are not scored."""
     places: IntArray | None = None
     """Each item's position if the data were loose files, by which samples are drawn."""
+    groups: IntArray | None = None
+    """A number for each training item's group, or 0 if it has none."""
+    classes: Sequence[str] = ()
+    """The names of the columns of `truth`."""
 
     @property
     def training(self) -> Truth:
         return self.truth[: len(self.folds)]
+
+    def units(self) -> IntArray:
+        """Give each training item a number, which is the same for the items of a group."""
+        rows = np.arange(len(self.folds))
+        return rows if self.groups is None else np.where(self.groups, -self.groups, rows)
 
     def inner_folds(self) -> list[tuple[IntArray, IntArray]]:
         """List the rows to fit and to score in tuning: the validation items, or else each fold."""
         rows = np.arange(self.truth.shape[0])
         if len(rows) > len(self.folds):
             return [(rows[: len(self.folds)], rows[len(self.folds) :])]
-        folds = np.flatnonzero(np.bincount(self.folds))
+        return self.training_folds()
+
+    def training_folds(self) -> list[tuple[IntArray, IntArray]]:
+        """List, for each inner fold, the other training rows and its own."""
+        rows, folds = np.arange(len(self.folds)), np.flatnonzero(np.bincount(self.folds))
         return [(rows[self.folds != k], rows[self.folds == k]) for k in folds if len(folds) > 1]
 
     def samples_classes(self, most: int) -> bool:
@@ -76,7 +89,7 @@ class Labels:
         rows = np.r_[train, self.thinned(count + np.flatnonzero(kept[classes[count:]]), most)]
         truth = self.truth[rows][:, kept]
         few = None if self.in_groups is None else self.in_groups[train]
-        return rows, replace(self, truth=truth, folds=self.folds[train], in_groups=few, places=None)
+        return rows, Labels(truth, self.folds[train], self.multilabel, self.grouped, few)
 
     def thinned(self, rows: IntArray, most: int) -> IntArray:
         """Keep at most so many of these sorted rows, at even steps."""
@@ -105,6 +118,8 @@ class TrainingData(Protocol):
     """The items of one split, without the test labels. Items are given by sorted indices."""
 
     split: Split
+    unlabelled: IntArray
+    """The items without labels that a classifier may learn from, if it has asked for them."""
     labels: Labels
     kernels: list[BaseKernel]
 
@@ -115,7 +130,7 @@ class TrainingData(Protocol):
         """Read one kernel's columns of the signatures, some consecutive items at a time."""
 
     def kernel_sums(self, base: BaseKernel, rows: IntArray) -> FloatArray:
-        """Read a kernel's pairwise sums, (rows, training items). For `needs = "kernel"`."""
+        """Read a kernel's pairwise sums, (rows, training and unlabelled items)."""
 
 
 class Solver(Protocol):

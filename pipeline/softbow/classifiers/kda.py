@@ -6,11 +6,16 @@ from typing import ClassVar, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from softbow.classifiers.base import Cost, ProblemSize
+from softbow.classifiers.base import Attrs, Cost, ProblemSize
 from softbow.classifiers.data import Labels
-from softbow.classifiers.machines import KernelMachine, Solution
+from softbow.classifiers.machines import KernelMachine, Solution, variance
+from softbow.classifiers.offsets import HeldOut
+from softbow.classifiers.self_training import self_train
 from softbow.core import sizes
-from softbow.core.arrays import BoolArray, FloatArray
+from softbow.core.arrays import BoolArray, FloatArray, IntArray
+
+SELF_TRAINING_RIDGE = 0.1
+"""For a kernel of variance 1, the ridge that the weights of self-training are relative to."""
 
 
 class Kda(KernelMachine):
@@ -29,13 +34,26 @@ class Kda(KernelMachine):
         description="The most training items that get a kernel matrix. With more, and only linear "
         "kernels, `classifier: ridge` fits the same model.",
     )
+    self_training: bool = Field(
+        False, description="Also learn from unlabelled items, under the labels that they are given."
+    )
 
     version: ClassVar[int] = 2
+    later_keys: ClassVar[tuple[str, ...]] = ("recall", "self_training")
+    balances_by_offsets: ClassVar[bool] = True
     regularization_key: ClassVar[str] = "ridge"
     tuning_items: ClassVar[int] = sizes.FOR_TUNING
 
+    def uses_unlabelled(self) -> bool:
+        return self.self_training and not self.recall
+
+    def unused_keys(self) -> dict[str, str]:
+        # Held-out items have had a say in the unlabelled items' labels, and promise no recall.
+        return super().unused_keys() | ({"self_training": "recall"} if self.recall else {})
+
     def also_reads(self, labels: Labels) -> list[object]:
-        inputs: list[object] = [labels.grouped]
+        inputs: list[object] = [labels.grouped, *super().also_reads(labels)]
+        inputs += ["unweighted"] * self.is_balanced()
         if labels.samples_classes(self.tuning_items):
             inputs.append("some classes")
         return inputs if labels.in_groups is None else [*inputs, labels.in_groups]
@@ -52,32 +70,57 @@ class Kda(KernelMachine):
         rows = rows if labels.in_groups is None else rows[~labels.in_groups]
         return np.array([max(folds, 1) * labels.score(rows, values[rows]) for values in by_ridge])
 
-    def left_out(self, kernel: FloatArray, truth: BoolArray, ridge: float) -> FloatArray:
+    def held_out(self, kernel: FloatArray, labels: Labels, regularization: float) -> HeldOut:
+        decisions = self.left_out(kernel, labels.training, regularization, labels.groups)
+        return HeldOut.of(decisions, labels, np.arange(len(kernel)))
+
+    def final_solution(
+        self, kernel: FloatArray, labels: Labels, regularization: float
+    ) -> tuple[Solution, Attrs]:
+        count, truth = len(labels.folds), labels.training
+        [(dual, bias)] = self.solve(labelled := kernel[:count, :count], truth, [regularization])
+        solutions = [Solution(np.pad(dual, [(0, len(kernel) - count), (0, 0)]), bias)]
+        if len(kernel) == count or not np.ptp(labels.folds):
+            return solutions[0], {}
+
+        def refit(rows: IntArray, classes: IntArray, weights: FloatArray) -> FloatArray:
+            used = np.r_[:count, count + rows]
+            ridges = np.r_[np.zeros(count), SELF_TRAINING_RIDGE * variance(kernel) / weights]
+            targets = np.vstack([truth, classes[:, None] == np.arange(truth.shape[1])])
+            dual = np.zeros_like(solutions[0].dual)
+            dual[used], bias = _solve(kernel[used][:, used], targets, ridges.clip(regularization))
+            solutions.append(Solution(dual, bias))
+            return kernel[count:] @ dual.astype(np.float32) + bias
+
+        held_out = self.held_out(labelled, labels, regularization)
+        joined = self_train(kernel[count:, :count] @ dual + bias, held_out, refit)
+        return solutions[-1], {"self_trained": joined}
+
+    def left_out(
+        self, kernel: FloatArray, truth: BoolArray, ridge: float, groups: IntArray | None = None
+    ) -> FloatArray:
         """Give each item the (classes,) decisions of a fit to all the others, in closed form.
 
         With G the inverse of the system, less the part that the bias takes, the duals are G y, and
-        an item's error is its dual over its diagonal entry of G (Cawley and Talbot, 2004).
+        an item's error is its dual over its diagonal entry of G (Cawley and Talbot, 2004). Items
+        with the same number in `groups`, other than 0, are left out together, by their block of G.
         """
         from scipy.linalg import lapack
 
         targets = np.column_stack([np.where(truth, 1, -1), np.ones(len(truth))]).astype(np.float32)
-        system = self._system(kernel, truth, ridge, np.float32).T
+        system = _system(kernel, ridge, np.float32).T
         factor, _ = lapack.spotrf(system, lower=True, overwrite_a=True)
         root, _ = lapack.strtri(factor, lower=True, overwrite_c=True)
         solved = root.T @ (root @ targets)
         of_bias, total = solved[:, -1:], solved[:, -1].sum()
         dual = solved[:, :-1] - of_bias * solved[:, :-1].sum(axis=0) / total
         diagonal = np.einsum("ij,ij->j", root, root)[:, None] - of_bias**2 / total
-        return targets[:, :-1] - dual / diagonal
-
-    def _system(
-        self, kernel: FloatArray, truth: BoolArray, ridge: float, dtype: type
-    ) -> FloatArray:
-        # A float32 kernel is positive definite only to within its rounding.
-        rounding = 1e-6 * np.sqrt(len(kernel)) * float(kernel.diagonal().max())
-        system: FloatArray = kernel.astype(dtype)
-        system.flat[:: len(system) + 1] += np.maximum(ridge / self.item_weights(truth), rounding)
-        return system
+        errors = dual / diagonal
+        for group in () if groups is None else np.unique(groups[groups > 0]):
+            columns = root[:, rows := np.flatnonzero(groups == group)].astype(float)
+            block = columns.T @ columns - of_bias[rows] @ of_bias[rows].T / total
+            errors[rows] = np.linalg.solve(block, dual[rows])
+        return targets[:, :-1] - errors
 
     def cost(self, size: ProblemSize) -> Cost:
         tuned = min(size.training_items, self.tuning_items)
@@ -91,12 +134,24 @@ class Kda(KernelMachine):
     def solve(
         self, kernel: FloatArray, truth: BoolArray, regularizations: Sequence[float]
     ) -> Iterator[Solution]:
-        from scipy.linalg import cho_factor, cho_solve
+        return (_solve(kernel, truth, ridge) for ridge in regularizations)
 
-        targets = np.column_stack([np.where(truth, 1.0, -1.0), np.ones(len(truth))])
-        for ridge in regularizations:
-            system = self._system(kernel, truth, ridge, np.float64)
-            # One factorization serves every class, and the column of ones that gives the biases.
-            solved = cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), targets)
-            bias = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
-            yield Solution(solved[:, :-1] - solved[:, -1:] * bias, bias)
+
+def _solve(kernel: FloatArray, truth: BoolArray, ridge: float | FloatArray) -> Solution:
+    """Regress the targets -1 and 1. Each item may have a ridge of its own."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    targets = np.column_stack([np.where(truth, 1.0, -1.0), np.ones(len(truth))])
+    system = _system(kernel, ridge, np.float64)
+    # One factorization serves every class, and the column of ones that gives the biases.
+    solved = cho_solve(cho_factor(system.T, overwrite_a=True, check_finite=False), targets)
+    bias = solved[:, :-1].sum(axis=0) / solved[:, -1].sum()
+    return Solution(solved[:, :-1] - solved[:, -1:] * bias, bias)
+
+
+def _system(kernel: FloatArray, ridge: float | FloatArray, dtype: type) -> FloatArray:
+    # A float32 kernel is positive definite only to within its rounding.
+    rounding = 1e-6 * np.sqrt(len(kernel)) * float(kernel.diagonal().max())
+    system: FloatArray = kernel.astype(dtype, order="C")
+    system.flat[:: len(system) + 1] += np.maximum(np.full(len(system), ridge), rounding)
+    return system

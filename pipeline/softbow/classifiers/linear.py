@@ -44,17 +44,29 @@ class Linear(Hyperplanes):
         states = 2 * 4 * (2 * MEMORY + 6) * size.dimensions * size.classes
         return Cost(memory, passes * each_pass, SMALLER, states)
 
-    def plan(self, data: BlockData) -> Rounds[Deferred]:
-        classes, dimensions = data.labels.truth.shape[1], data.kernels[-1].columns.stop
-        solvers = [
-            Lbfgs(group, self.steps) for group in class_groups(classes, dimensions, GROUP_BYTES)
-        ]
+    def plan_fit(self, data: BlockData) -> Rounds[Deferred]:
         tuned = None
         for fitted, held_out in data.labels.inner_folds()[:1] if self.C == "auto" else ():
-            tuned = yield from self._plan_tuning(data, solvers[0].classes, fitted, held_out)
-        spread, rows = _plan_spread(data), np.arange(len(data.labels.folds))
-        cost = data.call(_cost, self.C, spread, tuned)
-        starts = [data.call(solver.start, spread, cost, tuned) for solver in solvers]
+            classes = self._solvers(data)[0].classes
+            tuned = yield from self._plan_tuning(data, classes, fitted, held_out)
+        cost = data.call(_cost, self.C, _plan_spread(data), tuned)
+        return (yield from self._plan_solving(data, np.arange(len(data.labels.folds)), cost, tuned))
+
+    def plan_refit(
+        self, data: BlockData, trained: Deferred, parts: list[IntArray]
+    ) -> Rounds[Deferred]:
+        rows, cost = np.sort(np.concatenate(parts)), data.call(_cost_of, trained)
+        return (yield from self._plan_solving(data, rows, cost, None))
+
+    def _solvers(self, data: BlockData) -> list["Lbfgs"]:
+        classes, dimensions = data.labels.truth.shape[1], data.kernels[-1].columns.stop
+        return [Lbfgs(some, self.steps) for some in class_groups(classes, dimensions, GROUP_BYTES)]
+
+    def _plan_solving(
+        self, data: BlockData, rows: IntArray, cost: Deferred, earlier: Deferred
+    ) -> Rounds[Deferred]:
+        solvers, spread = self._solvers(data), _plan_spread(data)
+        starts = [data.call(solver.start, spread, cost, earlier) for solver in solvers]
         solved = yield from data.iterate(solvers, starts, rows, self._weights(data, rows))
         return data.call(_trained, solved)
 
@@ -167,6 +179,10 @@ def _cost(given: float | str, spread: State, tuned: State | None) -> float:
     if not isinstance(given, str):
         return given
     return float(tuned["cost"]) if tuned else _scaled_cost(COSTS[len(COSTS) // 2], spread)
+
+
+def _cost_of(trained: Trained) -> float:
+    return float(trained.attrs["values"]["C"])
 
 
 def _best(tried: list[State], chunks: list[FloatArray], labels: Labels) -> State:

@@ -10,16 +10,18 @@ from pydantic import Field
 
 from softbow.classifiers import hyperplanes
 from softbow.classifiers.base import (
+    Adjustable,
+    Attrs,
     Cost,
     Parameters,
     ProblemSize,
     Trained,
-    Weighted,
     decade,
     middle_best,
 )
 from softbow.classifiers.data import BaseKernel, Labels, TrainingData
 from softbow.classifiers.kernels import KERNELS, Kernel, KernelName, versioned
+from softbow.classifiers.offsets import HeldOut
 from softbow.core.arrays import BoolArray, FloatArray
 from softbow.core.errors import InputError
 
@@ -45,9 +47,11 @@ class FittedMachine:
     weights: FloatArray
     """What each base kernel is multiplied by."""
     regularization: float
+    attrs: Attrs
+    """What else the store keeps of the fit."""
 
 
-class KernelMachine(Weighted):
+class KernelMachine(Adjustable):
     """A classifier whose decisions are weighted sums of kernel values with the training items.
 
     A subclass defines `solve` for one kernel matrix. Tuning and kernel weights are done here.
@@ -108,13 +112,14 @@ class KernelMachine(Weighted):
         return super().model_bytes(size, kernels) + reading + 2 * column * kept
 
     def train(self, data: TrainingData) -> Trained:
-        split, known = data.split, len(data.labels.truth)
-        matrices, widths = [], []
+        split, count = data.split, len(data.split.train)
+        rows = np.concatenate([split.train, split.val, data.unlabelled, split.test])
+        matrices, widths, known = [], [], len(rows) - len(split.test)
         for base in data.kernels:
-            sums = data.kernel_sums(base, np.concatenate([split.train, split.val, split.test]))
+            sums = data.kernel_sums(base, rows)
             if not np.isfinite(sums).all():
                 raise InputError("The kernel is too large for float32. Set pooling.norm to l2.")
-            widths.append(KERNELS[base.kernel].width(sums[: len(split.train)]))
+            widths.append(KERNELS[base.kernel].width(sums[:count, :count]))
             matrices.append(KERNELS[base.kernel].finish(sums, widths[-1]))
         fitted = self.fit_kernels([matrix[:known] for matrix in matrices], data.labels)
         dual, bias = (array.astype(np.float32) for array in fitted.solution)
@@ -122,12 +127,17 @@ class KernelMachine(Weighted):
         key = self.regularization_key
         values = chosen_values(key, fitted.regularization, data.kernels, fitted.weights)
         attrs = {"bias": bias.tolist(), "weights": fitted.weights.tolist(), "widths": widths}
-        return Trained({"decisions": tested, "dual": dual}, {"values": values, **attrs})
+        return Trained(
+            {"decisions": tested, "dual": dual}, {"values": values, **attrs, **fitted.attrs}
+        )
 
     def fitted_form(self, trained: Trained, data: TrainingData) -> Parameters:
         """Fold all linear kernels into coefficients. Each other one keeps its support vectors."""
-        attrs, used = trained.attrs, trained.arrays["dual"].any(axis=1)
-        indices, dual = data.split.train[used], trained.arrays["dual"][used]
+        attrs, dual = trained.attrs, trained.arrays["dual"]
+        indices = np.concatenate([data.split.train, data.unlabelled])
+        order = indices.argsort()
+        used = order[dual[order].any(axis=1)]
+        indices, dual = indices[used], dual[used]
         coefficients = np.zeros((data.kernels[-1].columns.stop + 1, dual.shape[1]), np.float32)
         coefficients[-1] = attrs["bias"]
         supports: list[dict[str, Any]] = []
@@ -162,18 +172,42 @@ class KernelMachine(Weighted):
         return total
 
     def fit_kernels(self, kernels: Sequence[FloatArray], labels: Labels) -> FittedMachine:
-        """Tune and solve. Each kernel is (training and validation items, training items)."""
-        weights, regularization = self.tuned(kernels, labels)
-        square = combined([kernel[: len(labels.folds)] for kernel in kernels], weights)
-        [solution] = self.solve(square, labels.training, [regularization])
-        return FittedMachine(solution, weights, regularization)
+        """Tune and solve.
+
+        The rows of each kernel are the training, the validation and any unlabelled items, and its
+        columns the same without the validation items.
+        """
+        count, known = len(labels.folds), len(labels.truth)
+        weights, regularization = self.tuned([kernel[:known, :count] for kernel in kernels], labels)
+        rows = np.r_[:count, known : len(kernels[0])] if len(kernels[0]) > known else slice(count)
+        square = combined([kernel[rows] for kernel in kernels], weights)
+        (dual, bias), attrs = self.final_solution(square, labels, regularization)
+        if self.has_offsets(labels):
+            held_out = self.held_out(square[:count, :count], labels, regularization)
+            offsets, of_recall = self.offsets(held_out, labels.classes)
+            bias, attrs = bias + offsets, attrs | of_recall
+        return FittedMachine(Solution(dual, bias), weights, regularization, attrs)
+
+    def final_solution(
+        self, kernel: FloatArray, labels: Labels, regularization: float
+    ) -> tuple[Solution, Attrs]:
+        """Fit to the square kernel of the training items and any unlabelled ones."""
+        return next(self.solve(kernel, labels.training, [regularization])), {}
+
+    def held_out(self, kernel: FloatArray, labels: Labels, regularization: float) -> HeldOut:
+        """Decide each training item by a fit to the other inner folds."""
+        decisions = np.zeros(labels.training.shape)
+        for fit, held in labels.training_folds():
+            [(dual, bias)] = self.solve(kernel[fit][:, fit], labels.truth[fit], [regularization])
+            decisions[held] = kernel[held][:, fit] @ dual + bias
+        return HeldOut.of(decisions, labels, np.arange(len(kernel)))
 
     def tuned(self, kernels: Sequence[FloatArray], labels: Labels) -> tuple[FloatArray, float]:
         """Choose the kernels' weights and the regularization."""
         weights: FloatArray = np.ones(len(kernels))
         square, truth = [kernel[: len(labels.folds)] for kernel in kernels], labels.training
         if self.combine == "scaled":  # A kernel in which all items are alike is left as it is.
-            weights = np.array([1 / v if v > 1e-6 else 1 for v in map(_variance, square)])
+            weights = np.array([1 / v if v > 1e-6 else 1 for v in map(variance, square)])
             weights /= len(kernels)
         if len(labels.folds) > self.tuning_items:
             rows, labels = labels.sample(self.tuning_items)
@@ -200,7 +234,7 @@ class KernelMachine(Weighted):
         return scores
 
     def _tune_regularization(self, kernel: FloatArray, labels: Labels) -> float:
-        regularizations = self.candidates(decade(_variance(kernel[: len(labels.folds)])))
+        regularizations = self.candidates(decade(variance(kernel[: len(labels.folds)])))
         return regularizations[middle_best(self.tuning_scores(kernel, labels, regularizations))]
 
     def _learn_weights(
@@ -270,6 +304,6 @@ def combined(kernels: Sequence[FloatArray], weights: FloatArray) -> FloatArray:
     return total
 
 
-def _variance(kernel: FloatArray) -> float:
+def variance(kernel: FloatArray) -> float:
     """Return the mean diagonal of a square kernel matrix, once that is centered."""
     return float(kernel.diagonal().mean(dtype=float) - kernel.mean(dtype=float))

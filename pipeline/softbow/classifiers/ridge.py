@@ -43,6 +43,7 @@ class Ridge(Hyperplanes):
     )
 
     version: ClassVar[int] = 2
+    balances_by_offsets: ClassVar[bool] = True
 
     def unused_with_one_kernel(self) -> dict[str, str]:
         return self._as_kda().unused_with_one_kernel()
@@ -63,35 +64,34 @@ class Ridge(Hyperplanes):
     def also_reads(self, labels: Labels) -> list[object]:
         return self._as_kda().also_reads(labels)
 
-    def plan(self, data: BlockData) -> Rounds[Deferred]:
-        """Plan a direct solution if dimensions are few, and conjugate gradients if not."""
-        labels, dimensions = data.labels, data.kernels[-1].columns.stop
-        rows, classes = np.arange(len(labels.folds)), labels.truth.shape[1]
-        weights = self.item_weights(labels.training).astype(np.float32)
-        if _is_direct(ProblemSize(len(rows), len(rows), dimensions, classes, len(data.kernels))):
-            return data.call(_trained, self._plan_directly(data, weights), data.kernels)
-        scales, ridge = self._plan_tuning(data)
-        solvers = [*map(ConjugateGradients, class_groups(classes, dimensions, GROUP_BYTES))]
-        starts = []
-        for solver in solvers:
-            size = 4 * dimensions * len(solver.classes)
-            moments = data.sum(first_moments, rows, weights, size, solver.classes)
-            starts.append(data.call(solver.start, moments, scales, ridge))
-        solved = yield from data.iterate(solvers, starts, rows, weights)
-        return data.call(_trained, solved, data.kernels)
+    def tolerated_imbalance(self, data: BlockData) -> float:
+        return 1 if _is_direct(_size(data)) else 2
 
-    def _plan_directly(self, data: BlockData, weights: FloatArray) -> list[Deferred]:
+    def plan_fit(self, data: BlockData) -> Rounds[Deferred]:
+        """Plan a direct solution if dimensions are few, and conjugate gradients if not."""
+        if _is_direct(_size(data)):
+            return data.call(_trained, self._plan_directly(data), data.kernels)
+        rows = np.arange(len(data.labels.folds))
+        return (yield from _plan_iteratively(data, rows, *self._plan_tuning(data)))
+
+    def plan_refit(
+        self, data: BlockData, trained: Deferred, parts: list[IntArray]
+    ) -> Rounds[Deferred]:
+        tuned = data.call(_tuned_of, trained, data.kernels)
+        scales, ridge = (data.call(itemgetter(place), tuned) for place in (0, 1))
+        if _is_direct(_size(data)):
+            solved = data.call(_solved, _plan_sums(data, parts), scales, ridge)
+            return data.call(_trained, [solved], data.kernels)
+        return (yield from _plan_iteratively(data, np.sort(np.concatenate(parts)), scales, ridge))
+
+    def _plan_directly(self, data: BlockData) -> list[Deferred]:
         """Sum the normal equations of each part of the training items, and add up the parts.
 
         Where `kda` would tune on a sample, every ridge is fitted to all parts but one instead, and
         scored on that one.
         """
-        labels, dimensions = data.labels, data.kernels[-1].columns.stop
-        parts, held_out = _parts(data)
-        size = 2 * dimensions * (dimensions + 2 * labels.truth.shape[1])
-        sums = [data.sum(normal_sums, rows, weights[rows], size) for rows in parts]
-        while len(sums) > 5:  # So that no task holds many.
-            sums = [data.call(least_squares.added, sums[:4]), *sums[4:]]
+        labels, (parts, held_out) = data.labels, _parts(data)
+        sums = _plan_sums(data, parts)
         if self.ridge != "auto" or len(labels.folds) <= Kda.tuning_items or not len(held_out):
             return [data.call(_solved, sums, *self._plan_tuning(data))]
         scales, _ = self._plan_tuning(data, with_ridge=False)
@@ -119,11 +119,15 @@ class Ridge(Hyperplanes):
         self, kernels: list[FloatArray], labels: Labels, bases: list[BaseKernel]
     ) -> tuple[FloatArray, float]:
         weights, ridge = self._as_kda().tuned(kernels, replace(labels, truth=dense(labels.truth)))
-        widths = [base.columns.stop - base.columns.start for base in bases]
-        return np.repeat(np.sqrt(weights), widths), ridge
+        return _scales(weights, bases), ridge
 
     def _as_kda(self) -> Kda:
-        return Kda(ridge=self.ridge, combine=self.combine, class_weight=self.class_weight)
+        return Kda(
+            ridge=self.ridge,
+            combine=self.combine,
+            class_weight=self.class_weight,
+            recall=self.recall,
+        )
 
 
 def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) -> Classifier:
@@ -136,7 +140,43 @@ def for_size(classifier: Classifier, items: int, kernels: Iterable[KernelName]) 
         or set(kernels) != {"linear"}
     ):
         return classifier
-    return Ridge(**classifier.model_dump(include={"ridge", "combine", "class_weight"}))
+    return Ridge(**classifier.model_dump(include={"ridge", "combine", "class_weight", "recall"}))
+
+
+def _size(data: BlockData) -> ProblemSize:
+    count, classes = len(data.labels.folds), data.labels.truth.shape[1]
+    return ProblemSize(count, count, data.kernels[-1].columns.stop, classes, len(data.kernels))
+
+
+def _plan_sums(data: BlockData, parts: list[IntArray]) -> list[Deferred]:
+    """Plan the `normal_sums` of each part of the training rows. The last part's stay apart."""
+    size = _size(data)
+    each = 2 * size.dimensions * (size.dimensions + 2 * size.classes)
+    sums = [data.sum(normal_sums, rows, np.ones(len(rows), np.float32), each) for rows in parts]
+    while len(sums) > 5:  # So that no task holds many.
+        sums = [data.call(least_squares.added, sums[:4]), *sums[4:]]
+    return sums
+
+
+def _plan_iteratively(
+    data: BlockData, rows: IntArray, scales: Deferred, ridge: Deferred
+) -> Rounds[Deferred]:
+    size, weights, starts = _size(data), np.ones(len(rows), np.float32), []
+    solvers = [*map(ConjugateGradients, class_groups(size.classes, size.dimensions, GROUP_BYTES))]
+    for solver in solvers:
+        each = 4 * size.dimensions * len(solver.classes)
+        moments = data.sum(first_moments, rows, weights, each, solver.classes)
+        starts.append(data.call(solver.start, moments, scales, ridge))
+    solved = yield from data.iterate(solvers, starts, rows, weights)
+    return data.call(_trained, solved, data.kernels)
+
+
+def _scales(weights: Sequence[float] | FloatArray, bases: list[BaseKernel]) -> FloatArray:
+    return np.repeat(np.sqrt(weights), [base.columns.stop - base.columns.start for base in bases])
+
+
+def _tuned_of(trained: Trained, bases: list[BaseKernel]) -> tuple[FloatArray, float]:
+    return _scales(trained.attrs["weights"], bases), trained.attrs["values"]["ridge"]
 
 
 def _is_direct(size: ProblemSize) -> bool:

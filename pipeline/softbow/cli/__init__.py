@@ -25,7 +25,15 @@ app = Typer(
     },
 )
 model_commands = models.predict, models.evaluate, models.explain, models.search, models.encode
-for command in (runs.demo, runs.train, *model_commands, models.info, runs.configs, runs.run):
+for command in (
+    runs.demo,
+    runs.suggest,
+    runs.train,
+    *model_commands,
+    models.info,
+    runs.configs,
+    runs.run,
+):
     app.command()(command)
 store_app = Typer(no_args_is_help=True, rich_markup_mode=None, callback=store.store_commands)
 for subcommand in (store.ls, store.verify, store.prune):

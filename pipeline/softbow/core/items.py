@@ -1,5 +1,6 @@
 """What is classified, and what is extracted from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -73,11 +74,24 @@ class Item(NamedTuple):
         return self.path + self.member.suffix if self.member else self.path
 
     @property
+    def whole_name(self) -> str:
+        """The name that it has in a table of absolute paths."""
+        box = ",".join(map(str, self.box or ()))
+        return "#".join(
+            filter(None, [self.location, "" if self.row is None else str(self.row), box])
+        )
+
+    @property
     def loose_name(self) -> str:
         """The name that it would have as a loose file. Splits and samples are drawn by this."""
         if self.member is None or (folder := self.member.shard.unpacked_in) is None:
             return self.name
         return folder + self.member.name
+
+
+def has_many_unlabelled(items: Sequence[Item]) -> bool:
+    """Tell whether over a tenth of the items have no label, apart from those of a test part."""
+    return 10 * sum(item.labels is None and not item.held_out for item in items) > len(items)
 
 
 class Items(list[Item]):

@@ -10,6 +10,10 @@ FOR_SHARED_WORDS = 1000
 items that a codebook was fitted to. Among few, that sets each against the others of its class."""
 FOR_TUNING = 1600
 """`kda` and `ridge` tune on a sample of so many, since each try costs the cube of their number."""
+FOR_SELF_TRAINING = 2000
+"""The most unlabelled items that self-training takes."""
+FOR_SUGGESTING = 2000
+"""`suggest` chooses from a sample of so many unlabelled items, since it compares all pairs."""
 FOR_KERNEL = 4000
 """Above this, the presets fit `ridge`, which needs no kernel matrix, and one fold holds out enough
 to calibrate a model on."""

@@ -32,6 +32,13 @@ def class_sizes(truth: Truth) -> IntArray:
     return np.bincount(truth.nonzero()[1], minlength=truth.shape[1])
 
 
+def unit_counts(truth: Truth, units: IntArray) -> IntArray:
+    """Count the distinct values of (items,) `units` among the items of each class, (classes,)."""
+    (rows, columns), classes = truth.nonzero(), truth.shape[1]
+    pairs = np.unique(np.unique(units, return_inverse=True)[1][rows] * classes + columns)
+    return np.bincount(pairs % classes, minlength=classes)
+
+
 def first_classes(truth: Truth) -> IntArray:
     """Give each item its first class, or 0 if it has none, (items,)."""
     (rows, columns), classes = truth.nonzero(), np.zeros(truth.shape[0], np.intp)

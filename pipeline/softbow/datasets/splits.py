@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -17,7 +17,7 @@ from softbow.core.registry import Registry
 from softbow.core.section import Section, refuse
 from softbow.core.seeds import hashes
 from softbow.core.text import counted
-from softbow.core.truth import class_sizes, first_classes
+from softbow.core.truth import class_sizes, first_classes, unit_counts
 from softbow.datasets.files import read_lines
 from softbow.datasets.folds import fold_numbers, places, unit_names
 from softbow.datasets.listing import Listing
@@ -143,6 +143,30 @@ class KFold(Drawn):
             cause = f"the groups of {listing.name} fill only {groups}"
             raise TooManyFolds(self.folds, cause, fix, groups)
         return [Split(indices[fold != k], NOTHING, indices[fold == k]) for k in range(self.folds)]
+
+
+def folds_of_few_labels(listing: Listing, labelled: IntArray, seed: int) -> list[Split]:
+    """Make up to five folds however small the classes are. A class of one item is never tested.
+
+    Nor is a class of one group. There are no folds unless two classes can be tested.
+    """
+    units, truth = listing.unit_hashes(seed)[labelled], listing.truth[labelled]
+    counts = unit_counts(truth, units)
+    if np.count_nonzero(counts > 1) < 2:
+        return []
+    is_tested = ~np.isin(units, units[truth[:, counts == 1].nonzero()[0]])
+    fold = np.full(len(labelled), -1)
+    fold[is_tested] = fold_numbers(units[is_tested], truth[is_tested], KFold().folds)
+    numbers = np.unique(fold[is_tested])
+    return [Split(labelled[fold != k], NOTHING, labelled[fold == k]) for k in numbers]
+
+
+def are_folds_of(items: IntArray, splits: Sequence[Split]) -> bool:
+    """Tell whether splits each divide just these items, and test none of them twice."""
+    tested = np.concatenate([NOTHING, *(split.test for split in splits)])
+    divide = all(np.array_equal(np.union1d(split.train, split.test), items) for split in splits)
+    is_held_out = len(splits) == 1 and len(tested)
+    return bool(splits) and divide and not is_held_out and len(np.unique(tested)) == len(tested)
 
 
 class Given(SplitScheme):

@@ -28,6 +28,8 @@ class Descriptor(Section):
         The most images that `describe_batch` is given at a time.
     most_per_block : int
         The most images in one task.
+    is_costly : bool
+        Whether an image's stored descriptors are looked up by its content before any are computed.
     any_bands : bool
         Whether it takes (h, w, bands) images with two bands, or more than three.
     """
@@ -41,6 +43,7 @@ class Descriptor(Section):
     dimensions: ClassVar[int | None] = None
     batch_size: ClassVar[int] = 1
     most_per_block: ClassVar[int] = 256
+    is_costly: ClassVar[bool] = False
     any_bands: ClassVar[bool] = False
 
     def descriptors(self, image: FloatArray) -> tuple[FloatArray, FloatArray]:

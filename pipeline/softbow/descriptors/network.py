@@ -49,6 +49,7 @@ class Network(Descriptor):
     dtype: ClassVar[type] = np.float16
     paths_or_names: ClassVar[tuple[str, ...]] = ("model",)
     most_per_block: ClassVar[int] = 32
+    is_costly: ClassVar[bool] = True
 
     def weights(self) -> Weights:
         """Find the network's files, and refuse others than those that `digest` names."""

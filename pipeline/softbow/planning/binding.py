@@ -92,6 +92,13 @@ class ExtractedArm:
     def readable(self) -> BoolArray:
         return ~np.isin(np.arange(len(self.bound.listing.items)), list(self.skipped))
 
+    @cached_property
+    def is_blank(self) -> BoolArray:
+        """Whether each item was read, and is flat or gave no descriptor."""
+        return self.readable & (
+            self.descriptors[0].nonflat_counts == 0 if self.descriptors else False
+        )
+
     @property
     def digests(self) -> list[str | None]:
         """Each item's digest, or None if it could not be read."""
@@ -104,14 +111,52 @@ class ExtractedArm:
         """Return the items whose descriptors a vocabulary is learned from."""
         if fit_on != "train":
             return np.flatnonzero(self.readable)
-        listing, dataset = self.bound.listing, self.bound.arm.dataset
-        chosen = self.readable & ~listing.labelled
-        if self.bound.supervised and chosen.any():
-            held_out = np.r_[split.val, split.test, dataset.split_scheme(listing).held_out(listing)]
-            chosen[held_out] = False
-            chosen &= ~np.isin(listing.groups, np.setdiff1d(listing.groups[held_out], [0]))
+        held_out = np.isin(np.arange(len(self.readable)), np.r_[split.val, split.test])
+        chosen = self._may_learn_from(held_out)
         chosen[split.train] = True
         return np.flatnonzero(chosen)
+
+    def with_unlabelled(self, split: Split) -> Split:
+        """Add to a split's training part the unlabelled items that its classifier learns from."""
+        bound = self.bound
+        is_wanted = bound.classifier_for(split).uses_unlabelled() and not bound.listing.multilabel
+        if not (is_wanted and len(self._unlabelled)):
+            return split
+        if split not in self._with_unlabelled:
+            # Whatever has a label and is not trained on may be tested, here or by a later step.
+            held_out = bound.listing.labelled.copy()
+            held_out[split.train] = False
+            allowed = self._may_learn_from(held_out, self.copies.sets)
+            train = np.union1d(split.train, self._unlabelled[allowed[self._unlabelled]])
+            self._with_unlabelled[split] = replace(split, train=train)
+        return self._with_unlabelled[split]
+
+    @cached_property
+    def _with_unlabelled(self) -> dict[Split, Split]:
+        return {}
+
+    @cached_property
+    def _unlabelled(self) -> IntArray:
+        """A sample of the unlabelled items, from which each split takes those that it may see."""
+        listing = self.bound.listing
+        pool = np.flatnonzero(self._may_learn_from(np.zeros_like(self.readable)) & ~self.is_blank)
+        return pool[listing.ranking(pool, "unlabelled")[: sizes.FOR_SELF_TRAINING]]
+
+    def _may_learn_from(self, held_out: BoolArray, copies: Sequence[list[int]] = ()) -> BoolArray:
+        """Mark the unlabelled items that share no group and no set of `copies` with `held_out`.
+
+        What the data itself sets aside is held out too.
+        """
+        listing, dataset = self.bound.listing, self.bound.arm.dataset
+        chosen = self.readable & ~listing.labelled
+        if not (self.bound.supervised and chosen.any()):
+            return chosen
+        held_out = held_out.copy()
+        held_out[dataset.split_scheme(listing).held_out(listing).astype(int)] = True
+        for same in copies:
+            held_out[same] = held_out[same].any()
+        groups = np.setdiff1d(listing.groups[held_out], [0])
+        return chosen & ~held_out & ~np.isin(listing.groups, groups)
 
     def check_skipped(self) -> None:
         """Refuse a dataset with more unreadable items than its config allows."""
@@ -130,11 +175,7 @@ class ExtractedArm:
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
-        blank = []
-        if self.descriptors:
-            is_flat = self.descriptors[0].nonflat_counts == 0
-            blank = np.flatnonzero(self.readable & is_flat).tolist()
-        known = self.skipped, blank, self.digests, self.copies
+        known = self.skipped, np.flatnonzero(self.is_blank).tolist(), self.digests, self.copies
         return DatasetOutcome.of(self.bound.listing, splits, *known)
 
 
@@ -149,6 +190,7 @@ def bind(
     bound = []
     for arm, listing in zip(arms, listings, strict=True):
         dataset, notes = datasets[listing], [*arm.notes, *listing.notes]
+        arm.classifier.check_classes(listing.classes, listing.multilabel)
         channels = dataset.adapted(arm.channels, notes)
         descriptors = [channel.descriptor for channel in channels]
         small = len(arms) == 1 and is_small_run(listing, channels)

@@ -11,7 +11,7 @@ from softbow.model.record import TrainingRecord, item_fields, short_digests
 from softbow.planning.binding import ExtractedArm
 from softbow.planning.fitting import ArmRun, PlanOrError, plan_or_raise
 from softbow.planning.jobs import JobPlan, stored_pipeline
-from softbow.planning.scoring import run_reductions
+from softbow.planning.scoring import fit_notes, run_reductions
 from softbow.planning.session import ResultsByKey, Session
 from softbow.stages.score import plan_calibration
 from softbow.storage.decision_blocks import Decisions
@@ -32,12 +32,17 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     model = replace(pipeline, record=_record(extracted, final))
     if not run.plan.bound.supervised:
         return model, []
+    assert final.classify is not None
+    session.note(*fit_notes(session.read(final.classify.fit).attrs))
     held_out = ResultsByKey(range(len(folds)), lambda n: _decisions(session, folds[n]))
     if not held_out.values:
-        causes = [*map(reason, held_out.errors.values()), "the items are all of one group."]
+        causes = [
+            *map(reason, held_out.errors.values()),
+            "the classes have too few items or groups.",
+        ]
         session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
         return model, []
-    task = plan_calibration(list(held_out), run.dataset)
+    task = plan_calibration(list(held_out), run.dataset, model.classifier.is_balanced())
     [calibration] = run_reductions(session.executor, [task])
     return replace(model, calibration=calibration), list(held_out)
 

@@ -118,6 +118,8 @@ def _run_calibration_folds(session: Session, run: ArmRun) -> list[PlanOrError]:
     arm, final, folds = run.plan, run.final, run.plan.calibration_splits
     if not (isinstance(final, JobPlan) and final.classify) or session.has_failed(final.results):
         return []
+    if not any(len(fold.test) for fold in folds):
+        return []
     bound, count = arm.bound, len(final.data.split.train)
     has_many_items, folds_were_scored = count > sizes.FOR_KERNEL, folds is arm.splits
     if has_many_items and folds_were_scored:
@@ -128,6 +130,9 @@ def _run_calibration_folds(session: Session, run: ArmRun) -> list[PlanOrError]:
     tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
     bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
     for fold in folds[:1] if has_many_items else folds:
-        job = make_job(arm.extracted, fold, folds) if relearns_words else _final_job(arm)
-        jobs.append(replace(job, bound=bound, split=fold, cv_splits=folds, keeps_signatures=False))
+        job = make_job(arm.extracted, fold, folds)
+        if not relearns_words:
+            shared = _final_job(arm)
+            job = replace(job, channels=shared.channels, kernel_splits=shared.kernel_splits)
+        jobs.append(replace(job, bound=bound))
     return list(run_jobs(session, jobs).results.values())

@@ -43,6 +43,8 @@ class Job:
     bound: BoundArm
     split: Split
     channels: list[ChannelJob]
+    unlabelled: IntArray
+    """The items without labels that its classifier learns from."""
     kernel_splits: list[tuple[Split, ...]]
     """For each channel, the splits that share its signatures, and so its kernel matrix."""
     cv_splits: Sequence[Split] = ()
@@ -91,8 +93,10 @@ def make_job(
         alone = len(arm.bound.arm.channels) == 1
         with_error = alone or bool(channel.coding.sigma_neighbors())
         channels.append(ChannelJob(fit, channel.encoder, with_error))
-        kernel_splits.append((split,) if channel.codebook.fit_on == "train" else tuple(splits))
-    return Job(arm.bound, split, channels, kernel_splits, splits)
+        sharing = [split] if channel.codebook.fit_on == "train" and not words_from else splits
+        kernel_splits.append(tuple(map(arm.with_unlabelled, sharing)))
+    unlabelled = np.setdiff1d(arm.with_unlabelled(split).train, split.train, assume_unique=True)
+    return Job(arm.bound, split, channels, unlabelled, kernel_splits, splits)
 
 
 def stored_pipeline(bound: BoundArm, plan: JobPlan) -> StoredPipeline:
@@ -118,11 +122,12 @@ def tuning_labels(listing: Listing, split: Split, unit_hashes: IntArray) -> Labe
     """Return the labels that a classifier may see, with the training items dealt to inner folds."""
     truth = listing.truth[known := np.concatenate([split.train, split.val])]
     folds = fold_numbers(unit_hashes[split.train], truth[: len(split.train)], TUNING_FOLDS)
-    in_groups = listing.groups[split.train] > 0
+    in_groups = (groups := listing.groups[split.train]) > 0
     are_few = 0 < in_groups.mean() < FEW_IN_GROUPS
     grouped = bool(in_groups.any() and not are_few)
     places = None if listing.loose_places is None else listing.loose_places[known]
-    return Labels(truth, folds, listing.multilabel, grouped, in_groups if are_few else None, places)
+    few = in_groups if are_few else None
+    return Labels(truth, folds, listing.multilabel, grouped, few, places, groups, listing.classes)
 
 
 def outer_folds(job: Job) -> list[IntArray]:

@@ -14,12 +14,12 @@ from softbow.config.arm import Arm, Sweep
 from softbow.core import sizes
 from softbow.core.arrays import IntArray
 from softbow.core.errors import InputError
-from softbow.core.items import Split
+from softbow.core.items import Split, has_many_unlabelled
 from softbow.core.truth import class_sizes
 from softbow.datasets.copies import grouped_with_copies
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
-from softbow.datasets.splits import NOTHING, Given, TooManyFolds
+from softbow.datasets.splits import NOTHING, Given, TooManyFolds, are_folds_of, folds_of_few_labels
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
 from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import SplitsByArm, reserve_for
@@ -79,13 +79,13 @@ def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | Non
     A model that is also scored keeps copies together by default, and prefers the data's own split.
     """
     arms = sweep.arms
-    listings = [listing] * len(arms) if listing else _list_datasets(session, arms)
+    listings = [listing] * len(arms) if listing else list_datasets(session, arms)
     if goal.model and goal.score:
         arm = arms[0].with_dataset(copies=arms[0].dataset.copies or "together")
         arms = [_prefer_given_split(arm, listings[0], sweep.overrides_splits)]
     if goal.model and _keeps_test_out(arms[0], listings[0], goal):
         session.note(TEST_IS_KEPT_OUT)
-    bound = _probe(session, arms, listings)
+    bound = bind_arms(session, arms, listings)
     return decide_splits(session, sweep, goal, [ExtractedArm(arm) for arm in bound])
 
 
@@ -107,7 +107,10 @@ def decide_splits(session: Session, sweep: Sweep, goal: Goal, arms: list[Extract
             splits_by_key[key] = _split_with_copies_grouped(session, extracted, _make_splits)
     for extracted in arms:
         grouped, splits = splits_by_key[_splits_key(extracted)]
-        bound = extracted.bound.with_listing(grouped.bound.listing)
+        listing, own = grouped.bound.listing, extracted.bound.listing.reader
+        bound = extracted.bound.with_listing(
+            listing if listing.reader == own else replace(listing, reader=own)
+        )
         plans.append(ArmPlan(replace(extracted, bound=bound), splits))
     return Plan(sweep, goal, plans)
 
@@ -117,12 +120,20 @@ def keeps_copies_together(arm: ExtractedArm) -> bool:
     return bool(arm.copies.sets) and bound.supervised and bound.arm.dataset.copies == "together"
 
 
+def protocol_key(arm: Arm) -> str:
+    """Hash what decides an arm's splits. How its images are resized has no say."""
+    return digest(
+        arm.dataset.model_copy(update={"max_side": None, "min_side": None}),
+        arm.seed,
+        arm.supervised,
+    )
+
+
 def _splits_key(extracted: ExtractedArm) -> str:
-    arm = extracted.bound.arm
-    return digest(arm.dataset, arm.seed, extracted.bound.supervised, [*extracted.skipped])
+    return digest(protocol_key(extracted.bound.arm), [*extracted.skipped])
 
 
-def _list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
+def list_datasets(session: Session, arms: Sequence[Arm]) -> list[Listing]:
     """Give each arm its listing. Each distinct dataset is listed once, and described."""
     listings, progress = dict[str, Listing](), session.executor.progress
     keys = [
@@ -160,7 +171,7 @@ def _keeps_test_out(arm: Arm, listing: Listing, goal: Goal) -> bool:
     return not goal.include_test and _has_test_part(arm, listing)
 
 
-def _probe(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -> list[BoundArm]:
+def bind_arms(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]) -> list[BoundArm]:
     """Bind arms to their data, prepare the executor for them, and say what that changed."""
     executor = session.executor
     bound = bind(arms, listings, session.store, isolated=executor.target is not None)
@@ -232,23 +243,28 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
 def _split_with_fewer_folds(
     session: Session, extracted: ExtractedArm
 ) -> tuple[ExtractedArm, list[Split]]:
-    """Make the splits, with fewer folds if a class or the groups cannot fill them all."""
+    """Make the splits, with fewer folds if a class or the groups cannot fill them all.
+
+    Where labels are scarce, the folds leave out small classes instead, or even test nothing.
+    """
     while True:
         try:
             return _make_splits(extracted)
         except TooManyFolds as error:
-            if error.folds < 2:
-                raise
-            session.note(f"Scoring with only {error.folds} folds, since {error.cause}.")
             arm, listing = extracted.bound.arm, extracted.bound.listing
+            if error.folds < 2 or has_many_unlabelled(listing.items):
+                labelled = np.flatnonzero(extracted.readable & listing.labelled)
+                folds = folds_of_few_labels(listing, labelled, arm.seed)
+                return extracted, folds or [Split(labelled, NOTHING, NOTHING)]
+            session.note(f"Scoring with only {error.folds} folds, since {error.cause}.")
             fewer = arm.dataset.split_scheme(listing).model_copy(update={"folds": error.folds})
             bound = replace(extracted.bound, arm=arm.with_dataset(splits=fewer))
             extracted = replace(extracted, bound=bound)
 
 
 def _calibration_folds(bound: BoundArm, train: IntArray, scored: list[Split]) -> list[Split]:
-    """Return the scored splits if they test each training item once, and else new folds."""
-    if np.array_equal(np.sort(np.concatenate([NOTHING, *(s.test for s in scored)])), train):
+    """Return the scored splits if they are folds of the training items, and else new folds."""
+    if are_folds_of(train, scored):
         return scored
     units = bound.listing.unit_hashes(bound.arm.seed)[train]
     numbers = fold_numbers(units, bound.listing.truth[train], CALIBRATION_FOLDS)

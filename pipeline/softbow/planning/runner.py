@@ -30,10 +30,11 @@ from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
 from softbow.stages.encode import plan_encode
-from softbow.stages.extract import Extraction, stored_descriptors
+from softbow.stages.extract import Extraction, looking_up, stored_descriptors
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
-from softbow.storage.store import discard
+from softbow.storage.earlier_descriptors import write_index
+from softbow.storage.store import Entry, discard
 
 FEW_BYTES = 2**26
 """Less than this is written without a look at the free disk."""
@@ -43,7 +44,9 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     """Store the descriptors of all items. Too many unreadable items end the run."""
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
     to_run = _within_budget(session, list(plans))
-    session.compute(task for plan in to_run.values() for task in plan.tasks)
+    index = _index_of_earlier(session, [plan for plan in to_run.values() if plan.is_costly])
+    session.compute(looking_up(task, index) for plan in to_run.values() for task in plan.tasks)
+    discard(filter(None, [index]))
     stored = ResultsByKey(
         plans, lambda p: stored_descriptors(to_run[p], session.read_all(to_run[p].tasks))
     )
@@ -55,6 +58,15 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
         names, first = arm.bound.listing.names, arm.descriptors[0]
         session.note(*remark_lines((names[index], text) for index, text in first.remarks))
     return read
+
+
+def _index_of_earlier(session: Session, plans: list[Extraction]) -> Entry | None:
+    """If these extractions lack a block, index the other blocks that may hold its items."""
+    tasks = [task for plan in plans for task in plan.tasks]
+    if session.is_dry or not session.missing(tasks):
+        return None
+    others = session.stored_keys("extract") - {task.entry.key for task in tasks}
+    return write_index(session.store, others, {plan.key for plan in plans})
 
 
 def _within_budget(session: Session, plans: list[Extraction]) -> dict[Extraction, Extraction]:
@@ -203,7 +215,10 @@ def _plan_jobs(
         if classifier is not bound.arm.classifier:
             session.note(
                 f"Above classifier.kernel_items, the classifier is `{classifier.kind}`, which fits "
-                "the same model with no kernel matrix."
+                "the same model with no kernel matrix"
+                + ", and no self-training"
+                * (bound.arm.classifier.uses_unlabelled() and not bound.listing.labelled.all())
+                + "."
             )
         plans = [channels[channel] for channel in job.channels]
         needs_kernel = classifier.needs == "kernel"
@@ -219,8 +234,9 @@ def _plan_jobs(
             [encoding.signatures for encoding in encodings],
             [[tile for tile, _ in tiling] for tiling in tiles],
             outer_folds(job) if classifier.needs == "blocks" else [],
+            job.unlabelled,
         )
-        indices = indices_of(job.split)
+        indices = np.union1d(indices_of(job.split), job.unlabelled)
         signatures = [task for encoding in encodings for task in encoding.tasks_of(indices)]
         kernel = [task for tiling in tiles for _, task in tiling]
         classify = None

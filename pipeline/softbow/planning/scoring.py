@@ -11,6 +11,7 @@ import numpy as np
 from softbow.config.document import document_of
 from softbow.core import plugins
 from softbow.core.errors import InputError, reason
+from softbow.core.text import counted
 from softbow.planning.fitting import ArmRun, Run, plan_or_raise
 from softbow.planning.jobs import JobPlan
 from softbow.planning.session import ResultsByKey, Session
@@ -20,6 +21,7 @@ from softbow.runtime.executor import Executor
 from softbow.runtime.retries import checked, run_with_retries
 from softbow.runtime.tasks import Results, Task, WorkerLost, graph_of, run_here
 from softbow.stages.score import plan_map_deviations, plan_review, plan_scores
+from softbow.storage.groups import Attrs
 from softbow.storage.keys import digest
 
 DRIVER_DECISION_BYTES = 4 * 2**20
@@ -35,7 +37,7 @@ def score_run(session: Session, run: Run) -> Outcome:
     tasks = {
         (a, s): plan_scores(job.classify.decisions, scored[a].dataset)
         for (a, s), job in jobs.values.items()
-        if job.classify
+        if job.classify and len(job.classify.decisions.items)
     }
     results = _reduce(session.executor, tasks.values())
 
@@ -116,8 +118,26 @@ def _with_measures(
             values[f"reconstruction_error{suffix}"] = measured
     if plan.classify is None:
         return SplitOutcome(values=values)
-    values = scores.values | values | session.read(plan.classify.fit).attrs["values"]
+    attrs = session.read(plan.classify.fit).attrs
+    if not run.final and plan.data.split is run.plan.splits[0]:
+        session.note(*fit_notes(attrs))
+    values = scores.values | values | attrs["values"]
     return replace(scores, values=values, decisions=plan.classify.decisions)
+
+
+def fit_notes(attrs: Attrs) -> list[str]:
+    """Say what a fit's attributes tell of self-training and of the recalls that were asked for."""
+    notes = [*attrs.get("recall_notes", ())]
+    if joined := attrs.get("self_trained"):
+        notes.append(
+            f"Self-training: {counted(joined, 'unlabelled item')} helped, under guessed labels. "
+            "classifier.self_training=false turns that off."
+        )
+    elif joined == 0:
+        notes.append(
+            "Self-training is left out, since held-out labels are guessed no better than by chance."
+        )
+    return notes
 
 
 def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOutcome:
@@ -127,7 +147,14 @@ def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOut
     sources = {channel.codebook.fit_on for channel in run.plan.bound.channels}
     fit_on = next(key for key in ("all", "train", "shipped") if key in sources)
     described = arm.name, arm.axes, arm.settings, fit_on
-    return ArmOutcome(*described, run.dataset, splits, curves, arm.published)
+    return ArmOutcome(
+        *described,
+        run.dataset,
+        splits,
+        curves,
+        arm.published,
+        is_balanced=arm.classifier.is_balanced(),
+    )
 
 
 def _failure(run: ArmRun, error: Exception) -> SplitOutcome:

@@ -104,13 +104,14 @@ def publish(
         stack.enter_context(staged(out / "run.json", run_json(complete=False)))
 
 
-def claim(out: Path, names: Iterable[str], flag: str) -> None:
+def claim(out: Path, names: Iterable[str], flag: str, *, check_only: bool = False) -> None:
     """Record that softbow is about to write these files, and refuse to replace any others."""
     check_writable(out, flag)
     ours, new = _claimed(out), dict.fromkeys(names, "")
     _refuse_foreign_files(out, new, {*ours}, flag)
     _refuse_edited(out, {name: ours[name] for name in new if ours.get(name)}, flag)
-    write_file(out / CLAIMED, [json.dumps(ours | new)])
+    if not check_only:
+        write_file(out / CLAIMED, [json.dumps(ours | new)])
 
 
 def record_checksums(out: Path, names: Iterable[str]) -> None:

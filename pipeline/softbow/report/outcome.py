@@ -132,6 +132,8 @@ class ArmOutcome:
     their number."""
     map_deviations: FloatArray | None = None
     """If mAP ranks it: how far that of each bootstrap sample lies from their mean, or NaN."""
+    is_balanced: bool = False
+    """Whether its decisions and probabilities take all classes to be equally frequent."""
 
     def predicted(self) -> Iterator[tuple[int, IntArray, Predictions]]:
         """Yield the number, the test items and the predictions of each split that has them."""
@@ -201,6 +203,8 @@ class Outcome:
     seconds: float = 0.0
     scored_by: str | None = None
     """How a single model was scored, such as "by 5-fold cross-validation". None for a sweep."""
+    caveats: list[str] = field(default_factory=list)
+    """What that score does not mean, or why there is none."""
     baseline: str | None = None
     """The arm that others are compared with. By default, the best."""
     store: str | None = None

@@ -63,13 +63,13 @@ def write_explanations(
 
 
 def _write(path: Path, template: str, reader: Reader, **values: object) -> None:
-    write_file(path, [render(template, picture=cache(partial(_picture, reader)), **values)])
+    write_file(path, [render(template, picture=cache(partial(picture_of, reader)), **values)])
 
 
-def _picture(reader: Reader, item: Item) -> str:
+def picture_of(reader: Reader, item: Item, side: int = SIDE) -> str:
     """Return a thumbnail as a data URI, or nothing if the item is not at hand or is no image."""
     try:
-        return "" if reader.arrays else data_uri(shrunk(np.asarray(reader.read(item)[0]), SIDE))
+        return "" if reader.arrays else data_uri(shrunk(np.asarray(reader.read(item)[0]), side))
     except (InputError, OSError) as error:
         if not is_items_fault(error):
             raise

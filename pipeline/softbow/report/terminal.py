@@ -57,6 +57,7 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
             lines.append(f"Weakest classes: {', '.join(weakest)}")
         if arm.review and (doubted := int(arm.review.doubtful.sum())):
             issues.append(f"{counted(doubted, 'doubtful label')}, in {out / 'label_issues.csv'}")
+    lines += outcome.caveats
     if dataset.duplicates:
         issues.append(f"{duplicates_summary(dataset)}, in {out / 'duplicates.csv'}")
     if dataset.skipped:

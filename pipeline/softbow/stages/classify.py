@@ -44,6 +44,7 @@ class StoredTrainingData:
     """Those of each channel, if the classifier needs a kernel."""
     outer_folds: list[IntArray]
     """As in `BlockData`, if the classifier needs blocks."""
+    unlabelled: IntArray
 
     def signatures(self, indices: IntArray) -> FloatArray:
         return JoinedSignatures(self.channels).read(indices)
@@ -55,7 +56,8 @@ class StoredTrainingData:
         return (channel.select(run).read(base.parts) for run in runs)
 
     def kernel_sums(self, base: BaseKernel, rows: IntArray) -> FloatArray:
-        return assemble(self.tiles[base.channel], base.parts, rows, self.split.train)
+        columns = np.concatenate([self.split.train, self.unlabelled])
+        return assemble(self.tiles[base.channel], base.parts, rows, columns)
 
 
 class StoredPipeline(NamedTuple):
@@ -116,6 +118,7 @@ def plan_classify(
         (split.train, split.val, split.test),
         (truth, labels.folds, labels.multilabel, *classifier.also_reads(labels)),
         *data.outer_folds,
+        *([("unlabelled", data.unlabelled, labels.groups)] if len(data.unlabelled) else []),
     )
     size = problem_size(split, data.kernels, labels.truth.shape[1])
     cost = classifier.cost(size)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.releases import block_entry
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.descriptor_blocks import block_attrs, read_block, write_block
+from softbow.storage.earlier_descriptors import EarlierDescriptors
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, Stored
 
@@ -67,6 +68,10 @@ class Extraction:
             tasks[number] = replace(task, args=args, writes=(entry,), estimate=estimate)
         return replace(self, tasks=tasks, dropped=dropped)
 
+    @property
+    def is_costly(self) -> bool:
+        return self.extractor.descriptor.is_costly and not self.listing.reader.arrays
+
     def operations(self, items: int) -> float:
         """Estimate the work of reading and describing so many items."""
         each = self.extractor.descriptor.operations(self.count, self.extractor.dimensions)
@@ -85,6 +90,10 @@ class Output(NamedTuple):
     about: str
     values: bool = True
     with_thumbnails: bool = False
+    method: str | None = None
+    """The key of its extraction, if the descriptors are worth looking up item by item."""
+    earlier: Entry | None = None
+    """The index through which they are looked up."""
 
 
 class StoredRows(NamedTuple):
@@ -196,7 +205,9 @@ def plan_extract(
         stand_ins = listing.names[block.start : block.stop] if listing.is_packed else stamps
         attrs = block_attrs(stand_ins, [round(count)] * len(block))
         operations = plan.operations(len(block))
-        output = Output(entry, extractor, about, with_thumbnails=with_thumbnails)
+        output = Output(
+            entry, extractor, about, True, with_thumbnails, key if plan.is_costly else None
+        )
         task = Task.sharing(
             *(entry, extract_block, output, reader, items, stamps),
             estimate=Estimate(size, 2 * size, 2, attrs, len(block), resident, operations),
@@ -205,6 +216,12 @@ def plan_extract(
         )
         plan.tasks.append(task)
     return plan
+
+
+def looking_up(task: Task, index: Entry | None) -> Task:
+    """Have an extraction's task take what it can from earlier blocks, through this index."""
+    [output], *rest = task.args
+    return replace(task, args=([output._replace(earlier=index)], *rest)) if output.method else task
 
 
 def stored_descriptors(plan: Extraction, blocks: Iterable[Stored]) -> StoredDescriptors:
@@ -256,7 +273,11 @@ class _Pass:
     remarks: dict[int, list[list[str]]] = field(default_factory=dict)
     refused: dict[int, str] = field(default_factory=dict)
 
-    def add(self, contents: Mapping[int, Content]) -> None:
+    @cached_property
+    def earlier(self) -> EarlierDescriptors:
+        return EarlierDescriptors(self.outputs[0].earlier)
+
+    def add(self, contents: Mapping[int, Content], digests: Mapping[int, str]) -> None:
         extractors, batch = [output.extractor for output in self.outputs], {}
         for row, content in contents.items():
             try:
@@ -265,8 +286,11 @@ class _Pass:
                 batch[row] = content
             except InputError as error:
                 self.refused[row] = reason(error)
-        for row, sets in zip(batch, extract(extractors, [*batch.values()]), strict=True):
-            self.described[row] = sets
+        methods = [str(output.method) for output in self.outputs]
+        stored = {row: self.earlier.find(methods, digests[row]) for row in batch}
+        new = iter(extract(extractors, [batch[row] for row in batch if not stored[row]]))
+        for row in batch:
+            self.described[row] = sets = stored[row] or next(new)
             self.remarks[row] = [*map(partial(remarks_on, batch[row]), extractors, sets)]
 
 
@@ -303,7 +327,7 @@ def extract_block(
                         batch[row], digests[row] = content, content_digest
         with naming(items[min(fetched)]):
             for one in passes.values():
-                one.add(batch)
+                one.add(batch, digests)
             if any(output.with_thumbnails for output in outputs):
                 thumbnails |= {row: thumbnail(at_most_rgb(image)) for row, image in batch.items()}
     for row in changed(items, stamps):
@@ -312,7 +336,8 @@ def extract_block(
     for one in passes.values():
         kept = {row: sets for row, sets in one.described.items() if row not in for_now}
         own_digests = [digests[row] if row in kept else None for row in range(len(items))]
-        for number, (entry, extractor, about, values, with_thumbnails) in enumerate(one.outputs):
+        for number, output in enumerate(one.outputs):
+            entry, extractor, about, values, with_thumbnails, method, _ = output
             key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
             written[entry] = entry._replace(key=key)
             write_block(
@@ -324,6 +349,7 @@ def extract_block(
                 about=about,
                 remarks=[(row, text) for row in kept for text in one.remarks[row][number]],
                 values=values,
+                method=method,
             )
             if with_thumbnails:
                 drawn = thumbnails_entry(Store(entry.root), reader, own_digests)

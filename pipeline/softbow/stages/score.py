@@ -42,10 +42,12 @@ def plan_scores(decisions: Decisions, dataset: DatasetOutcome) -> Task:
     return Task("classify", split_outcome, args, estimate=_size([decisions], dataset))
 
 
-def plan_calibration(held_out: Sequence[Decisions], dataset: DatasetOutcome) -> Task:
+def plan_calibration(
+    held_out: Sequence[Decisions], dataset: DatasetOutcome, balanced: bool
+) -> Task:
     """Plan the `Calibration` that the decisions of some folds give."""
     items, chunks = _plan_sample(held_out, dataset)
-    args = chunks, dataset.truth[items], np.ones(len(items), bool), dataset.multilabel
+    args = chunks, dataset.truth[items], np.ones(len(items), bool), dataset.multilabel, balanced
     return Task("classify", fit_calibration, args, estimate=_size(held_out, dataset))
 
 
@@ -62,7 +64,7 @@ def plan_review(arm: ArmOutcome) -> Task:
     for decisions in tested:
         others = ~np.isin(items, decisions.items, kind="table")
         enough = others.sum() >= LEAST_TO_CALIBRATE
-        args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel
+        args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel, arm.is_balanced
         calibrations.append(arm.calibration or Task("explain", fit_calibration, args))
         independent[decisions.items] = enough or arm.calibration is not None
     calibrations += [arm.calibration] * len(arm.calibration_decisions)
@@ -86,6 +88,15 @@ def plan_map_deviations(arm: ArmOutcome) -> Task:
     chunks = [Task("explain", mean_values, (chunk,)) for chunk in _chunks(sample, dataset)]
     args = dataset.truth[items], chunks, first_rows, share
     return Task("explain", map_deviations, args, estimate=_size(arm.held_out(), dataset))
+
+
+def plan_chunks(
+    function: Callable[..., Any], decisions: Decisions, dataset: DatasetOutcome, *args: Any
+) -> list[Task]:
+    """Plan `function(chunk, *args)` for each chunk of one fit's decisions."""
+    estimate = _size([decisions], dataset)
+    chunks = _chunks([decisions], dataset)
+    return [Task("classify", function, (chunk, *args), estimate=estimate) for [chunk] in chunks]
 
 
 def predict_chunk(decisions: Decisions, truth: Truth) -> tuple[Predictions, FloatArray]:
@@ -115,9 +126,11 @@ def split_outcome(
 
 
 def fit_calibration(
-    chunks: list[FloatArray], truth: Truth, used: BoolArray, multilabel: bool
+    chunks: list[FloatArray], truth: Truth, used: BoolArray, multilabel: bool, balanced: bool
 ) -> Calibration:
-    return calibrate(np.concatenate(chunks)[used], dense(truth)[used], multilabel=multilabel)
+    return calibrate(
+        np.concatenate(chunks)[used], dense(truth)[used], multilabel=multilabel, balanced=balanced
+    )
 
 
 def review(

@@ -24,10 +24,12 @@ def write_block(
     about: str,
     remarks: Sequence[tuple[int, str]] = (),
     values: bool = True,
+    method: str | None = None,
 ) -> None:
     """Store the descriptors of some items, or without `values` only the attributes.
 
-    `sets` has None for each item that was skipped.
+    `sets` has None for each item that was skipped. With a `method`, other blocks may take items
+    from this one.
     """
     kept = [one for one in sets if one is not None]
     arrays = {"values": np.concatenate([one.values for one in kept])} if kept and values else {}
@@ -43,6 +45,7 @@ def write_block(
         digests=digests,
         skipped=list(skipped.items()),
         remarks=remarks,
+        **({"method": method} if method and arrays else {}),
     )
 
 

@@ -23,6 +23,8 @@ SEPARATOR = re.compile(r"[,;|/+&]| (?![,;|/+&])")
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 LITERAL = rf"{QUOTED}|-?\d++(?:\.\d*+)?"
 LIST = re.compile(rf"\[\s*(?:(?:{LITERAL})[,\s]*)*\]|[({{](?:(?:{QUOTED})[,\s]*)+[)}}]")
+PROTECTED = re.compile(r"^'(?=[=+@-])")
+"""The apostrophe that keeps a spreadsheet from running a cell, as softbow writes it."""
 PLACEHOLDER = re.compile(r"(?i)-1(\.0)?|-+|\?+|#?n/?a|nan|null|none|unknown|unlabell?ed|tbd")
 GROUP_HEADING = re.compile(
     "(patient|subject|person|participant|lesion|case|study|slide|specimen|video|site|animal)"
@@ -42,6 +44,8 @@ Place = Callable[[int], str]
 def labels_in_cells(texts: list[str], separator: str | None, notes: list[str]) -> list[Labels]:
     """Read each row's labels from its label cell. An empty cell gives None."""
     distinct = [*filter(None, dict.fromkeys(texts))]
+    if any(map(PROTECTED.match, distinct)):
+        return labels_in_cells([PROTECTED.sub("", text) for text in texts], separator, notes)
     lists = {text: some for text in distinct if (some := _as_list(text)) is not None}
     if lists:
         notes.append(f"A label cell such as {next(iter(lists))} is taken as a list.")
