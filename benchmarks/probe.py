@@ -34,15 +34,19 @@ def features(paths):
     return np.vstack(rows)
 
 
+def score(features, labels, train, test, class_weight=None):
+    """Return the balanced accuracy on the rows `test` of a fit to the rows `train`."""
+    regression = LogisticRegression(max_iter=1000, class_weight=class_weight)
+    probe = make_pipeline(StandardScaler(), regression).fit(features[train], labels[train])
+    return balanced_accuracy_score(labels[test], probe.predict(features[test]))
+
+
 def main(data, splits):
     table = pd.read_csv(splits, dtype=str, keep_default_na=False)
-    names, table["row"] = np.unique(table.path, return_inverse=True)
-    found = features([Path(data, name) for name in names])
+    names, firsts, table["row"] = np.unique(table.path, return_index=True, return_inverse=True)
+    rows, labels = features([Path(data, name) for name in names]), table.truth.to_numpy()[firsts]
     for _, split in table.groupby(["dataset", "split"], sort=False):
-        train, test = (split[split.part == part] for part in ("train", "test"))
-        probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-        labels = probe.fit(found[train.row], train.truth).predict(found[test.row])
-        print(balanced_accuracy_score(test.truth, labels))
+        print(score(rows, labels, *(split.row[split.part == part] for part in ("train", "test"))))
 
 
 if __name__ == "__main__":

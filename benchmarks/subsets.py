@@ -18,6 +18,12 @@ def class_lists(data):
     }
 
 
+def images_of(classes):
+    """Give the paths of all classes as one array, and their labels as another."""
+    labels = [f"{label:02}" for label, paths in enumerate(classes) for _ in paths]
+    return np.array([str(path) for paths in classes for path in paths]), np.array(labels)
+
+
 def shuffled(classes, seed=0):
     rng = np.random.default_rng(seed)
     return [[paths[index] for index in rng.permutation(len(paths))] for paths in classes]

@@ -92,10 +92,13 @@ def test_folds_are_lowered_to_the_number_of_groups():
     assert len(read_rows("model/results.csv")) == 2
 
 
-def test_a_class_of_one_image_is_refused():
-    write_dataset("photos", per_class=1, side=48)
-    assert 'class "class0" has 1 image' in refusal(*TRAIN)
-    assert not Path("model").exists()
+def test_a_class_of_one_image_is_learned_and_left_out_of_the_score():
+    write_dataset("photos", per_class=3, side=48)
+    for name in "01", "02":
+        Path(f"photos/class0/{name}.png").unlink()
+    assert "no second item or group: class0." in softbow(*TRAIN).out
+    assert {row["truth"] for row in read_rows("model/predictions.csv")} == {"class1", "class2"}
+    assert 'class "class0" has 1 image' in refusal("run", "presets/fast", "--data=photos")
 
 
 def test_an_arm_of_a_finished_run_becomes_a_model():

@@ -47,11 +47,12 @@ def test_balanced_weights_give_every_class_the_same_total(truth):
     assert_allclose(Svm(class_weight="balanced").item_weights(truth) @ truth, 40)
 
 
-@pytest.mark.parametrize("class_weight", ["none", "balanced"])
-def test_kda_equals_ridge_regression_of_the_class_indicators(rows, truth, class_weight):
-    kda = Kda(ridge=0.5, class_weight=class_weight)
-    peer = Ridge(alpha=0.5).fit(rows, 2.0 * truth - 1, sample_weight=kda.item_weights(truth))
-    assert_allclose(decide(kda, rows @ rows.T, truth), peer.predict(rows), atol=1e-4)
+def test_kda_equals_ridge_regression_of_the_class_indicators(rows, truth):
+    expected = Ridge(alpha=0.5).fit(rows, 2.0 * truth - 1).predict(rows)
+    assert_allclose(decide(Kda(ridge=0.5), rows @ rows.T, truth), expected, atol=1e-4)
+    offsets = decide(Kda(ridge=0.5, class_weight="balanced"), rows @ rows.T, truth) - expected
+    assert_allclose(offsets - offsets[0], 0, atol=1e-4)
+    assert offsets[0, 0] < offsets[0, 1] < offsets[0, 2]
 
 
 def test_kda_spans_fishers_discriminants(rows, truth):

@@ -132,6 +132,33 @@ def test_an_image_passes_once_for_all_channels_and_arms(images, store, tiny, mon
 
 
 @deep
+def test_no_image_passes_again_after_suggest_new_labels_moves_or_additions(
+    own_images, tiny, tmp_path, monkeypatch
+):
+    from softbow.descriptors.inference import LoadedNetwork
+
+    monkeypatch.chdir(tmp_path)
+    passes, tokens = [], LoadedNetwork.tokens
+    monkeypatch.setattr(
+        LoadedNetwork, "tokens", lambda *a, **k: passes.append(1) or tokens(*a, **k)
+    )
+    channels = [{"name": "a"}, {"name": "b", "descriptor.layer": 1, "codebook": "none"}]
+    Path("c.yaml").write_text(json.dumps(BASE | tiny() | {"channels": channels, "dataset": {}}))
+    Path("photos").mkdir()
+    for file in own_images.glob("*/*"):
+        os.link(file, f"photos/{file.stem}-{file.parent.name}.png")
+    assert softbow("suggest", "photos", "--config=c.yaml", "--count=3").status == 0
+    assert softbow("train", own_images, "--config=c.yaml").status == 0
+    assert len(passes) == 18
+    (own_images / "class0/00.png").rename(own_images / "class1/moved.png")
+    Image.fromarray(data.camera()).save(own_images / "class2/new.png")
+    assert softbow("train", own_images, "--config=c.yaml").status == 0
+    assert len(passes) == 19
+    assert softbow("train", own_images, "--config=c.yaml", "--store=new", "--out=anew").status == 0
+    assert read_rows("anew/predictions.csv") == read_rows("softbow-model/predictions.csv")
+
+
+@deep
 def test_the_key_follows_the_weights_and_not_their_path(images, store, tiny):
     first = numbers(run(images, store, tiny()))
     assert computed(run(images, store, tiny(name="copy") | {"descriptor.device": "cpu"})) == {}

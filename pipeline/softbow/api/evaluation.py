@@ -236,7 +236,11 @@ def _evidence(fitted: FittedPipeline, arm: ArmOutcome) -> Evidence:
         pictures = []
         for number, verdict in enumerate(verdicts):
             image = cast(FloatArray, fitted.reader.read(arm.dataset.items[verdict[0]])[0])
-            heat = explain.heat_picture(fitted, image) if number < heat_maps else None
+            heat = (
+                explain.heat_picture(fitted, image, fitted.describe(image))
+                if number < heat_maps
+                else None
+            )
             pictures.append(Mistake(*verdict, explain.middle_square(image), heat))
         return pictures
 

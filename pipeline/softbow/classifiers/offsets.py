@@ -62,7 +62,7 @@ def balancing_offsets(held_out: HeldOut) -> FloatArray:
         return np.where(weights, -1, 1) * midpoints[weights.argmax()]
     logs -= np.average(logs, weights=weights)
     spread = np.average(logs**2, weights=weights) + 0.02  # Alike sizes say little of the slope.
-    return -logs * np.average(logs * midpoints, weights=weights) / spread
+    return (logs.mean() - logs) * np.average(logs * midpoints, weights=weights) / spread
 
 
 def recall_offsets(held_out: HeldOut, shares: Mapping[int, float]) -> FloatArray:

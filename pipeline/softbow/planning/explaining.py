@@ -20,9 +20,9 @@ def run_explain(session: Session, outcome: Outcome, run: Run) -> None:
     for arm in (ranking.best for ranking in rank(outcome) if ranking.best):
         bound, plans = fits[arm.name]
         if not (isinstance(plans[0], Exception) or bound.listing.reader.arrays):
-            encoding = plans[0].channels[0].encoding
+            encodings = [channel.encoding for channel in plans[0].channels]
             pipeline_of = partial(_pipeline, session, bound, plans)
-            planned = plan_explain(session.store, arm, encoding, pipeline_of, bound.arm.seed)
+            planned = plan_explain(session.store, arm, encodings, pipeline_of, bound.arm.seed)
             pictures.append((arm, planned))
     session.compute(task for _, planned in pictures for task in planned.tasks)
     for arm, planned in pictures:

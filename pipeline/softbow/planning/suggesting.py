@@ -141,7 +141,7 @@ def _sample(
 def _kernels(
     session: Session, arm: ExtractedArm, known: Split, items: IntArray
 ) -> list[ChannelKernel]:
-    """Store each channel's kernel between these items."""
+    """Store each channel's kernel between these items, and all signatures for the next round."""
     jobs, kernels, tasks = make_job(arm, known, [known]).channels, [], list[Task]()
     planned = learn_vocabularies(session, jobs)
     for channel, job in zip(arm.bound.channels, jobs, strict=True):
@@ -149,7 +149,7 @@ def _kernels(
         tiling = plan_kernel(session.store, encoding, channel.kernel, [among])
         tiles = [tile for tile, _ in tiling]
         kernels.append(ChannelKernel(channel.kernel, tiles, encoding.signatures.parts))
-        tasks += (task for _, task in tiling)
+        tasks += [*(task for _, task in tiling), *encoding.tasks]
     session.compute(tasks)
     session.check(tasks)
     return kernels

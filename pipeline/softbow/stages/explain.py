@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
-from softbow.core.items import Item, at_most_rgb
+from softbow.core.items import DescriptorSet, Item, at_most_rgb
 from softbow.core.truth import dense
 from softbow.datasets.readers.reader import Reader
 from softbow.model.heat import heat_map
@@ -17,7 +17,7 @@ from softbow.report.pictures import overlaid, shrunk
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
-from softbow.stages.extract import read_again
+from softbow.stages.extract import DescriptorRows, read_again
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.samples import Pick, Sample, picked
 from softbow.storage.store import Entry, Store
@@ -76,14 +76,15 @@ class Pictures(NamedTuple):
 def plan_explain(
     store: Store,
     arm: ArmOutcome,
-    encoding: Encoding,
+    encodings: list[Encoding],
     pipeline_of: Callable[[int], StoredPipeline | None],
     seed: int,
 ) -> Pictures:
     """Plan the pictures of an arm.
 
-    `encoding` is that of its first split, and `pipeline_of` gives a split's stored pipeline.
+    `encodings` are those of its first split, and `pipeline_of` gives a split's stored pipeline.
     """
+    encoding = encodings[0]
     descriptors, listing = encoding.descriptors, encoding.descriptors.plan.listing
     mistakes, doubts, thumbnails, heats = worst_mistakes(arm), doubted_labels(arm), [], []
     about = listing.about("pictures")
@@ -103,7 +104,10 @@ def plan_explain(
         entry = store.entry(
             "explain", "heat", pipeline.result.key, [d for _, d in shown], HEAT_SIDE
         )
-        heats.append(Task.writing(entry, draw_heats, pipeline, shown, about))
+        rows = [
+            [e.descriptors.row_of(index) for e in encodings] for index, *_ in some[: len(shown)]
+        ]
+        heats.append(Task.writing(entry, draw_heats, pipeline, shown, rows, about))
     train = arm.dataset.splits[0].train
     words = [_plan_words(store, encoding, train, seed)] if encoding.vocabulary.words else []
     return Pictures(mistakes, doubts, thumbnails, heats, words)
@@ -170,18 +174,27 @@ def middle_square(image: FloatArray) -> Array:
 
 
 def draw_heats(
-    entry: Entry, stored: StoredPipeline, items: list[tuple[Item, str | None]], about: str
+    entry: Entry,
+    stored: StoredPipeline,
+    items: list[tuple[Item, str | None]],
+    rows: list[list[DescriptorRows]],
+    about: str,
 ) -> None:
-    """Store each image under the heat map of the class that it is given."""
+    """Store each image under the heat map of its class. `rows` are its descriptors, by channel."""
     fitted, pictures = stored.load(), {}
     for number, image in enumerate(_images(fitted.reader, items)):
-        pictures[f"picture{number}"] = heat_picture(fitted, image)
+        described = [
+            descriptors for row in rows[number] for descriptors in row.read() if descriptors
+        ]
+        pictures[f"picture{number}"] = heat_picture(fitted, image, described)
     entry.write(pictures, about=about)
 
 
-def heat_picture(fitted: FittedPipeline, image: FloatArray) -> Array:
+def heat_picture(
+    fitted: FittedPipeline, image: FloatArray, described: list[DescriptorSet]
+) -> Array:
     """Draw an image under the heat map of the class that a pipeline gives it."""
-    signature = fitted.signature(described := fitted.describe(image))
+    signature = fitted.signature(described)
     label, picture = int(fitted.decisions(signature[None]).argmax()), shrunk(image, HEAT_SIDE)
     heat = heat_map(fitted, described, signature, label, (picture.shape[1], len(picture)))
     return overlaid(picture, heat)

@@ -151,9 +151,12 @@ class StoredDescriptors:
             plan.listing.reader, plan.extractor, items, [self.digests[i] for i in indices]
         )
 
+    def row_of(self, index: int) -> DescriptorRows:
+        return self.rows(bisect([block.stop for block in self.plan.blocks], index), [index])
+
     def of_item(self, index: int) -> DescriptorSet:
         """Read the descriptors of one readable item."""
-        [descriptors] = self.rows(bisect([b.stop for b in self.plan.blocks], index), [index]).read()
+        [descriptors] = self.row_of(index).read()
         assert descriptors is not None
         return descriptors
 
