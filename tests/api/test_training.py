@@ -98,7 +98,7 @@ def test_a_class_of_one_image_is_learned_and_left_out_of_the_score():
         Path(f"photos/class0/{name}.png").unlink()
     assert "no second item or group: class0." in softbow(*TRAIN).out
     assert {row["truth"] for row in read_rows("model/predictions.csv")} == {"class1", "class2"}
-    assert 'class "class0" has 1 image' in refusal("run", "presets/fast", "--data=photos")
+    assert 'class "class0" has 1 image' in softbow("run", "presets/fast", "--data=photos").err
 
 
 def test_an_arm_of_a_finished_run_becomes_a_model():

@@ -191,7 +191,10 @@ def bind(
     for arm, listing in zip(arms, listings, strict=True):
         dataset, notes = datasets[listing], [*arm.notes, *listing.notes]
         arm.classifier.check_classes(listing.classes, listing.multilabel)
-        channels = dataset.adapted(arm.channels, notes)
+        # With few labels, the folds would all learn their words from nearly the same items.
+        has_few_labels = arm.supervised and 2 * listing.labelled.sum() < len(listing.items)
+        shares_words = has_few_labels and not arm.dataset.split_scheme(listing).has_test_part
+        channels = dataset.adapted(arm.channels, notes, shares_words=shares_words)
         descriptors = [channel.descriptor for channel in channels]
         small = len(arms) == 1 and is_small_run(listing, channels)
         for descriptor in descriptors:

@@ -106,8 +106,11 @@ class ProbedDataset:
         usual = max(float(np.mean(file_sizes[list(self.probes)])), 1)
         return share * 4 ** np.floor(np.log2(np.maximum(file_sizes / usual, 1)) / 2)
 
-    def adapted(self, channels: tuple[Channel, ...], notes: list[str]) -> list[Channel]:
-        """Drop or adjust the settings that this data cannot support, and add a note for each."""
+    def adapted(self, channels: tuple[Channel, ...], notes: list[str], *, shares_words: bool) -> list[Channel]:
+        """Drop or adjust the settings that this data cannot support, and add a note for each.
+
+        With `shares_words`, `fit_on: auto` learns from all items however few, unless for residuals.
+        """
         reader = self.listing.reader  # With a given range, grey images differ in brightness.
         ranged = reader.range != "auto" and not reader.arrays
         supported = {
@@ -126,14 +129,14 @@ class ProbedDataset:
         usable = [c for c in wanted if self.measure(c.descriptor).mean_count] or wanted
         for name in (channel.name for channel in wanted if channel not in usable):
             notes.append(f'Channel "{name}" is left out: its patches outgrow the images.')
-        adapted = [self._adapted(channel, notes) for channel in usable]
+        adapted = [self._adapted(channel, notes, shares_words) for channel in usable]
         if adapted[0].codebook.fit_on == "shipped":
             adapted = [channel for channel in adapted if channel.only != "learned"] or adapted
         if any(channel.codebook.fit_on == "auto" for channel in usable):
             notes += _origin_of_words(adapted)
         return adapted
 
-    def _adapted(self, channel: Channel, notes: list[str]) -> Channel:
+    def _adapted(self, channel: Channel, notes: list[str], shares_words: bool) -> Channel:
         extractor, name = self.measure(channel.descriptor).extractor, self.listing.name
         transform, pooling = channel.transform, channel.pooling
         if self.listing.reader.arrays and (brief := channel.descriptor.brief()) != "dense_sift":
@@ -163,7 +166,8 @@ class ProbedDataset:
         if codebook.fit_on == "auto" and few and self._suits_shipped_words(channel):
             codebook = ShippedWords(key=channel.vocabulary_key)
         elif codebook.fit_on == "auto":
-            codebook = codebook.model_copy(update={"fit_on": "train" if few else "all"})
+            is_shared = not few or (shares_words and not channel.coding.aggregates)
+            codebook = codebook.model_copy(update={"fit_on": "all" if is_shared else "train"})
         elif few and codebook.fit_on == "all" and codebook.has_words and channel.coding.aggregates:
             notes.append(
                 f"With as few items as {name} has, codebook.fit_on=all can make "

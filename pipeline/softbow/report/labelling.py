@@ -44,7 +44,7 @@ def write_label_page(
         "labels": labels,
         "shown": shown,
     }
-    title = f"Label {listing.name}"
+    title = "Label these images"
     write_file(
         path, [render("label.html", title=title, data=data, commands=commands, scripted=True)]
     )
