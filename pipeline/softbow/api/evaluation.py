@@ -14,7 +14,7 @@ from unicodedata import normalize
 import numpy as np
 from rich.filesize import decimal
 
-from softbow.api.model import UNCALIBRATED
+from softbow.api.model import uncalibrated
 from softbow.api.model_runner import ModelRunner
 from softbow.config.loading import load_config
 from softbow.core import sizes
@@ -34,7 +34,7 @@ from softbow.datasets.sources import with_column_keys
 from softbow.datasets.splits import NOTHING
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import short_digests
-from softbow.planning.scoring import review_arms, run_reductions
+from softbow.planning.scoring import review_arms, rule_of, run_reductions, score_groups
 from softbow.report.folder import check_out
 from softbow.report.outcome import (
     ArmOutcome,
@@ -69,7 +69,7 @@ def evaluate(runner: ModelRunner, data: str, overrides: Sequence[str], out: Path
         dataset.splits = [Split(NOTHING, NOTHING, test)]
         dataset.skipped = left_out | dataset.skipped
         runner.note(*_warnings(fitted, dataset, digests))
-        outcome = _score(runner, dataset, Decisions(test, blocks))
+        outcome = _score(runner, dataset, Decisions(test, blocks, fitted.shifts))
     [arm] = outcome.arms
     if not fitted.reader.arrays:
         outcome.evidence = [_evidence(fitted, arm)]
@@ -143,6 +143,10 @@ def _labelled_listing(
     known = {
         c: spellings[key] for c in listing.classes if (key := normalize("NFC", c)) in spellings
     }
+    if fitted.classifier.is_one_class:
+        known = {c: known.get(c, classes[1]) for c in listing.classes}
+        if classes[0] not in known.values():
+            runner.note(f'No item is "{classes[0]}", so all count as "{classes[1]}".')
     unknown = ", ".join([c for c in listing.classes if c not in known][:SHOWN_CLASSES])
     if not known:
         theirs = ", ".join(classes[:SHOWN_CLASSES])
@@ -203,10 +207,20 @@ def _score(runner: ModelRunner, dataset: DatasetOutcome, decisions: Decisions) -
     [split] = run_reductions(executor, [plan_scores(decisions, dataset)])
     split.values["dimensions"], split.decisions = fitted.dimensions, decisions
     arm = ArmOutcome(
-        "default", {}, fitted.settings, "train", dataset, [split], [], None, fitted.calibration
+        "default",
+        {},
+        fitted.settings,
+        "train",
+        dataset,
+        [split],
+        [],
+        None,
+        fitted.calibration,
+        **rule_of(fitted.classifier),
     )
     outcome = Outcome(dataset.name, fitted.settings, [], [arm], None, None, "balanced_accuracy")
     review_arms(executor, outcome)
+    score_groups(executor, arm, fitted.rule_for_groups())
     if dataset.result_files:  # They are written after the stored values have gone.
         block = DecisionBlock(decisions.items, decisions.read().copy)
         split.decisions = Decisions(decisions.items, [block])
@@ -216,7 +230,7 @@ def _score(runner: ModelRunner, dataset: DatasetOutcome, decisions: Decisions) -
 def _warnings(
     fitted: FittedPipeline, dataset: DatasetOutcome, digests: list[str | None]
 ) -> list[str]:
-    test, notes = dataset.splits[0].test, [UNCALIBRATED] * (fitted.calibration is None)
+    test, notes = dataset.splits[0].test, uncalibrated(fitted)
     seen = test[np.isin(short_digests([digests[i] for i in test.tolist()]), fitted.record.digests)]
     if len(seen):
         notes.append(

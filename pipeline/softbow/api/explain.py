@@ -63,7 +63,7 @@ def explain(runner: ModelRunner, sources: Sequence[str], out: Path) -> str:
 def likeliest_classes(fitted: FittedPipeline, block: EncodedBlock) -> list[tuple[Any, str, Any]]:
     """Give each item its best classes, each with score and probability, its flag and its view."""
     judged, explained = judge(fitted, block), []
-    for index, scores, probabilities, flag in zip(block.indices, *judged, strict=True):
+    for index, scores, probabilities, flag, _ in zip(block.indices, *judged, strict=True):
         best = np.argsort(-scores, kind="stable")[:CLASSES]
         likeliest = [(fitted.classes[c], scores[c], probabilities[c]) for c in best]
         explained.append((likeliest, flag, block.views.get(index)))

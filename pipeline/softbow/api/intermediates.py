@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from softbow.core.arrays import FloatArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet
 from softbow.core.text import console, counted, suggestion
-from softbow.planning.fitting import describe_datasets, extract_and_split
+from softbow.planning.fitting import decisions_of, describe_datasets, extract_and_split
 from softbow.planning.jobs import make_job
 from softbow.planning.plan import Goal, make_plan, protocol_key
-from softbow.planning.runner import learn_vocabularies
+from softbow.planning.runner import learn_vocabularies, run_jobs
 from softbow.planning.session import Session
 from softbow.report.folder import read_record
+from softbow.report.listings import truth
 from softbow.report.tables import Tables
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
@@ -56,6 +58,11 @@ class Intermediates:
     sigma_curve : tuple of arrays of shapes (sigmas,) and (draws, sigmas), or None
         The sigmas that were tried, and each draw's reconstruction error at them.
     signatures : Dask array of shape (items, dimensions)
+    classes : list of str
+    labels : array of shape (items,)
+        Each item's class, several joined by ";", or "" if it has none.
+    decisions : float32 array of shape (test items, classes), or None
+        Those of the arm's classifier, which has all its channels, on the rows `test`.
     """
 
     __module__ = "softbow"
@@ -96,9 +103,12 @@ class Intermediates:
                 planned = learn_vocabularies(session, [job.channels[number]])[job.channels[number]]
                 session.compute(planned.encoding.tasks)
                 session.check(planned.encoding.tasks)
-                return np.flatnonzero(read.readable), job.split, planned
+                return np.flatnonzero(read.readable), job, planned
 
-            self._indices, parts, (self._encoding, curve, _) = session.until_done(encode)
+            self._indices, self._job, (self._encoding, curve, _) = session.until_done(encode)
+        self._store, parts = where, self._job.split
+        self.classes = bound.listing.classes
+        self.labels = np.array([truth(bound.listing.items[i]) for i in self._indices.tolist()])
         self._kernel = KERNELS[bound.channels[number].kernel]
         self._vocabulary, coding = self._encoding.vocabulary.load(), self._encoding.encoder.coding
         self.paths: list[str] = [bound.listing.names[i] for i in self._indices.tolist()]
@@ -109,6 +119,16 @@ class Intermediates:
         stored = self._encoding.signatures
         chunks = [(stored.select(held).read, len(held)) for _, held in stored.locate(self._indices)]
         self.signatures = lazy_rows(chunks, stored.parts * stored.width)
+
+    @cached_property
+    def decisions(self) -> FloatArray | None:
+        if not self._job.bound.supervised:
+            return None
+        with Executor(self._store, Target(), console(stderr=True)) as executor:
+            session, job = Session(executor), self._job
+            return session.until_done(
+                lambda: decisions_of(session, run_jobs(session, [job])[job]).read()
+            )
 
     def descriptors(self, path: str, *, transformed: bool = False) -> tuple[FloatArray, Any]:
         """Return an item's (n, d) descriptors, and their (n, 2) x and y in the resized image.

@@ -6,11 +6,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from softbow.api.inputs import Input, as_inputs, name_of
+from softbow.api.table import Table
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.buckets import absolute
 from softbow.core.errors import InputError, RunError, is_items_fault, reason
@@ -25,9 +26,16 @@ from softbow.model.pipeline import Content, FittedPipeline, original_size
 from softbow.releases import unpickled
 from softbow.stages.predict import BLOCK_BYTES
 
-UNCALIBRATED = (
-    "This model has no calibration, so it gives no probabilities. Train it again for them."
-)
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def uncalibrated(fitted: FittedPipeline) -> list[str]:
+    """Say why a model gives no probabilities, if it gives none."""
+    if fitted.classifier.is_one_class:
+        return ["A model of one class gives no probabilities. Its novelty ranks the items."]
+    text = "This model has no calibration, so it gives no probabilities. Train it again for them."
+    return [] if fitted.calibration else [text]
 
 
 def load(
@@ -45,7 +53,8 @@ def load(
     Returns
     -------
     Model
-        It has `predict`, `predict_proba`, `decision_function`, `transform`, `explain` and `info`.
+        It has `predict`, `predict_proba`, `predict_table`, `decision_function`,
+        `transform`, `explain` and `info`.
     """
     return Model(
         read_model(Path(os.path.expanduser(model_dir)), Path(network) if network else None)
@@ -105,10 +114,35 @@ class Model:
         A row sums to 1, unless an item can have several labels.
         """
         decisions = self.decision_function(items)
-        if self._fitted.calibration is None:
-            warnings.warn(UNCALIBRATED, stacklevel=2)
-            return np.full(decisions.shape, np.nan)
-        return self._fitted.calibration.probabilities(decisions)
+        for text in uncalibrated(self._fitted):
+            warnings.warn(text, stacklevel=2)
+        return self._fitted.probabilities(decisions)
+
+    def predict_table(self, items: Any) -> "pd.DataFrame":
+        """Return the table that `softbow predict` writes, with a row for each item.
+
+        An item that cannot be read does not raise, but gets the `flag` "unreadable" and a warning.
+        The `path` of one that is not given by a path is such as "item 3".
+        """
+        import pandas as pd
+
+        inputs, fitted, rows = as_inputs(items), self._fitted, list[list[object]]()
+        for block in self._blocks(len(inputs)):
+            signatures = np.full((len(block), fitted.dimensions), np.nan, np.float32)
+            unusable, names = {}, [name_of(inputs[index], index) for index in block]
+            with one_thread():
+                for row, index in enumerate(block):
+                    try:
+                        content, described = self._described(inputs[index], index)
+                    except InputError as error:
+                        warnings.warn(f"Skipped {error}", stacklevel=2)
+                        unusable[row] = "unreadable"
+                        continue
+                    signatures[row] = fitted.signature(described)
+                    unusable |= {row: "blank"} if fitted.is_blank(content) else {}
+                judged = fitted.judged(signatures, unusable)
+            rows += Table().rows(fitted, [Item(name, name) for name in names], judged)
+        return pd.DataFrame(rows, columns=Table().header(fitted))
 
     def explain(self, item: Any, label: Any = None) -> FloatArray:
         """Map the evidence for a class, and against it, over one image.
@@ -142,8 +176,9 @@ class Model:
         dict
             `classes`; `score`, with its `metric`, `value`, 95% interval from `low` to `high`,
             `chance` and `method`, or None if none was measured; `method`, a text for the reading,
-            each channel and the classifier; whether it is `calibrated`; and the `versions` that
-            it was trained with.
+            each channel and the classifier; whether it is `calibrated`; `rules`, texts on the
+            class frequencies, the recalls and the groups that it decides by; and the `versions`
+            that it was trained with.
         """
         fitted = self._fitted
         method = {"reading": fitted.reader.brief() or "as the files are"}
@@ -162,14 +197,17 @@ class Model:
             "score": fitted.record.score and dict(fitted.record.score),
             "method": method | {"classifier": fitted.classifier.brief()},
             "calibrated": fitted.calibration is not None,
+            "rules": _rules(fitted),
             "versions": dict(fitted.record.versions),
         }
 
     def _decisions(self, inputs: list[Input]) -> Iterator[FloatArray]:
-        length = max(1, BLOCK_BYTES // (4 * self._fitted.dimensions))
-        for first in range(0, len(inputs), length):
-            block = range(len(inputs))[first : first + length]
+        for block in self._blocks(len(inputs)):
             yield self._fitted.decisions(self._signatures(inputs, block))
+
+    def _blocks(self, count: int) -> Iterator[range]:
+        length = max(1, BLOCK_BYTES // (4 * self._fitted.dimensions))
+        return (range(count)[first : first + length] for first in range(0, count, length))
 
     def _signatures(self, inputs: list[Input], block: range) -> FloatArray:
         signatures = np.empty((len(block), self._fitted.dimensions), np.float32)
@@ -193,6 +231,23 @@ class Model:
         for text in remarks:  # Without the item's name, Python shows each just once.
             warnings.warn(f"In an image, {text}.", stacklevel=2)
         return content, described
+
+
+def _rules(fitted: FittedPipeline) -> dict[str, str]:
+    rules, classes = {}, fitted.classes
+    if fitted.calibration:
+        shares = "equal" if fitted.calibration.is_balanced else "as in training"
+        rules["class frequencies"] = f"its probabilities assume them {shares}"
+    for name, share in fitted.classifier.recalls().items():
+        shift = np.broadcast_to(fitted.shifts, len(classes))[classes.index(name)]
+        rules[f"recall of {name}"] = (
+            f"{share:g} was asked, for which {shift:+.3g} is added to its score"
+        )
+    if rule := fitted.group_rule:
+        rules["groups"] = "by the mean of their items' decisions"
+        if rule.background is not None:
+            rules["groups"] = f'by the item that is least like "{classes[rule.background]}"'
+    return rules
 
 
 def _item_at(path: str) -> Item:

@@ -6,17 +6,20 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softbow.api.model import UNCALIBRATED
+from softbow.api import by_group as groups
+from softbow.api.model import uncalibrated
 from softbow.api.model_runner import ModelRunner
+from softbow.api.table import COLUMNS, EDGES, Table
 from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError
-from softbow.core.text import one_line
+from softbow.core.text import counted, one_line
 from softbow.datasets.listing import Listing
 from softbow.datasets.tiles import TileGrid, tiled
 from softbow.model.pipeline import FittedPipeline
@@ -24,12 +27,10 @@ from softbow.neighbors.copies import SIDE
 from softbow.releases import is_first_predictions_header
 from softbow.report.files import check_table_out, csv_line, csv_lines, write_file
 from softbow.report.folder import claim, record_checksums, safe_name
-from softbow.report.listings import remark_lines, truth
+from softbow.report.listings import remark_lines
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
 from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnails_of
 
-COLUMNS = ["path", "label", "score", "probability", "flag"]
-EDGES = ["left", "top", "right", "bottom"]
 LEGEND_COLUMNS = ["value", "label", "color"]
 
 
@@ -42,25 +43,35 @@ def predict(
     tile: int | None = None,
     stride: int | None = None,
     maps: Path | None = None,
+    by_group: bool = False,
 ) -> str:
-    """Write a CSV row for each item or tile, in order. Say how many there are, and their flags."""
+    """Write a CSV row for each item, tile or group, in order. Say how many there are, and their flags."""
     classes, fitted = runner.classes(), runner.fitted
     if not (to_stdout := str(out) == "-"):
         check_table_out(out, sources, "predictions", _is_predictions_header)
     if tile is None and (stride or maps):
         raise InputError(f"{'--map' if maps else '--stride'} needs --tile, the side of a tile.")
+    if by_group and (maps or all_scores):
+        raise InputError("--by-group cannot go with --map or --all-scores. Run each by itself.")
     listing, grids = runner.list_items(sources), list[TileGrid]()
     if tile:
         listing, grids = tiled(listing, tile, stride or tile)
     drawn = _Maps(maps, listing, grids, classes) if maps else None
-    table = Table(bool(listing.classes), bool(tile), all_scores, bool(drawn))
+    table = Table(bool(listing.classes), bool(tile), all_scores)
     header, flagged = table.header(fitted), Counter[str]()
 
     def lines() -> Iterator[str]:
-        runner.note(*[UNCALIBRATED] * (fitted.calibration is None))
+        runner.note(*uncalibrated(fitted))
+        if by_group:
+            yield csv_line(groups.COLUMNS)
+            for row in groups.group_rows(runner, listing):
+                flagged.update(["in all", *filter(None, [str(row[4])])])
+                yield csv_line(row)
+            return
         yield csv_line(header)
+        use = partial(block_rows, table, bool(drawn))
         view, size = grey_thumbnail if drawn else None, 100 + 16 * len(header)
-        for indices, result in runner.run("predict", listing, table.rows, view, item_bytes=size):
+        for indices, result in runner.run("predict", listing, use, view, item_bytes=size):
             flagged.update(result.output.flags)
             if drawn:
                 drawn.add(indices, result.output.tiles)
@@ -74,8 +85,11 @@ def predict(
         write_file(out, lines())
     if drawn:
         runner.note(*remark_lines(drawn.write()))
+    summary = runner.summary
+    if by_group:
+        summary = f"{summary}, in {counted(flagged.pop('in all'), 'group')}"
     counts = (f", {n:,} {flag}" for flag, n in sorted(flagged.items()) if flag != "unreadable")
-    return runner.summary + "".join(counts)
+    return summary + "".join(counts)
 
 
 class Rows(NamedTuple):
@@ -87,34 +101,13 @@ class Rows(NamedTuple):
     """The `numbers`, `probabilities` and `thumbnails` of a `TileMap`, if maps are drawn."""
 
 
-class Table(NamedTuple):
-    """Which columns the table has. The workers write its rows."""
-
-    has_truth: bool
-    has_edges: bool
-    all_scores: bool
-    with_maps: bool
-
-    def header(self, fitted: FittedPipeline) -> list[str]:
-        kinds = ["score", *["probability"] * fitted.multilabel] * self.all_scores
-        optional = [*["truth"] * self.has_truth, *EDGES * self.has_edges]
-        by_class = (f"{kind}.{label}" for kind in kinds for label in fitted.classes)
-        return [*COLUMNS, *optional, *by_class]
-
-    def rows(self, fitted: FittedPipeline, block: EncodedBlock) -> Rows:
-        judged, lines = judge(fitted, block), []
-        for item, scores, chances, flag in zip(block.items, *judged, strict=True):
-            best = scores.argmax()
-            label = None if flag == "unreadable" else fitted.classes[best]
-            row = [item.name, label, scores[best], chances[best], flag]
-            row += [truth(item)] * self.has_truth + [*(item.box or [None] * 4)] * self.has_edges
-            if self.all_scores:
-                row += [*scores, *(chances if fitted.multilabel else ())]
-            lines.append(csv_line(row))
-        unlabelled = np.isin(judged.flags, ["blank", "unreadable"])
-        numbers = np.where(unlabelled, 0, judged.decisions.argmax(axis=1) + 1)
-        tiles = (numbers, judged.probabilities, thumbnails_of(block)) if self.with_maps else None
-        return Rows(lines, Counter(filter(None, judged.flags.tolist())), tiles)
+def block_rows(table: Table, with_maps: bool, fitted: FittedPipeline, block: EncodedBlock) -> Rows:
+    judged = judge(fitted, block)
+    lines = [*map(csv_line, table.rows(fitted, block.items, judged))]
+    unlabelled = np.isin(judged.flags, ["blank", "unreadable"])
+    numbers = np.where(unlabelled, 0, judged.decisions.argmax(axis=1) + 1)
+    tiles = (numbers, judged.probabilities, thumbnails_of(block)) if with_maps else None
+    return Rows(lines, Counter(filter(None, judged.flags.tolist())), tiles)
 
 
 def _print_when_whole(lines: Iterator[str]) -> None:
@@ -171,7 +164,7 @@ def _keep_own_truth(out: Path) -> Path | None:
     if not out.is_file():
         return None
     with out.open(encoding="utf-8", errors="replace", newline="") as file:
-        if all((row.get("truth") or "") in row["path"] for row in csv.DictReader(file)):
+        if all((row.get("truth") or "") in row.get("path", "") for row in csv.DictReader(file)):
             return None
     names = (out.with_stem(f"{out.stem}-{number}") for number in count(1))
     return Path(shutil.copy(out, next(name for name in names if not name.exists())))
@@ -179,5 +172,5 @@ def _keep_own_truth(out: Path) -> Path | None:
 
 def _is_predictions_header(columns: list[str]) -> bool:
     added = {name for name in columns[5:] if not name.startswith(("score.", "probability."))}
-    is_ours = columns[:5] == COLUMNS and added <= {"truth", *EDGES}
-    return is_ours or is_first_predictions_header(columns)
+    is_ours = columns[:5] == COLUMNS and added <= {"truth", "novelty", *EDGES}
+    return is_ours or columns == groups.COLUMNS or is_first_predictions_header(columns)

@@ -58,7 +58,9 @@ def train(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> Outcome:
     assert model is not None
     [ranking] = rank(outcome)
     outcome.title, outcome.scored_by = ranking.name, _scored_by(ranking.dataset)
-    outcome.caveats = _caveats(ranking.dataset) if model.classes else []
+    outcome.caveats = (
+        _caveats(ranking.dataset, model.classifier.is_one_class) if model.classes else []
+    )
     outcome.notes += outcome.caveats
     with executor.progress.doing("writing the report"):
         if ranking.best:
@@ -79,11 +81,16 @@ def _scored_by(dataset: DatasetOutcome) -> str:
     return method if is_of_all else f"{method} on {counted(len(tested), 'labelled item')}"
 
 
-def _caveats(dataset: DatasetOutcome) -> list[str]:
+def _caveats(dataset: DatasetOutcome, is_one_class: bool) -> list[str]:
     """Say what a cross-validation on few labels does not show, and how to get a score that does."""
     first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
     if not are_folds_of(np.union1d(first.train, first.test), dataset.splits):
         return []
+    if not len(tested) and is_one_class:
+        return [
+            "There is no score, since there is nothing to catch. Give good and defective items "
+            "to softbow evaluate."
+        ]
     if not len(tested):
         return [f"There is no score, since too few classes have a second item or group. {EVALUATE}"]
     caveats = []

@@ -72,6 +72,7 @@ class Classifier(Section):
     kind: str
 
     needs: ClassVar[Literal["signatures", "kernel", "blocks", "nothing"]] = "signatures"
+    is_one_class: ClassVar[bool] = False
 
     @classmethod
     def accepts_version(cls, version: int) -> bool:
@@ -126,6 +127,10 @@ class Classifier(Section):
     def is_balanced(self) -> bool:
         """Tell whether it decides as if all classes were equally frequent."""
         return False
+
+    def recalls(self) -> dict[str, float]:
+        """Give the classes for which a recall is asked, each with that share."""
+        return {}
 
     def uses_unlabelled(self) -> bool:
         """Tell whether it learns from items without labels too."""
@@ -235,6 +240,9 @@ class Adjustable(Classifier):
 
     def is_balanced(self) -> bool:
         return self.class_weight == "balanced"
+
+    def recalls(self) -> dict[str, float]:
+        return self.recall or {}
 
     def check_classes(self, classes: Sequence[str], multilabel: bool) -> None:
         if self.recall and multilabel:

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.core.arrays import Array, BoolArray, FloatArray
+from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
 from softbow.core.truth import balancing_weights
 
 SURE = 0.7
 """A label that is less likely than this is uncertain."""
-UNFAMILIAR_SHARE = 0.04
-"""The share of ordinary items that are called unfamiliar."""
 ENOUGH_VALUES, ENOUGH_ITEMS = 200_000, 2000
 """A calibration is fitted to a sample with about this many of both, where there are more."""
 
@@ -22,8 +20,8 @@ class Calibration(NamedTuple):
     multilabel: bool
     scale: float
     shift: float
-    least_familiar: float | None
-    """An item whose top decision value is lower is unlike the training items."""
+    least_familiar: float | None = None
+    """In a model of release 0.2.0, an item whose top decision value is lower is unfamiliar."""
     most: float = 1.0
     """The highest probability that the number of held-out items can vouch for."""
     is_balanced: bool = False
@@ -49,11 +47,13 @@ class Calibration(NamedTuple):
             return np.maximum(chances, 1 - chances).min(axis=1)
         return chances.max(axis=1)
 
-    def flags(self, decisions: FloatArray) -> Array:
-        """Call each item "unfamiliar", "uncertain" or ""."""
+    def flags(self, decisions: FloatArray, labels: IntArray) -> Array:
+        """Call each item, which is given these labels, "unfamiliar", "uncertain" or ""."""
         least = -np.inf if self.least_familiar is None else self.least_familiar
-        cases = [decisions.max(axis=1) < least, self.confidences(decisions) < SURE]
-        return np.select(cases, ["unfamiliar", "uncertain"], "")
+        is_unsure = (self.confidences(decisions) < SURE) | (labels != decisions.argmax(axis=1))
+        return np.select(
+            [decisions.max(axis=1) < least, is_unsure], ["unfamiliar", "uncertain"], ""
+        )
 
 
 def sample_step(items: int, classes: int) -> int:
@@ -70,9 +70,6 @@ def calibrate(
     0 and 1, so that a few items that are all right do not lead to certainty. Nor does a new item
     get more than (n + 1) / (n + 2), however far it lies beyond the n that were held out.
     """
-    tops = np.sort(decisions.max(axis=1))
-    place = int(UNFAMILIAR_SHARE * (len(tops) + 1))
-    least = float(tops[place - 1]) if place else None
     values = decisions.astype(float)
     unit = float(values.std()) or 1.0
     if multilabel:
@@ -84,7 +81,7 @@ def calibrate(
     weights = balancing_weights(truth)[:, None] if balanced else 1
 
     def excess(scale: float, shift: float) -> FloatArray:
-        unbounded = Calibration(multilabel, scale, shift, least)
+        unbounded = Calibration(multilabel, scale, shift)
         return weights * (unbounded.probabilities(values) - targets)
 
     def best_shift(scale: float) -> float:
@@ -98,7 +95,7 @@ def calibrate(
     # The cross-entropy is convex, so its slopes rise through zero at most once.
     scale = float(np.exp(_root(slope, -7, 7)) / unit)
     return Calibration(
-        multilabel, scale, best_shift(scale), least, 1 - 1 / (len(values) + 2), balanced
+        multilabel, scale, best_shift(scale), None, 1 - 1 / (len(values) + 2), balanced
     )
 
 

@@ -120,6 +120,19 @@ def scores(
     return values
 
 
+def one_class_auroc(truth: Truth, predictions: Predictions) -> dict[str, float]:
+    """Name the area under the ROC curve of two opposite decisions, if both classes have items."""
+    values, own = (
+        np.where(predictions.labels, 1, -1) * predictions.scores,
+        first_classes(truth) == 1,
+    )
+    if own.all() or not own.any():
+        return {}
+    others = np.sort(values[~own])
+    below = others.searchsorted(values[own], "left") + others.searchsorted(values[own], "right")
+    return {"auroc": float(below.mean() / (2 * len(others)))}
+
+
 def tuning_score(truth: Truth, decisions: FloatArray, *, multilabel: bool) -> float:
     """Return what tuning maximizes. Adding mAP to accuracy steadies it when items are few."""
     if np.isnan(precisions := average_precisions(truth, decisions)).all():

@@ -30,6 +30,9 @@ def predict(
         Path | None,
         Option("--map", metavar="DIR", help="Write a picture and rasters of the tiles."),
     ] = None,
+    by_group: Annotated[
+        bool, Option("--by-group", help="A row for each group of a table, or for each tiled image.")
+    ] = False,
     network: common.Network = None,
 ) -> None:
     """Label new images with a model.
@@ -45,7 +48,14 @@ def predict(
 
     with where.open_model(model, network) as runner:
         summary = predict(
-            runner, data, out, all_scores=all_scores, tile=tile, stride=stride, maps=maps
+            runner,
+            data,
+            out,
+            all_scores=all_scores,
+            tile=tile,
+            stride=stride,
+            maps=maps,
+            by_group=by_group,
         )
     if str(out) != "-":
         common.print_line(f"Predictions: {out} ({summary})")
@@ -184,6 +194,7 @@ def info(
         f"Classes ({len(facts['classes']):,}): {', '.join(facts['classes'])}",
         f"Score: {score}",
         f"Probabilities: {'calibrated' if facts['calibrated'] else 'none'}",
+        *(f"{name[0].upper()}{name[1:]}: {text}" for name, text in facts["rules"].items()),
         "Method:",
         *(f"  {step}: {text}" for step, text in facts["method"].items()),
         f"Versions: {', '.join(versions)}",

@@ -164,4 +164,6 @@ class Dataset(Reading):
             fixes.append(f"If the labels are in {' or '.join(tables[:3])}, give that file.")
         for ending in sorted(listing.passed_over.keys() & SHARDS)[:1]:
             fixes.append(f"If the data is in the {ending} files, give '{self.path}/**/*{ending}'.")
+        if not (fixes or listing.classes):
+            fixes = ["Put each class in its own folder, or let softbow suggest say what to label."]
         return " ".join(fixes) or "Put the items of each class, two or more, in its own folder."

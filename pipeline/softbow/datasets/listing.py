@@ -177,6 +177,14 @@ class Listing:
         keep = np.array([not item.labels or item.labels[0] in wanted for item in self.items])
         return replace(self.only(keep), classes=sorted(wanted))
 
+    def as_normal_and_other(self, classes: list[str]) -> "Listing":
+        """Give the second of two classes to every labelled item that does not have the first."""
+        normal, other = ((name,) for name in classes)
+        items = [
+            i._replace(labels=other) if i.labels and i.labels != normal else i for i in self.items
+        ]
+        return replace(self, items=items, classes=classes)
+
     def only(self, keep: BoolArray) -> "Listing":
         """Keep the items that are marked, and the classes that still have any."""
         kept, moved = np.flatnonzero(keep), np.cumsum(keep) - 1

@@ -68,7 +68,7 @@ def tiled(listing: Listing, side: int, stride: int) -> tuple[Listing, list[TileG
             grids.append(TileGrid(item, len(items), lefts, tops, (width, height), stride))
             boxes = ((x, y, x + width, y + height) for y, x in product(tops, lefts))
             items += [
-                Item(item.name, item.path, box=box, is_tile=True, member=item.member)
+                Item(item.name, item.path, None, item.group, box, is_tile=True, member=item.member)
                 for box in boxes
             ]
         owners += [number] * (len(items) - len(owners))

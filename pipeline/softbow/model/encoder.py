@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+import numpy as np
+
 from softbow.codebooks.codebook import Codebook, Query, runs
 from softbow.codebooks.codes import Codes, Moments
 from softbow.coding.base import Aggregating, Coding
@@ -75,6 +77,32 @@ class CodebookEncoder(Encoder):
 
 
 @dataclass(frozen=True)
+class ErrorEncoder(CodebookEncoder):
+    """Pools the codes, and appends the mean of the largest reconstruction errors."""
+
+    def values_per_cell(self, words: int, dimensions: int) -> int:
+        return words + 1
+
+    def errors(self, values: FloatArray, codebook: Codebook) -> FloatArray:
+        """Compute each descriptor's squared distance from its weighted words (Koniusz eq. 5)."""
+        rebuilt = (
+            self.coding.encode(q).reconstruct(codebook.words) for q in codebook.queries(values)
+        )
+        return np.square(values - np.vstack([values[:0], *rebuilt])).sum(axis=1)
+
+    @classmethod
+    def signatures(
+        cls, encoders: Sequence[Self], values: FloatArray, positions: FloatArray, codebook: Codebook
+    ) -> list[FloatArray]:
+        signatures = super().signatures(encoders, values, positions, codebook)
+        for number, encoder in enumerate(encoders):
+            largest = np.sort(encoder.errors(values, codebook))[-encoder.pooling.largest_errors :]
+            error = largest.sum(keepdims=True) / np.float32(max(len(largest), 1))
+            signatures[number] = np.hstack([signatures[number], error[None]])
+        return signatures
+
+
+@dataclass(frozen=True)
 class DescriptorEncoder(Encoder):
     """Pools the descriptors themselves, with no codebook."""
 
@@ -98,7 +126,9 @@ class DescriptorEncoder(Encoder):
 
 def make_encoder(coding: Coding | None, pooling: Pooling) -> Encoder:
     """Return the encoder with this coding, or with None the one that uses no codebook."""
-    return CodebookEncoder(coding, pooling) if coding else DescriptorEncoder(pooling)
+    if coding is None:
+        return DescriptorEncoder(pooling)
+    return (ErrorEncoder if pooling.largest_errors else CodebookEncoder)(coding, pooling)
 
 
 class _PooledCodes:

@@ -19,7 +19,7 @@ GROUP = "model.zarr"
 ALTERNATE = ".b"
 """Ends the arrays' names on alternate saves, so that new arrays can lie beside the old ones."""
 ARRAY_NAME = re.compile(
-    r"(classifier|linear|training|(codebook|projection|support)\d+|\.unfinished)-.+"
+    r"(classifier|linear|training|novelty|(codebook|projection|support)\d+|\.unfinished)-.+"
 )
 
 

@@ -1,12 +1,15 @@
 """A fitted pipeline as JSON values and named arrays: the form of model files and of pickles."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbow.classifiers import CLASSIFIERS
 from softbow.classifiers.calibration import Calibration
+from softbow.classifiers.groups import GroupRule
+from softbow.classifiers.one_class import MaxAndError, OneClass
 from softbow.coding import CODINGS
 from softbow.core import plugins
 from softbow.core.arrays import Array
@@ -20,6 +23,7 @@ from softbow.descriptors.transform import Transform
 from softbow.model.encoder import make_encoder
 from softbow.model.pipeline import Extractor, FittedChannel, FittedPipeline, Vocabulary
 from softbow.model.record import TrainingRecord
+from softbow.neighbors.novelty import Novelty
 from softbow.pooling import POOLINGS
 from softbow.releases import migrated
 from softbow.storage.groups import Attrs
@@ -41,6 +45,7 @@ def pack(fitted: FittedPipeline) -> Packed:
     learned = {k: v for k, v in fitted.parameters.items() if isinstance(v, np.ndarray)}
     record = dict(vars(fitted.record))
     states, channels = {"classifier": learned, "training": {"digests": record.pop("digests")}}, []
+    states["novelty"] = fitted.novelty.arrays() if fitted.novelty else {}
     for number, (name, extractor, vocabulary, encoder) in enumerate(fitted.channels):
         states[f"codebook{number}"] = vocabulary.state
         states[f"projection{number}"] = vocabulary.projection or {}
@@ -65,6 +70,8 @@ def pack(fitted: FittedPipeline) -> Packed:
         "config": fitted.settings,
         "calibration": fitted.calibration and fitted.calibration._asdict(),
         "training": record,
+        "group_rule": (rule := fitted.group_rule) and [*rule[:2], [*(rule.calibration or ())]],
+        "shifts": fitted.shifts,
     }
     return Packed(attrs, {f"{part}-{k}": v for part in states for k, v in states[part].items()})
 
@@ -76,7 +83,7 @@ def identity(fitted: FittedPipeline) -> str:
         descriptor = extractor.descriptor.for_keys()
         parts = descriptor, vocabulary.transform, encoder.coding, encoder.pooling
         methods += [part.brief() for part in parts if part]
-    return digest(pack(fitted).arrays, fitted.classes, methods)
+    return digest(pack(replace(fitted, novelty=None)).arrays, fitted.classes, methods)
 
 
 def check_format(version: Any, name: str) -> None:
@@ -112,7 +119,7 @@ def unpack(packed: Packed, name: str, network: str | None = None) -> FittedPipel
         transform = method(channel["transform"], Registry(Transform))
         axes, codebook = state(f"projection{number}") or None, state(f"codebook{number}")
         coding = channel["coding"] and method(channel["coding"], CODINGS)
-        encoder = make_encoder(coding, method(channel["pooling"], POOLINGS))
+        encoder = make_encoder(coding, method(channel["pooling"], Registry(*POOLINGS, MaxAndError)))
         vocabulary = Vocabulary(transform, axes, codebook)
         channels.append(FittedChannel(channel["name"], extractor, vocabulary, encoder))
     if network and not any(channel.extractor.descriptor.provenance() for channel in channels):
@@ -123,11 +130,16 @@ def unpack(packed: Packed, name: str, network: str | None = None) -> FittedPipel
         channels,
         attrs["classes"],
         attrs["multilabel"],
-        method(attrs["classifier"], CLASSIFIERS),
+        method(attrs["classifier"], Registry(*CLASSIFIERS, OneClass)),
         attrs["parameters"] | state("classifier"),
         Calibration(**attrs["calibration"]) if attrs["calibration"] else None,
         TrainingRecord(**attrs["training"] | state("training")),
         notes,
+        Novelty.from_arrays(state("novelty")) if state("novelty") else None,
+        GroupRule(rule[0], rule[1], Calibration(*rule[2]))
+        if (rule := attrs.get("group_rule"))
+        else None,
+        attrs.get("shifts", FittedPipeline.shifts),
     )
 
 

@@ -17,6 +17,7 @@ from softbow.coding.base import Aggregating
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import DescriptorSet
+from softbow.model.encoder import ErrorEncoder
 from softbow.model.pipeline import FittedChannel, FittedPipeline
 from softbow.pooling.normalization import CHI2_MAP_FACTOR
 from softbow.pooling.pyramid import Regions, cell_count, regions
@@ -53,7 +54,12 @@ def heat_map(
 def descriptor_shares(
     fitted: FittedPipeline, described: Sequence[DescriptorSet], signature: FloatArray, label: int
 ) -> list[FloatArray]:
-    """Give each descriptor of each channel its share of a class's decision value."""
+    """Give each descriptor of each channel its share of a class's decision value.
+
+    A model of one class gives it a measure of how unusual it is instead.
+    """
+    if fitted.classifier.is_one_class:
+        return [*map(_excess_errors, fitted.channels, described)]
     rest = fitted.classifier.relevance(fitted.parameters, signature, label, len(fitted.classes))
     shares = []
     for channel, descriptors in zip(fitted.channels, described, strict=True):
@@ -63,6 +69,13 @@ def descriptor_shares(
         by_copy = own.reshape(parts, copies, cell_count(pooling.pyramid), -1)
         shares.append(_channel_shares(channel, descriptors, by_copy.sum(axis=1, dtype=float)))
     return shares
+
+
+def _excess_errors(channel: FittedChannel, descriptors: DescriptorSet) -> FloatArray:
+    """Square by how much each descriptor's reconstruction error is above the item's median."""
+    values, book = channel.vocabulary.transformed(descriptors), channel.vocabulary.codebook
+    errors = cast(ErrorEncoder, channel.encoder).errors(values, book)
+    return np.square(np.maximum(errors - np.median(errors), 0)) if len(errors) else errors
 
 
 def _channel_shares(

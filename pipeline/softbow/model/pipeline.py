@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,9 +11,11 @@ import numpy as np
 
 from softbow.classifiers.base import Classifier, Parameters
 from softbow.classifiers.calibration import Calibration
+from softbow.classifiers.groups import GroupRule
+from softbow.classifiers.one_class import novelty_of
 from softbow.codebooks.codebook import Codebook
 from softbow.core import plugins
-from softbow.core.arrays import FloatArray
+from softbow.core.arrays import Array, FloatArray
 from softbow.core.errors import InputError, RunError
 from softbow.core.items import DescriptorSet, Pixels
 from softbow.core.learning import State
@@ -25,6 +27,7 @@ from softbow.descriptors.base import Descriptor
 from softbow.descriptors.transform import Transform
 from softbow.model.encoder import Encoder
 from softbow.model.record import TrainingRecord
+from softbow.neighbors.novelty import Novelty
 
 FADED = (
     "nearly all descriptors fade for lack of contrast. "
@@ -136,6 +139,16 @@ class FittedChannel(NamedTuple):
         return self.encoder.shape(len(self.vocabulary.state.get("words", ())), length)
 
 
+class Judged(NamedTuple):
+    """What a model says of some items. A blank or unreadable one has no probability or novelty."""
+
+    decisions: FloatArray
+    probabilities: FloatArray
+    """Both are (items, classes)."""
+    flags: Array
+    novelty: FloatArray
+
+
 @dataclass(frozen=True)
 class FittedPipeline:
     """All that is needed to go from a new item to its signature and its decision values."""
@@ -152,6 +165,10 @@ class FittedPipeline:
     record: TrainingRecord = field(default_factory=TrainingRecord)
     notes: list[str] = field(default_factory=list)
     """What the user should be told when the model is opened."""
+    novelty: Novelty | None = None
+    group_rule: GroupRule | None = None
+    shifts: Sequence[float] = (0.0,)
+    """What `classifier.recall` has added to each class's decision values."""
 
     @cached_property
     def dimensions(self) -> int:
@@ -187,6 +204,41 @@ class FittedPipeline:
     def decisions(self, signatures: FloatArray) -> FloatArray:
         """Compute (items, classes) decision values from (items, dimensions) signatures."""
         return self.classifier.decisions(self.parameters, signatures, len(self.classes))
+
+    def unshifted(self, decisions: FloatArray) -> FloatArray:
+        return decisions - np.array(self.shifts, np.float32)
+
+    def probabilities(self, decisions: FloatArray) -> FloatArray:
+        """Compute (items, classes) probabilities, NaN if uncalibrated. A recall changes none."""
+        if self.calibration is None:
+            return np.full(decisions.shape, np.nan)
+        return self.calibration.probabilities(self.unshifted(decisions))
+
+    @property
+    def has_novelty(self) -> bool:
+        return self.classifier.is_one_class or self.novelty is not None
+
+    def rule_for_groups(self) -> GroupRule:
+        """Return the rule that was learned. Without one, any item that is not normal decides."""
+        return self.group_rule or GroupRule(0 if self.classifier.is_one_class else None)
+
+    def judged(self, signatures: FloatArray, unusable: Mapping[int, str]) -> Judged:
+        """Give items their decision values, their probabilities, their flags and their novelty.
+
+        `unusable` maps some rows to "blank" or "unreadable". The latter's signatures are NaN.
+        """
+        skipped, signatures = np.isnan(signatures[:, :1]), np.nan_to_num(signatures)
+        decisions = np.where(skipped, np.float32("nan"), self.decisions(signatures))
+        probabilities = self.probabilities(decisions).astype(np.float32)
+        flags, novelty = np.full(len(decisions), "", object), np.full(len(decisions), np.nan, "f4")
+        if self.calibration:
+            flags[:] = self.calibration.flags(self.unshifted(decisions), decisions.argmax(axis=1))
+        if self.has_novelty:
+            novelty[:] = self.novelty.of(signatures) if self.novelty else novelty_of(decisions)
+            flags[novelty > 1] = "unfamiliar"
+        for row, flag in unusable.items():
+            probabilities[row], novelty[row], flags[row] = np.nan, np.nan, flag
+        return Judged(decisions, probabilities, flags, novelty)
 
     def column_of(self, label: str, place: str) -> int:
         """Find a class by its name. `place` says where that was given."""

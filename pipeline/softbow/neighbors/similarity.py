@@ -40,11 +40,11 @@ def channel_gains(weights: Iterable[tuple[int, int, float]], dimensions: int) ->
     return gains
 
 
-def sketch(signatures: FloatArray, gains: FloatArray) -> FloatArray:
+def sketch(signatures: FloatArray, gains: FloatArray, width: int = SKETCH) -> FloatArray:
     """Fold signed values onto each other, which keeps dot products (Charikar et al., 2002)."""
-    folded = np.zeros((len(signatures), min(len(gains), SKETCH)), np.float32)
-    for first in range(0, len(gains), SKETCH):
-        part = signatures[:, first : first + SKETCH] * gains[first : first + SKETCH]
+    folded = np.zeros((len(signatures), min(len(gains), width)), np.float32)
+    for first in range(0, len(gains), width):
+        part = signatures[:, first : first + width] * gains[first : first + width]
         folded[:, : part.shape[1]] += part
     return folded
 

@@ -175,7 +175,13 @@ class ExtractedArm:
 
     def outcome(self, splits: list[Split]) -> DatasetOutcome:
         """Describe the dataset as this arm saw it, for the report."""
-        known = self.skipped, np.flatnonzero(self.is_blank).tolist(), self.digests, self.copies
+        known = (
+            self.skipped,
+            np.flatnonzero(self.is_blank).tolist(),
+            self.digests,
+            self.copies,
+            self.bound.extractions[0].listing,
+        )
         return DatasetOutcome.of(self.bound.listing, splits, *known)
 
 

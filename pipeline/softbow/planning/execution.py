@@ -12,7 +12,7 @@ from softbow.planning.explaining import run_explain
 from softbow.planning.final_model import collect_model
 from softbow.planning.fitting import fit_arms
 from softbow.planning.plan import Goal, Plan, make_plan
-from softbow.planning.scoring import review_arms, score_run
+from softbow.planning.scoring import review_arms, score_groups, score_run
 from softbow.planning.session import Session
 from softbow.report.outcome import Outcome, StageTally
 from softbow.report.scores import failed, failure
@@ -59,6 +59,9 @@ def _fit_and_score(session: Session, plan: Plan) -> Result:
         if outcome.arms and model.calibration and run.arms[0].plan.keeps_test_out:
             outcome.arms[0].calibration = model.calibration
             outcome.arms[0].calibration_decisions = held_out
+        for arm in outcome.arms:
+            is_of_model = run.arms[0].plan.keeps_test_out or arm.is_one_class
+            score_groups(session.executor, arm, model.rule_for_groups() if is_of_model else None)
     review_arms(session.executor, outcome)
     run_explain(session, outcome, run)
     return Result(outcome, model)

@@ -5,16 +5,23 @@ from dataclasses import replace
 import numpy as np
 
 from softbow.core.errors import as_run_error, reason
+from softbow.core.truth import first_classes
 from softbow.core.version import versions
+from softbow.datasets.folds import places
 from softbow.model.pipeline import FittedPipeline
 from softbow.model.record import TrainingRecord, item_fields, short_digests
+from softbow.neighbors.novelty import MOST_ITEMS, Novelty
+from softbow.neighbors.similarity import channel_gains
 from softbow.planning.binding import ExtractedArm
-from softbow.planning.fitting import ArmRun, PlanOrError, plan_or_raise
+from softbow.planning.fitting import ArmRun, decisions_of, one_class_offsets, plan_or_raise
 from softbow.planning.jobs import JobPlan, stored_pipeline
 from softbow.planning.scoring import fit_notes, run_reductions
 from softbow.planning.session import ResultsByKey, Session
+from softbow.stages.groups import Groups, plan_rule
+from softbow.stages.novelty import plan_novelty
 from softbow.stages.score import plan_calibration
 from softbow.storage.decision_blocks import Decisions
+from softbow.storage.signature_blocks import JoinedSignatures
 
 EXAMPLES = 500
 """How many training items a model can show as similar ones."""
@@ -33,24 +40,37 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     if not run.plan.bound.supervised:
         return model, []
     assert final.classify is not None
-    session.note(*fit_notes(session.read(final.classify.fit).attrs))
-    held_out = ResultsByKey(range(len(folds)), lambda n: _decisions(session, folds[n]))
-    if not held_out.values:
-        causes = [
-            *map(reason, held_out.errors.values()),
-            "the classes have too few items or groups.",
-        ]
+    session.note(*fit_notes(attrs := session.read(final.classify.fit).attrs))
+    if model.classifier.is_one_class:
+        offsets = np.array(one_class_offsets(session, run), np.float32)
+        return replace(model, parameters=model.parameters | {"offsets": offsets}), []
+    novelty = _novelty(session, run, final, model)
+    model = replace(model, novelty=novelty, shifts=attrs.get("shifts", model.shifts))
+    fits = ResultsByKey(range(len(folds)), lambda n: decisions_of(session, folds[n]))
+    if not (held_out := list(fits)):
+        causes = [*map(reason, fits.errors.values()), "the classes have too few items or groups."]
         session.note(f"The model gives no probabilities, since no fold can be fitted: {causes[0]}")
         return model, []
-    task = plan_calibration(list(held_out), run.dataset, model.classifier.is_balanced())
-    [calibration] = run_reductions(session.executor, [task])
-    return replace(model, calibration=calibration), list(held_out)
+    tasks = [plan_calibration(held_out, run.dataset, balanced := model.classifier.is_balanced())]
+    if groups := Groups.of(run.dataset):
+        tasks.append(plan_rule(groups, held_out, balanced))
+    calibration, *rules = run_reductions(session.executor, tasks)
+    return replace(model, calibration=calibration, group_rule=next(iter(rules), None)), held_out
 
 
-def _decisions(session: Session, fit: PlanOrError) -> Decisions:
-    classify = plan_or_raise(session, fit).classify
-    assert classify is not None
-    return classify.decisions
+def _novelty(session: Session, run: ArmRun, final: JobPlan, model: FittedPipeline) -> Novelty:
+    """Learn what is familiar from some training items, to which each class gives in turn."""
+    assert final.classify is not None
+    listing, train = run.plan.bound.listing, final.data.split.train
+    turns = places(first_classes(listing.truth[train]), order := listing.ranking(train, "novelty"))
+    items = np.sort(train[order[np.argsort(turns[order], kind="stable")][:MOST_ITEMS]])
+    units = run.dataset.units(items)
+    units = units if units.any() else np.arange(len(items))  # One group cannot be left out.
+    gains = channel_gains(model.record.weights, model.dimensions)
+    signatures, about = JoinedSignatures(final.data.channels), listing.about("a model's novelty")
+    task = plan_novelty(final.classify.fit.entry, signatures, gains, items, units, about)
+    session.compute([task])
+    return Novelty.from_arrays(session.read(task).entry.arrays())
 
 
 def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:

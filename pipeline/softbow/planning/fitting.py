@@ -1,12 +1,17 @@
 """Running a plan's fits: those that are scored, the model's, and those that calibrate it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from softbow.classifiers.one_class import novelty_of
 from softbow.config.arm import Sweep
 from softbow.core import sizes
 from softbow.core.items import Split
+from softbow.neighbors.novelty import threshold
 from softbow.planning.copies import with_copies
 from softbow.planning.jobs import Job, JobPlan, make_job
 from softbow.planning.plan import ArmPlan, Goal, Plan, decide_splits, keeps_copies_together
@@ -14,6 +19,7 @@ from softbow.planning.runner import run_extract, run_jobs
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.listings import item_warnings
 from softbow.report.outcome import DatasetOutcome
+from softbow.storage.decision_blocks import Decisions
 
 WORDS_SEE_ALL = (
     "The words are learned once from all images, the test folds too, but from none of their labels."
@@ -91,6 +97,24 @@ def plan_or_raise(session: Session, fit: PlanOrError) -> JobPlan:
     return fit
 
 
+def decisions_of(session: Session, fit: PlanOrError) -> Decisions:
+    """Return a job's stored decisions on its test items, or raise what made it fail."""
+    classify = plan_or_raise(session, fit).classify
+    assert classify is not None
+    return classify.decisions._replace(
+        shifts=session.read(classify.fit).attrs.get("shifts", (0.0,))
+    )
+
+
+def one_class_offsets(session: Session, run: ArmRun) -> list[float]:
+    """Give the offsets that put a one-class model's threshold where its held-out items say."""
+    if not run.plan.bound.arm.classifier.is_one_class:
+        return [0.0]
+    folds = (decisions_of(session, fit).read() for fit in run.calibration_fits)
+    offset = math.log(threshold(novelty_of(np.concatenate([*folds]).astype(float))))
+    return [offset, -offset]
+
+
 def describe_datasets(arms: list[ArmPlan]) -> list[DatasetOutcome]:
     """Describe each arm's data for the report. Arms with the same splits get the same outcome."""
     outcomes: dict[int, DatasetOutcome] = {}
@@ -127,6 +151,7 @@ def _run_calibration_folds(session: Session, run: ArmRun) -> list[PlanOrError]:
     # Residuals to words that were learned from a few items say nothing of those very items.
     residuals = any(c.coding.aggregates and c.codebook.learner() for c in bound.channels)
     relearns_words = folds_were_scored or (residuals and count < sizes.FOR_SHARED_WORDS)
+    relearns_words |= bound.arm.classifier.is_one_class
     tuned = bound.arm.classifier.as_tuned(session.read(final.classify.fit).attrs["values"])
     bound, jobs = replace(bound, arm=replace(bound.arm, classifier=tuned)), []
     for fold in folds[:1] if has_many_items else folds:

@@ -15,7 +15,7 @@ from softbow.core import sizes
 from softbow.core.arrays import IntArray
 from softbow.core.errors import InputError
 from softbow.core.items import Split, has_many_unlabelled
-from softbow.core.truth import class_sizes
+from softbow.core.truth import class_sizes, first_classes
 from softbow.datasets.copies import grouped_with_copies
 from softbow.datasets.folds import fold_numbers
 from softbow.datasets.listing import Listing
@@ -23,6 +23,7 @@ from softbow.datasets.splits import NOTHING, Given, TooManyFolds, are_folds_of, 
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
 from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import SplitsByArm, reserve_for
+from softbow.planning.one_class import as_one_class, only_class
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
 
@@ -83,6 +84,8 @@ def make_plan(session: Session, sweep: Sweep, goal: Goal, listing: Listing | Non
     if goal.model and goal.score:
         arm = arms[0].with_dataset(copies=arms[0].dataset.copies or "together")
         arms = [_prefer_given_split(arm, listings[0], sweep.overrides_splits)]
+        if (name := only_class(arms[0], listings[0])) is not None:
+            arms[0], listings[0] = as_one_class(arms[0], listings[0], name)
     if goal.model and _keeps_test_out(arms[0], listings[0], goal):
         session.note(TEST_IS_KEPT_OUT)
     bound = bind_arms(session, arms, listings)
@@ -223,6 +226,8 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
     """Choose the items that a model is scored on, fitted to and calibrated on."""
     listing, supervised = extracted.bound.listing, extracted.bound.supervised
     keeps_test_out = _keeps_test_out(extracted.bound.arm, listing, goal)
+    if extracted.bound.arm.classifier.is_one_class:
+        return _plan_one_class(extracted, keeps_test_out)
     if goal.score or keeps_test_out:
         make_splits = partial(_split_with_fewer_folds, session)
         extracted, splits = _split_with_copies_grouped(session, extracted, make_splits)
@@ -238,6 +243,29 @@ def _plan_model(session: Session, extracted: ExtractedArm, goal: Goal) -> ArmPla
         )
     folds = _calibration_folds(extracted.bound, train, splits) if supervised else []
     return ArmPlan(extracted, splits, Split(train, NOTHING, NOTHING), folds, keeps_test_out)
+
+
+def _plan_one_class(extracted: ExtractedArm, keeps_test_out: bool) -> ArmPlan:
+    """Learn from the normal items alone, with folds of them for the threshold."""
+    arm, listing = extracted.bound.arm, extracted.bound.listing
+    is_normal = extracted.readable & (first_classes(listing.truth) == 0)
+    final = split = Split(np.flatnonzero(is_normal), NOTHING, NOTHING)
+    if _has_test_part(arm, listing):
+        given = arm.dataset.split_scheme(listing).draw(listing, extracted.readable, arm.seed)[0]
+        known = np.union1d(given.train, given.val)
+        split = Split(
+            known[is_normal[known]], NOTHING, np.union1d(given.test, known[~is_normal[known]])
+        )
+    final = replace(final, train=split.train) if keeps_test_out else final
+    if keeps_copies_together(extracted):
+        grouped = grouped_with_copies(listing, extracted.copies.sets)
+        extracted = replace(extracted, bound=extracted.bound.with_listing(grouped))
+    if not (folds := _calibration_folds(extracted.bound, split.train, [])):
+        raise InputError(
+            f"{listing.name}: a model of one class needs two items or groups that are no copies, "
+            "to set its threshold by. It should have 25 or more."
+        )
+    return ArmPlan(extracted, [split], final, folds, keeps_test_out)
 
 
 def _split_with_fewer_folds(

@@ -106,7 +106,9 @@ class ProbedDataset:
         usual = max(float(np.mean(file_sizes[list(self.probes)])), 1)
         return share * 4 ** np.floor(np.log2(np.maximum(file_sizes / usual, 1)) / 2)
 
-    def adapted(self, channels: tuple[Channel, ...], notes: list[str], *, shares_words: bool) -> list[Channel]:
+    def adapted(
+        self, channels: tuple[Channel, ...], notes: list[str], *, shares_words: bool
+    ) -> list[Channel]:
         """Drop or adjust the settings that this data cannot support, and add a note for each.
 
         With `shares_words`, `fit_on: auto` learns from all items however few, unless for residuals.

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from softbow.classifiers.base import Classifier
+from softbow.classifiers.groups import GroupRule
+from softbow.classifiers.metrics import one_class_auroc
 from softbow.config.document import document_of
 from softbow.core import plugins
 from softbow.core.errors import InputError, reason
 from softbow.core.text import counted
-from softbow.planning.fitting import ArmRun, Run, plan_or_raise
+from softbow.planning.fitting import ArmRun, Run, decisions_of, one_class_offsets, plan_or_raise
 from softbow.planning.jobs import JobPlan
 from softbow.planning.session import ResultsByKey, Session
 from softbow.report.outcome import ArmOutcome, Outcome, SplitOutcome
@@ -20,7 +23,8 @@ from softbow.report.scores import rank
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import checked, run_with_retries
 from softbow.runtime.tasks import Results, Task, WorkerLost, graph_of, run_here
-from softbow.stages.score import plan_map_deviations, plan_review, plan_scores
+from softbow.stages.groups import Groups, plan_group_scores
+from softbow.stages.score import plan_map_deviations, plan_probabilities, plan_review, plan_scores
 from softbow.storage.groups import Attrs
 from softbow.storage.keys import digest
 
@@ -34,15 +38,17 @@ def score_run(session: Session, run: Run) -> Outcome:
     fits = {(a, s): fit for a, arm in enumerate(scored) for s, fit in enumerate(arm.scored)}
     keys = list(fits)  # The numbers of an arm and of a split.
     jobs = ResultsByKey(keys, lambda key: plan_or_raise(session, fits[key]))
-    tasks = {
-        (a, s): plan_scores(job.classify.decisions, scored[a].dataset)
+    decisions = {
+        (a, s): decisions_of(session, job).plus(one_class_offsets(session, scored[a]))
         for (a, s), job in jobs.values.items()
         if job.classify and len(job.classify.decisions.items)
     }
+    tasks = {key: plan_scores(one, scored[key[0]].dataset) for key, one in decisions.items()}
     results = _reduce(session.executor, tasks.values())
 
     def outcome_of(key: tuple[int, int]) -> SplitOutcome:
         scores = checked(results[tasks[key]]) if key in tasks else SplitOutcome()
+        scores.decisions = decisions.get(key)
         return _with_measures(session, scored[key[0]], jobs[key], scores)
 
     splits = ResultsByKey(keys, outcome_of)
@@ -64,10 +70,18 @@ def score_run(session: Session, run: Run) -> Outcome:
 def review_arms(executor: Executor, outcome: Outcome) -> None:
     """List the doubtful labels of each dataset's best arm, and score it without leaked copies.
 
-    Also estimate how the mAP of each arm that is ranked by it varies with the test items.
+    Also give every arm its probabilities, and estimate how the mAP of each arm that is ranked by it varies with the test items.
     """
+    for arm in outcome.arms:
+        for _, test, predictions in arm.predicted() if arm.is_one_class else ():
+            arm.splits[0].values |= one_class_auroc(arm.dataset.truth[test], predictions)
+    calibrated = [arm for arm in outcome.arms if arm.held_out() and not arm.is_one_class]
+    by_arm = run_reductions(executor, [*map(plan_probabilities, calibrated)])
+    for arm, by_split in zip(calibrated, by_arm, strict=True):
+        for split in (split for split in arm.splits if split.decisions is not None):
+            split.probabilities = by_split.pop(0)
     rankings = rank(outcome)
-    best = [ranking.best for ranking in rankings if ranking.best]
+    best = [ranking.best for ranking in rankings if ranking.best and not ranking.best.is_one_class]
     by_map = [arm for ranking in rankings if ranking.metric == "map" for arm in ranking.ranked]
     results = run_reductions(executor, [*map(plan_review, best), *map(plan_map_deviations, by_map)])
     for arm, review in zip(best, results, strict=False):
@@ -77,6 +91,17 @@ def review_arms(executor: Executor, outcome: Outcome) -> None:
     for ranking in rankings:
         if ranking.best and ranking.dataset.duplicates:
             ranking.best.without_leaks = _without_leaks(executor, ranking.best, ranking.metric)
+
+
+def score_groups(executor: Executor, arm: ArmOutcome, rule: GroupRule | None) -> None:
+    """Score a model's groups, if the items of each share a label and any of them were tested.
+
+    With no `rule`, each split's groups are decided by the rule that suits the others.
+    """
+    groups, tested = Groups.of(arm.dataset), arm.held_out()
+    if groups and groups.share_labels and any((groups.numbers[d.items] >= 0).any() for d in tested):
+        task = plan_group_scores(groups, tested, rule, arm.is_balanced)
+        [arm.groups] = run_reductions(executor, [task])
 
 
 def _without_leaks(executor: Executor, arm: ArmOutcome, metric: str) -> tuple[float, int] | None:
@@ -122,7 +147,7 @@ def _with_measures(
     if not run.final and plan.data.split is run.plan.splits[0]:
         session.note(*fit_notes(attrs))
     values = scores.values | values | attrs["values"]
-    return replace(scores, values=values, decisions=plan.classify.decisions)
+    return replace(scores, values=values)
 
 
 def fit_notes(attrs: Attrs) -> list[str]:
@@ -153,8 +178,14 @@ def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOut
         splits,
         curves,
         arm.published,
-        is_balanced=arm.classifier.is_balanced(),
+        **rule_of(arm.classifier),
     )
+
+
+def rule_of(classifier: Classifier) -> dict[str, Any]:
+    """Give the fields of an `ArmOutcome` that tell how a classifier decides."""
+    kinds = {"is_balanced": classifier.is_balanced(), "is_one_class": classifier.is_one_class}
+    return {"recalled": [*classifier.recalls()], **kinds}
 
 
 def _failure(run: ArmRun, error: Exception) -> SplitOutcome:

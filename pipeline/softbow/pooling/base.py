@@ -59,6 +59,8 @@ class Pooling(Section):
 
     needs_probabilities: ClassVar[bool] = False
     replaceable_by_aggregation: ClassVar[bool] = False
+    largest_errors: ClassVar[int] = 0
+    """If not 0, a signature ends with the mean of so many of the largest reconstruction errors."""
 
     def pool(self, codes: FloatArray) -> FloatArray:
         """Pool the codes of one cell. An empty cell gets zeros without a call.

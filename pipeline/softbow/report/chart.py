@@ -37,6 +37,8 @@ class Series:
     """The height of a dashed line across the whole chart."""
     dotted: bool = True
     """Whether the line's points are marked."""
+    faint: bool = False
+    """Whether the line is thin, and left out of the legend."""
 
 
 class Chart(NamedTuple):

@@ -177,7 +177,9 @@ def _draw_series(axes: Any, one: Series, bars: str = "yerr", **keys: Any) -> dic
     legend = {}
     if dots := [point for point in one.marks if point.shape == "dot"]:
         legend[one.label] = drawn(dots, marker="o", linestyle="")
-    if one.line:
+    if one.faint:
+        drawn(one.line, linewidth=0.5, alpha=0.6)
+    elif one.line:
         legend[one.label] = drawn(one.line, marker="o" * one.dotted)
     if one.level is not None:
         legend[one.label] = axes.axhline(one.level, color=f"C{one.color}", linestyle="--")

@@ -20,7 +20,7 @@ from softbow.report.files import Content, staged, write_file
 RUN_FORMAT = 1
 CLAIMED = ".softbow-files.json"
 """Lists what softbow wrote in a folder of maps or explanations, which has no run.json."""
-PAPER_FILE = re.compile(r"(figures|tables)/[\w-]+\.\w+")
+OPTIONAL_FILE = re.compile(r"(figures|tables)/[\w-]+\.\w+|groups\.csv")
 FILES = (
     "results.csv",
     "summary.csv",
@@ -29,6 +29,7 @@ FILES = (
     "skipped.csv",
     "duplicates.csv",
     "label_issues.csv",
+    "operating_points.csv",
     "comparisons.csv",
     "summary.md",
     "summary.tex",
@@ -78,7 +79,7 @@ def publish(
     names = [*files, "run.json"]
     _refuse_foreign_files(out, names, _ours(out))
     _refuse_edited(out, read_record(out).get("checksums", {}))
-    stale = {name for name in _ours(out) - {*names} if PAPER_FILE.fullmatch(name)}
+    stale = {name for name in _ours(out) - {*names} if OPTIONAL_FILE.fullmatch(name)}
     record = {"format_version": RUN_FORMAT, **record}
     record["model"] = staged_model is not None
 

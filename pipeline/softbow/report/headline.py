@@ -6,8 +6,8 @@ import numpy as np
 
 from softbow.core.arrays import FloatArray
 from softbow.core.text import counted
-from softbow.core.truth import Truth, balancing_weights, class_sizes
-from softbow.report.outcome import ArmOutcome
+from softbow.core.truth import Truth, balancing_weights, class_sizes, unit_counts
+from softbow.report.outcome import ArmOutcome, GroupOutcome
 from softbow.report.scores import SCORES, mean
 
 Z = 1.96
@@ -46,6 +46,11 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     sizes, weights = class_sizes(truth), item_weights(truth, metric)
     is_balanced = metric == "balanced_accuracy"
     chance = 1 / np.count_nonzero(sizes) if is_balanced else sizes.max() / len(tested)
+    if metric == "auroc":  # Hanley and McNeil (1982), as Newcombe (2006) made it symmetric.
+        others, own = unit_counts(truth, units)
+        spread = (1 - value) / (2 - value) + value / (1 + value)
+        count = others * own / (1 + ((others + own) / 2 - 1) * spread)
+        return Headline(metric, value, *wilson(value, count), 0.5)
     if metric == "map":
         assert arm.map_deviations is not None
         chance = np.mean(sizes[sizes > 0]) / len(tested)
@@ -58,10 +63,25 @@ def headline(arm: ArmOutcome, metric: str) -> Headline:
     informed = variance > 1e-12 and 0 < value < 1 and units.max() > 0
     count = min(value * (1 - value) / variance, most) if informed else least
     count *= (Z / _t_quantile(units.max())) ** 2 if informed else 1
+    return Headline(metric, value, *wilson(value, count), float(chance))
+
+
+def wilson(value: float, count: float) -> tuple[float, float]:
+    """Return the 95% interval of a share of so many independent items."""
     center = value + Z**2 / (2 * count)
     reach = Z * np.sqrt(value * (1 - value) / count + (Z / count) ** 2 / 4)
     low, high = np.clip(np.array([center - reach, center + reach]) / (1 + Z**2 / count), 0, 1)
-    return Headline(metric, value, float(low), float(high), float(chance))
+    return float(low), float(high)
+
+
+def group_headline(groups: GroupOutcome) -> str:
+    """Say how the groups scored."""
+    truth = groups.classes[:, None] == np.unique(groups.classes)
+    weights = item_weights(truth, "balanced_accuracy")
+    value = float(weights @ (groups.labels == groups.classes))
+    low, high = wilson(min(value, 1), 1 / float(weights @ weights))
+    score = Headline("balanced_accuracy", value, low, high, 1 / truth.shape[1])
+    return f"{score} on {counted(len(groups.names), 'group')}."
 
 
 def without_leaks(arm: ArmOutcome) -> str:

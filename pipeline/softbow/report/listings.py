@@ -10,9 +10,10 @@ import numpy as np
 from softbow.core.arrays import Array
 from softbow.core.items import Item
 from softbow.core.text import counted
+from softbow.report import operating_points
 from softbow.report.files import csv_block, csv_lines, text_field, text_fields
 from softbow.report.folder import safe_name
-from softbow.report.outcome import ArmOutcome, DatasetOutcome
+from softbow.report.outcome import ArmOutcome, DatasetOutcome, GroupOutcome
 from softbow.report.scores import Ranking
 
 NAMED = 10
@@ -41,6 +42,7 @@ class Fields(NamedTuple):
 def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Iterator[str]]:
     """Give each file's name and its text, which is made piece by piece as it is read."""
     fields = {id(ranking.dataset): Fields.of(ranking.dataset) for ranking in rankings}
+    points = (row for r in rankings if r.best for row in operating_points.rows(r.best, r.name))
     return {
         "predictions.csv": _predictions(arms, fields),
         "splits.csv": _splits(rankings, fields),
@@ -50,6 +52,8 @@ def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Itera
             _duplicates(rankings),
         ),
         "label_issues.csv": _label_issues(rankings, fields),
+        "operating_points.csv": csv_lines(operating_points.COLUMNS, points),
+        **{"groups.csv": _groups(arm.dataset, arm.groups) for arm in arms if arm.groups},
     }
 
 
@@ -135,14 +139,28 @@ def truth(item: Item) -> str:
 
 
 def _predictions(arms: list[ArmOutcome], fields: dict[int, Fields]) -> Iterator[str]:
-    yield "arm,split,path,truth,label,score\n"
+    yield "arm,split,path,truth,label,score,probability,group\n"
     for arm in arms:
         paths, truths, classes = fields[id(arm.dataset)]
+        groups = np.array(text_fields([group or "" for group in arm.dataset.given_groups]), object)
         for number, test, predictions in arm.predicted():
+            chances = arm.splits[number].probabilities
             for rows in _blocks(len(test)):
                 texts = paths[test[rows]], truths[test[rows]], classes[predictions.labels[rows]]
                 scores = [*map(str, predictions.scores[rows].tolist())]
-                yield csv_block(text_field(arm.name), str(number), *texts, scores)
+                sure = "" if chances is None else _rounded(chances[rows])
+                own = groups[test[rows]] if len(groups) else ""
+                yield csv_block(text_field(arm.name), str(number), *texts, scores, sure, own)
+
+
+def _groups(dataset: DatasetOutcome, groups: GroupOutcome) -> Iterator[str]:
+    truths, labels = ([dataset.classes[n] for n in own] for own in (groups.classes, groups.labels))
+    rows = zip(groups.names, truths, labels, *groups[3:], strict=True)
+    return csv_lines(["group", "truth", "label", "score", "probability", "items"], rows)
+
+
+def _rounded(probabilities: Array) -> list[str]:
+    return [*map(str, probabilities.astype(float).round(6).tolist())]
 
 
 def _splits(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterator[str]:
@@ -182,7 +200,7 @@ def _label_issues(rankings: list[Ranking], fields: dict[int, Fields]) -> Iterato
         for rows in (order[block] for block in _blocks(len(order))):
             items = review.items[rows]
             texts = paths[items], truths[items], classes[review.labels[rows]]
-            probabilities = [*map(str, review.probabilities[rows].astype(float).round(6).tolist())]
+            probabilities = _rounded(review.probabilities[rows])
             doubtful = np.array(["False", "True"], object)[review.doubtful[rows].astype(int)]
             yield csv_block(*texts, probabilities, text_field(ranking.name), doubtful)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from softbow.classifiers.metrics import Predictions
 from softbow.classifiers.review import Review
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.items import Item, Split
-from softbow.core.truth import Truth
+from softbow.core.truth import Truth, class_sizes
 from softbow.datasets.copies import Copies
 from softbow.datasets.listing import Listing, ResultFiles
 from softbow.storage.decision_blocks import Decisions
 from softbow.storage.keys import digest
+
+FOLLOWED = 10
 
 
 @dataclass
@@ -41,6 +43,8 @@ class DatasetOutcome:
     """For each near copy, its highest correlation with another. Identical items have none."""
     digest: str = ""
     """A hash of the items' names, labels and contents."""
+    given_groups: Sequence[str | None] = ()
+    """Each item's group as the data gives it, without those of copies. Empty if it gives none."""
 
     @classmethod
     def of(
@@ -51,12 +55,18 @@ class DatasetOutcome:
         blank: list[int],
         digests: Sequence[str | None],
         copies: Copies,
+        as_given: Listing | None = None,
     ) -> "DatasetOutcome":
-        """Describe a listing that has been read. A skipped item has no digest."""
+        """Describe a listing that has been read. A skipped item has no digest.
+
+        `as_given` is the listing before copies were put in groups.
+        """
+        given = as_given or listing
+        groups = [item.group for item in given.items] if given.groups.any() else ()
         content = digest(listing.names, listing.truth, [*filter(None, digests)])
         data = listing.name, listing.items, listing.classes, listing.truth, listing.groups
         problems = skipped, blank, copies.sets, listing.result_files, copies.similarities
-        return cls(*data, listing.multilabel, splits, *problems, content)
+        return cls(*data, listing.multilabel, splits, *problems, content, groups)
 
     def units(self, indices: IntArray) -> IntArray:
         """Number these items' groups from 0. An item with none makes one with its copies."""
@@ -105,6 +115,19 @@ class SplitOutcome:
     """Of the test items. None under `classifier: none`."""
     decisions: Decisions | None = None
     """Where the decision values behind those lie."""
+    probabilities: FloatArray | None = None
+    """Of the test items' labels, if other items could calibrate them."""
+
+
+class GroupOutcome(NamedTuple):
+    """What became of the tested groups. Every array is (groups,)."""
+
+    names: list[str]
+    classes: IntArray
+    labels: IntArray
+    scores: FloatArray
+    probabilities: FloatArray
+    items: IntArray
 
 
 @dataclass
@@ -134,6 +157,25 @@ class ArmOutcome:
     """If mAP ranks it: how far that of each bootstrap sample lies from their mean, or NaN."""
     is_balanced: bool = False
     """Whether its decisions and probabilities take all classes to be equally frequent."""
+    recalled: Sequence[str] = ()
+    """The classes for which a recall was asked."""
+    is_one_class: bool = False
+    """Whether its classes are the one that it was trained on, and all else."""
+    groups: GroupOutcome | None = None
+
+    def watched(self) -> list[int]:
+        """List the classes whose recall is stated: those asked for, or else the rarer of two."""
+        if self.is_one_class:
+            return [1]
+        has_two = len(self.dataset.classes) == 2 and not self.dataset.multilabel
+        return [*map(self.dataset.classes.index, self.recalled)] or self._by_size()[:has_two]
+
+    def followed(self) -> list[int]:
+        """List the classes that get operating points: those watched, or else the rarest."""
+        return [] if self.dataset.multilabel else self.watched() or self._by_size()[:FOLLOWED]
+
+    def _by_size(self) -> list[int]:
+        return [*np.argsort(class_sizes(self.dataset.truth), kind="stable").tolist()]
 
     def predicted(self) -> Iterator[tuple[int, IntArray, Predictions]]:
         """Yield the number, the test items and the predictions of each split that has them."""

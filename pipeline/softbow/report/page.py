@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from softbow.core.text import counted
-from softbow.report import classes
+from softbow.report import classes, operating_points
 from softbow.report.chart import Confusion, Figure, short
 from softbow.report.comparison import Cell, Table, arm_table, fit_on_meanings, paper_table
-from softbow.report.headline import Headline, without_leaks
+from softbow.report.headline import Headline, group_headline, without_leaks
 from softbow.report.listings import labels_differ, leaking_splits, truth
 from softbow.report.outcome import Outcome
 from softbow.report.pictures import Gallery, gallery
@@ -106,6 +106,7 @@ def _environment() -> Any:
     )
     environment.filters |= {"counted": counted, "truth": truth, "duration": _duration}
     environment.filters |= {"labels_differ": labels_differ, "without_leaks": without_leaks}
+    environment.filters["group_headline"] = group_headline
     return environment
 
 
@@ -147,7 +148,8 @@ def _detail(ranking: Ranking, outcome: Outcome, datasets: int) -> Detail:
         classes.class_scores(best, confused),
         precisions,
         gallery(evidence, PICTURE_BYTES // datasets) if evidence else None,
-        trust_plots(best.review, noun, suffix) if best.review else [],
+        operating_points.figures(best, suffix)
+        + (trust_plots(best.review, noun, suffix) if best.review else []),
     )
 
 

@@ -14,6 +14,7 @@ SCORES = {
     "balanced_accuracy": "Balanced accuracy",
     "top5_accuracy": "Top-5 accuracy",
     "map": "mAP",
+    "auroc": "AUROC",
 }
 
 
@@ -106,7 +107,7 @@ def rank(outcome: Outcome) -> list[Ranking]:
             name = f"{name} ({len(rankings) + 1})"
         # A multilabel dataset has no accuracy, whatever ranks the others.
         keys = value_keys(arms)
-        metric = next((key for key in (outcome.metric, "map") if key in keys), outcome.metric)
+        metric = next((k for k in ("auroc", outcome.metric, "map") if k in keys), outcome.metric)
         scored = [(score, arm) for arm in arms if (score := mean(arm, metric)) is not None]
         ranked = [arm for _, arm in sorted(scored, key=lambda pair: -pair[0])]
         rankings[name] = Ranking(name, dataset, arms, metric, ranked)

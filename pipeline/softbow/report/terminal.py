@@ -6,9 +6,10 @@ from rich.console import Console
 from rich.text import Text
 
 from softbow.core.text import counted, one_line, plain_table
+from softbow.report import operating_points
 from softbow.report.classes import class_scores, confusions
 from softbow.report.comparison import arm_table, fit_on_meanings, paper_table
-from softbow.report.headline import headline, without_leaks
+from softbow.report.headline import group_headline, headline, without_leaks
 from softbow.report.listings import duplicates_summary
 from softbow.report.outcome import Outcome
 from softbow.report.scores import at_full_size, mean, rank
@@ -49,11 +50,16 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
     if arm := ranking.best:
         lines.append(f"{headline(arm, ranking.metric)}, {outcome.scored_by}.")
         lines += filter(None, [without_leaks(arm)])
+        if arm.recalled or arm.is_one_class:
+            lines += (operating_points.sentence(arm, label) for label in arm.watched())
+        if arm.groups:
+            lines.append(f"{group_headline(arm.groups)} See {out / 'groups.csv'}")
         if (top5 := mean(arm, "top5_accuracy")) is not None:
             lines.append(f"Top-5 accuracy {100 * top5:.1f}%.")
         scores = class_scores(arm, confusions(arm))[:WEAKEST]
         values = {s.name: s.average_precision if dataset.multilabel else s.recall for s in scores}
-        if weakest := [f"{name} ({value:.0%})" for name, value in values.items() if value < 1]:
+        weakest = [f"{name} ({value:.0%})" for name, value in values.items() if value < 1]
+        if weakest and not arm.is_one_class:
             lines.append(f"Weakest classes: {', '.join(weakest)}")
         if arm.review and (doubted := int(arm.review.doubtful.sum())):
             issues.append(f"{counted(doubted, 'doubtful label')}, in {out / 'label_issues.csv'}")

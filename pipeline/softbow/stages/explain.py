@@ -109,7 +109,8 @@ def plan_explain(
         ]
         heats.append(Task.writing(entry, draw_heats, pipeline, shown, rows, about))
     train = arm.dataset.splits[0].train
-    words = [_plan_words(store, encoding, train, seed)] if encoding.vocabulary.words else []
+    has_words = encoding.vocabulary.words and not arm.is_one_class
+    words = [_plan_words(store, encoding, train, seed)] if has_words else []
     return Pictures(mistakes, doubts, thumbnails, heats, words)
 
 

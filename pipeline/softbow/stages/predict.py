@@ -17,7 +17,7 @@ from softbow.datasets.listing import Listing
 from softbow.model.files import model_checksum, read_model, read_packed
 from softbow.model.format import Packed, unpack
 from softbow.model.heat import heat_map
-from softbow.model.pipeline import Content, FittedPipeline, original_size
+from softbow.model.pipeline import Content, FittedPipeline, Judged, original_size
 from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.neighbors.similarity import sketch
 from softbow.report.folder import safe_name
@@ -95,15 +95,6 @@ class BlockResult(NamedTuple):
     output: Any
 
 
-class Judged(NamedTuple):
-    """What a model says of a block. A blank or unreadable item's probabilities are NaN."""
-
-    decisions: FloatArray
-    probabilities: FloatArray
-    """Both are (items, classes)."""
-    flags: Array
-
-
 def block_length(listing: Listing, dimensions: int) -> int:
     """Choose one length for all blocks, since a block is also a chunk of exported signatures."""
     length = int(np.clip(len(listing.items) // 64, *BLOCK_ITEMS))
@@ -165,17 +156,9 @@ def decide(fitted: FittedPipeline, block: EncodedBlock) -> FloatArray:
 
 
 def judge(fitted: FittedPipeline, block: EncodedBlock) -> Judged:
-    """Give a block's items their decision values, their probabilities and their flags."""
-    decisions, calibration = decide(fitted, block), fitted.calibration
-    probabilities = np.full(decisions.shape, np.nan, np.float32)
-    flags = np.full(len(decisions), "", object)
-    if calibration:
-        probabilities[:] = calibration.probabilities(decisions)
-        flags[:] = calibration.flags(decisions)
-    for flag, some in ("blank", block.blank), ("unreadable", block.skipped):
-        rows = [index - block.first for index in some]
-        probabilities[rows], flags[rows] = np.nan, flag
-    return Judged(decisions, probabilities, flags)
+    """Give a block's items their decision values, probabilities, flags and novelty."""
+    unusable = dict.fromkeys(block.blank, "blank") | dict.fromkeys(block.skipped, "unreadable")
+    return fitted.judged(block.signatures, {n - block.first: why for n, why in unusable.items()})
 
 
 def export(path: Path, compact: bool, fitted: FittedPipeline, block: EncodedBlock) -> None:

@@ -13,10 +13,10 @@ import numpy as np
 from softbow.classifiers import metrics
 from softbow.classifiers.calibration import Calibration, calibrate, sample_step
 from softbow.classifiers.metrics import Predictions, Thresholds
-from softbow.classifiers.review import Review
+from softbow.classifiers.review import Classes, Review
 from softbow.core.arrays import BoolArray, FloatArray, IntArray
 from softbow.core.seeds import stream
-from softbow.core.truth import Truth, dense
+from softbow.core.truth import Truth, class_sizes, dense
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, SplitOutcome
 from softbow.runtime.tasks import Estimate, Task, plan_total
 from softbow.storage.decision_blocks import Decisions, chunk_edges
@@ -52,29 +52,51 @@ def plan_calibration(
 
 
 def plan_review(arm: ArmOutcome) -> Task:
-    """Plan the `Review` of all splits.
-
-    Unless the arm has a model's calibration, each split takes one from the others' items.
-    """
-    dataset, tested = arm.dataset, arm.held_out()
-    held_out = [*tested, *arm.calibration_decisions]
+    """Plan the `Review` of all splits."""
+    dataset, (calibrations, are_independent) = arm.dataset, _plan_calibrations(arm, "explain")
+    held_out = [one.unshifted() for one in (*arm.held_out(), *arm.calibration_decisions)]
     independent = np.zeros(len(dataset.items), bool)
-    calibrations: list[Any] = []
-    items, chunks = _plan_sample(tested, dataset)
-    for decisions in tested:
-        others = ~np.isin(items, decisions.items, kind="table")
-        enough = others.sum() >= LEAST_TO_CALIBRATE
-        args = chunks, dataset.truth[items], others | ~enough, dataset.multilabel, arm.is_balanced
-        calibrations.append(arm.calibration or Task("explain", fit_calibration, args))
-        independent[decisions.items] = enough or arm.calibration is not None
+    for decisions, is_independent in zip(held_out, are_independent, strict=False):
+        independent[decisions.items] = is_independent
     calibrations += [arm.calibration] * len(arm.calibration_decisions)
-    blocks = []
+    sizes = class_sizes(dataset.truth)
+    classes, blocks = Classes(sizes, dataset.multilabel, arm.is_balanced, arm.followed()), []
     for chunk in _chunks(held_out, dataset):
         items = _union(chunk)
-        about = dataset.truth[items], independent[items], dataset.multilabel
+        about = dataset.truth[items], independent[items], classes
         estimate = Estimate(items=len(items))
         blocks.append(Task("explain", review, (chunk, calibrations, *about), estimate=estimate))
     return Task("explain", Review.joined, (blocks,), estimate=_size(held_out, dataset))
+
+
+def plan_probabilities(arm: ArmOutcome) -> Task:
+    """Plan, for each split, the probability of each test item's label.
+
+    A split gets None if only its own labels could calibrate it.
+    """
+    splits = []
+    for decisions, *how in zip(arm.held_out(), *_plan_calibrations(arm, "classify"), strict=True):
+        chunks = plan_chunks(label_probabilities, decisions, arm.dataset, how[0]) if how[1] else []
+        splits.append(Task("classify", _joined, (chunks,)))
+    return Task("classify", list, (splits,), estimate=_size(arm.held_out(), arm.dataset))
+
+
+def _plan_calibrations(arm: ArmOutcome, stage: str) -> tuple[list[Any], list[bool]]:
+    """Give each split the model's calibration, or else plan one from the other splits' items.
+
+    With too few of those it is from the split's own, and the second list has False.
+    """
+    dataset, tested = arm.dataset, arm.held_out()
+    if arm.calibration:
+        return [arm.calibration] * len(tested), [True] * len(tested)
+    (items, chunks), calibrations, are_independent = _plan_sample(tested, dataset), [], []
+    for decisions in tested:
+        others = ~np.isin(items, decisions.items, kind="table")
+        are_independent.append(enough := bool(others.sum() >= LEAST_TO_CALIBRATE))
+        used = others | (not enough)
+        args = chunks, dataset.truth[items], used, dataset.multilabel, arm.is_balanced
+        calibrations.append(Task(stage, fit_calibration, args))
+    return calibrations, are_independent
 
 
 def plan_map_deviations(arm: ArmOutcome) -> Task:
@@ -138,10 +160,20 @@ def review(
     calibrations: list[Calibration],
     truth: Truth,
     independent: BoolArray,
-    multilabel: bool,
+    classes: Classes,
 ) -> Review:
     means = mean_values(chunk, [calibration.probabilities for calibration in calibrations])
-    return Review.of(_union(chunk), means, dense(truth), independent, multilabel=multilabel)
+    return Review.of(_union(chunk), means, dense(truth), independent, classes)
+
+
+def label_probabilities(decisions: Decisions, calibration: Calibration) -> FloatArray:
+    values = decisions.read()
+    chances = calibration.probabilities(values - np.array(decisions.shifts, np.float32))
+    return chances[np.arange(len(values)), values.argmax(axis=1)].astype(np.float32)
+
+
+def _joined(chunks: list[FloatArray]) -> FloatArray | None:
+    return np.concatenate(chunks) if chunks else None
 
 
 def mean_values(
@@ -172,7 +204,7 @@ def _plan_sample(
 ) -> tuple[IntArray, list[Task]]:
     """Plan to read enough rows to calibrate on. Return their items, and a task for each chunk."""
     step = sample_step(sum(len(decisions.items) for decisions in held_out), len(dataset.classes))
-    samples = [decisions.only(decisions.items[::step]) for decisions in held_out]
+    samples = [decisions.unshifted().only(decisions.items[::step]) for decisions in held_out]
     parts = [chunk for sample in samples for [chunk] in _chunks([sample], dataset)]
     chunks = [Task("classify", Decisions.read, (chunk,)) for chunk in parts]
     return np.concatenate([sample.items for sample in samples]), chunks

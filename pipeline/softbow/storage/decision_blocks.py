@@ -32,12 +32,23 @@ class Decisions(NamedTuple):
 
     items: IntArray
     blocks: list[DecisionBlock]
+    shifts: Sequence[float] = (0.0,)
+    """What `classifier.recall` has added to each class's values."""
+
+    def plus(self, offsets: Sequence[float]) -> "Decisions":
+        """Add an offset to each class's values."""
+        added = (b._replace(read=partial(_add, b.read, offsets)) for b in self.blocks)
+        return self._replace(blocks=[*added]) if any(offsets) else self
+
+    def unshifted(self) -> "Decisions":
+        """Take the shifts out, since probabilities do not depend on a threshold."""
+        return self.plus([-shift for shift in self.shifts])._replace(shifts=(0.0,))
 
     def only(self, items: IntArray) -> "Decisions":
         """Narrow these down to some of their items, and to the blocks that those lie in."""
         starts = np.array([block.start for block in self.blocks], int)
         numbers = np.unique(np.searchsorted(starts, items, side="right") - 1)
-        return Decisions(items, [self.blocks[number] for number in numbers.tolist()])
+        return Decisions(items, [self.blocks[number] for number in numbers.tolist()], self.shifts)
 
     def between(self, first: int, stop: int) -> "Decisions":
         """Narrow these down to the items from index `first` to before `stop`."""
@@ -60,6 +71,10 @@ def chunk_edges(held_out: Sequence[Decisions], classes: int) -> list[int]:
             edges, total = [*edges, start], 0
         total += values[start]
     return [*edges, max(int(decisions.items.max(initial=0)) for decisions in held_out) + 1]
+
+
+def _add(read: Callable[[], FloatArray], offsets: Sequence[float]) -> FloatArray:
+    return read() + np.array(offsets, np.float32)
 
 
 def _read_entry(entry: Entry) -> FloatArray:
