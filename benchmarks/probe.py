@@ -21,17 +21,20 @@ from transformers import AutoModel
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 
 
-def features(paths):
-    """The class token beside the mean patch token, at 224x224, with torch on every core."""
-    network, rows = AutoModel.from_pretrained("facebook/dinov2-small").eval(), []
+def tokens(paths):
+    """Yield (images, tokens, 384) batches, class token first, at 224x224 and on every core."""
+    network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
     for first in range(0, len(paths), 16):
         images = (Image.open(path).convert("RGB") for path in paths[first : first + 16])
         pixels = np.float32([image.resize((224, 224), Image.BICUBIC) for image in images])
         batch = torch.from_numpy((pixels / 255 - MEAN) / DEVIATION).permute(0, 3, 1, 2)
         with torch.inference_mode():
-            tokens = network(batch).last_hidden_state
-        rows.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(dim=1)], dim=1).numpy())
-    return np.vstack(rows)
+            yield network(batch).last_hidden_state.numpy()
+
+
+def features(paths):
+    """The class token beside the mean patch token."""
+    return np.vstack([np.hstack([own[:, 0], own[:, 1:].mean(axis=1)]) for own in tokens(paths)])
 
 
 def score(features, labels, train, test, class_weight=None):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -85,6 +86,7 @@ def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
     data, new = write_items("a.zarr", np.arange(300) < 80, rng, distance=2), np.arange(600) < 300
     write_items("new.zarr", new, rng, distance=2)
     values, options = zarr.open("new.zarr/values")[:], [f"--set=classifier.kind={kind}"]
+    options += ["--set=classifier.C=1"] * (kind == "linear")
     train(data, *options)
     before, caught = library.load("model"), (predicted("new.zarr").label[new] == "defect").mean()
     ended = train(data, *options, "--set=classifier.recall={defect: 0.95}")
@@ -93,7 +95,7 @@ def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
     assert (labels[~new] == "good").mean() > 0.1
     assert model.predict(values).tolist() == labels.tolist()
     assert_allclose(model.predict_proba(values), before.predict_proba(values), atol=0.1)
-    assert 'Of "defect", 9' in ended.out
+    assert float(re.search(r'Of "defect", ([\d.]+)%', ended.out)[1]) >= 90
     assert "Recall of defect: 0.95 was asked" in ran("info", "model").out
     ran("evaluate", "model", "new.zarr", "--out=out")
     points = pd.read_csv("out/operating_points.csv")

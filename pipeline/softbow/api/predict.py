@@ -45,7 +45,7 @@ def predict(
     maps: Path | None = None,
     by_group: bool = False,
 ) -> str:
-    """Write a CSV row for each item, tile or group, in order. Say how many there are, and their flags."""
+    """Write a CSV row for each item, tile or group, in order. Return a count of rows and flags."""
     classes, fitted = runner.classes(), runner.fitted
     if not (to_stdout := str(out) == "-"):
         check_table_out(out, sources, "predictions", _is_predictions_header)

@@ -23,8 +23,8 @@ class CodebookSource(Section):
         "train",
         description="Learn transform, words and sigma from each split's training items "
         "and the unlabelled ones outside a test part, or once from the descriptors of all items. "
-        "`auto` is `all` from 1,000 items up. Below, it takes a vocabulary that ships with softbow "
-        "if one has these settings, and is otherwise `train`.",
+        "`auto` takes a vocabulary that ships with softbow, below 1,000 items, if one has these "
+        "settings. Otherwise it is `all` on more items or mostly unlabelled ones, or else `train`.",
     )
 
     has_words: ClassVar[bool] = True

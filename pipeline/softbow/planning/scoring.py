@@ -70,7 +70,7 @@ def score_run(session: Session, run: Run) -> Outcome:
 def review_arms(executor: Executor, outcome: Outcome) -> None:
     """List the doubtful labels of each dataset's best arm, and score it without leaked copies.
 
-    Also give every arm its probabilities, and estimate how the mAP of each arm that is ranked by it varies with the test items.
+    Also give every arm its probabilities, and estimate how an mAP varies with the test items.
     """
     for arm in outcome.arms:
         for _, test, predictions in arm.predicted() if arm.is_one_class else ():

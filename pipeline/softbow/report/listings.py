@@ -43,7 +43,7 @@ def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Itera
     """Give each file's name and its text, which is made piece by piece as it is read."""
     fields = {id(ranking.dataset): Fields.of(ranking.dataset) for ranking in rankings}
     points = (row for r in rankings if r.best for row in operating_points.rows(r.best, r.name))
-    return {
+    files = {
         "predictions.csv": _predictions(arms, fields),
         "splits.csv": _splits(rankings, fields),
         "skipped.csv": csv_lines(["path", "reason", "dataset"], _skipped(rankings)),
@@ -53,8 +53,10 @@ def listings(arms: list[ArmOutcome], rankings: list[Ranking]) -> dict[str, Itera
         ),
         "label_issues.csv": _label_issues(rankings, fields),
         "operating_points.csv": csv_lines(operating_points.COLUMNS, points),
-        **{"groups.csv": _groups(arm.dataset, arm.groups) for arm in arms if arm.groups},
     }
+    if groups := arms[0].groups:  # Only a model's one arm has them.
+        files["groups.csv"] = _groups(arms[0].dataset, groups)
+    return files
 
 
 def result_files(arms: list[ArmOutcome]) -> dict[str, list[str]]:
