@@ -76,3 +76,24 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, b
     follow("extending.md")
     labels = [row["label"] for row in read_rows("my-predictions.csv")]
     assert labels == ["brick"] * 2 + ["grass"] * 2
+
+
+def test_the_guide_to_inspection_leads_to_the_defects(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("SOFTBOW_STORE", raising=False)
+    Path("line").mkdir()
+    Path("good-parts/good").mkdir(parents=True)
+    for table, part, count in ("parts", "train", 8), ("later-parts", "test", 2):
+        rows = ["path,label,group"]
+        for label, picture in ("good", "brick"), ("defective", "grass"):
+            for number, crop in enumerate(crops(PICTURES[picture](), part, count)):
+                is_model = (part, label) == ("train", "good")
+                folder = "good-parts/good" if is_model else "line" if part == "test" else "."
+                Image.fromarray(crop).save(path := f"{folder}/{label}{number}.png")
+                rows.append(f"{path},{label},{label}{number // 2}")
+        Path(f"{table}.csv").write_text("\n".join(rows))
+
+    follow("inspection.md")
+    groups = {row["group"]: row["label"] for row in read_rows("parts-checked.csv")}
+    assert groups == {"good0": "good", "defective0": "defective"}
+    assert [row["label"] for row in read_rows("novelty.csv")] == ["not good"] * 2 + ["good"] * 2
