@@ -18,6 +18,14 @@ def draw(label, rng, *, classes=3, side=64, color=False):
     return np.round(255 * image.clip(0, 1)).astype(np.uint8)
 
 
+def striped_part(rng, flaw=None):
+    """Draw stripes, with a patch of other stripes whose top left corner is at `flaw`."""
+    image = draw(0, rng, side=96)
+    if flaw:
+        image[flaw[1] : flaw[1] + 24, flaw[0] : flaw[0] + 24] = draw(1.5, rng, side=24)
+    return Image.fromarray(image)
+
+
 def write_dataset(folder, *, classes=3, per_class=8, side=64, color=False, seed=0):
     """Write `folder/class0/00.png` and so on. An image does not depend on `per_class`."""
     folder = Path(folder)

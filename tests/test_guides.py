@@ -12,6 +12,7 @@ from PIL import Image
 
 from softbow.datasets.demo import PICTURES, crops
 from tests.commands import no_workers, read_rows, softbow
+from tests.drawing import striped_part
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -78,18 +79,21 @@ def test_the_guides_lead_from_a_folder_to_right_answers(tmp_path, monkeypatch, b
     assert labels == ["brick"] * 2 + ["grass"] * 2
 
 
-def test_the_guide_to_inspection_leads_to_the_defects(tmp_path, monkeypatch):
+def test_the_guide_to_inspection_leads_to_the_defects(tmp_path, monkeypatch, rng):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("SOFTBOW_STORE", raising=False)
     Path("line").mkdir()
     Path("good-parts/good").mkdir(parents=True)
-    for table, part, count in ("parts", "train", 8), ("later-parts", "test", 2):
+    for table, count, folders in (
+        ("parts", 8, ["good-parts/good", "."]),
+        ("later-parts", 2, ["line", "line"]),
+    ):
         rows = ["path,label,group"]
-        for label, picture in ("good", "brick"), ("defective", "grass"):
-            for number, crop in enumerate(crops(PICTURES[picture](), part, count)):
-                is_model = (part, label) == ("train", "good")
-                folder = "good-parts/good" if is_model else "line" if part == "test" else "."
-                Image.fromarray(crop).save(path := f"{folder}/{label}{number}.png")
+        for label, folder, flaw in zip(
+            ["good", "defective"], folders, [None, (20, 20)], strict=True
+        ):
+            for number in range(count):
+                striped_part(rng, flaw).save(path := f"{folder}/{label}{number}.png")
                 rows.append(f"{path},{label},{label}{number // 2}")
         Path(f"{table}.csv").write_text("\n".join(rows))
 

@@ -16,7 +16,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 import softbow as library
 from softbow.classifiers import ridge
 from tests.commands import no_workers, read_rows, refusal, softbow
-from tests.drawing import draw
+from tests.drawing import draw, striped_part
 
 POOLED = "codebook: none\npooling: {kind: average, pyramid: [1]}\n"
 BALANCED = "classifier: {kind: kda, class_weight: balanced}\n"
@@ -159,14 +159,6 @@ def test_by_group_needs_groups_and_says_what_it_assumes(rng):
     assert "32 items, in 4 groups" in ended.out
 
 
-def part(rng, flaw=None):
-    """Draw stripes, with a patch of other stripes whose top left corner is at `flaw`."""
-    image = draw(0, rng, side=96)
-    if flaw:
-        image[flaw[1] : flaw[1] + 24, flaw[0] : flaw[0] + 24] = draw(1.5, rng, side=24)
-    return Image.fromarray(image)
-
-
 @pytest.fixture
 def parts(rng):
     """MVTec's layout."""
@@ -175,7 +167,9 @@ def parts(rng):
     for folder, count in folders.items():
         Path("parts", folder).mkdir(parents=True)
         for number in range(count):
-            part(rng, None if "good" in folder else (60, 12)).save(f"parts/{folder}/{number}.png")
+            striped_part(rng, None if "good" in folder else (60, 12)).save(
+                f"parts/{folder}/{number}.png"
+            )
     Path("parts/ground_truth/crack").mkdir(parents=True)
     Image.new("L", (96, 96)).save("parts/ground_truth/crack/0_mask.png")
     return "parts"
@@ -196,11 +190,17 @@ def test_good_parts_alone_give_a_model_that_flags_and_places_defects(parts, rng)
     assert "AUROC 100.0%" in ran("evaluate", "model", "parts/test", "--out=out").out
 
     model = pickle.loads(pickle.dumps(library.load("model")))
+    noise = rng.integers(0, 256, (96, 96), np.uint8)
+    assert model.predict_table([noise])[["label", "flag"]].values.tolist() == [
+        ["not good", "unfamiliar"]
+    ]
     y, x = np.unravel_index(model.explain("parts/test/hole/0.png").argmax(), (96, 96))
     assert 60 <= x < 84
     assert 12 <= y < 36
     ran("explain", "model", "parts/test/hole")
-    Image.fromarray(np.hstack([part(rng), part(rng, (30, 30)), part(rng)])).save("wide.png")
+    Image.fromarray(
+        np.hstack([striped_part(rng), striped_part(rng, (30, 30)), striped_part(rng)])
+    ).save("wide.png")
     assert predicted("wide.png", "--tile=96", "--map=maps").label.tolist() == [
         "good",
         "not good",
@@ -220,15 +220,15 @@ def test_one_class_with_no_test_part_has_no_score_and_needs_two_items(parts):
 def test_a_small_model_flags_noise_and_python_gives_the_commands_table(images, rng):
     ran("train", images, "--config=presets/fast", "--out=model")
     Path("new").mkdir()
-    for number in range(12):
+    for number in range(60):
         Image.fromarray(draw(number % 3, rng, side=48)).save(f"new/{number:02}.png")
     Image.fromarray(rng.integers(0, 256, (48, 48), np.uint8)).save("new/noise.png")
     Image.new("L", (48, 48)).save("new/plain.png")
     Path("new/unreadable.png").touch()
     ran("predict", "model", "new")
     written = pd.read_csv("predictions.csv").fillna({"flag": ""})
-    assert written.flag.tolist()[12:] == ["unfamiliar", "blank", "unreadable"]
-    assert (written.flag[:12] == "unfamiliar").sum() <= 1
+    assert written.flag.tolist()[60:] == ["unfamiliar", "blank", "unreadable"]
+    assert (written.flag[:60] == "unfamiliar").mean() <= 0.1
     assert ((written.novelty > 1) == (written.flag == "unfamiliar")).all()
     with pytest.warns(UserWarning, match="Skipped new/unreadable.png|is flat"):
         table = library.load("model").predict_table(written.path)

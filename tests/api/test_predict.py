@@ -35,10 +35,11 @@ def test_predictions_follow_the_order_given_and_equal_those_in_python(model, pat
     monkeypatch.setattr("softbow.api.model_runner.WAVE_BYTES", 4000)
     Path("list.txt").write_text(f"{paths[9]}\n{paths[2]}\n")
     ended = softbow("predict", model, paths[-1], "list.txt", "new", "--all-scores")
-    assert ended.out == "Predictions: predictions.csv (24 items)\n"
+    assert ended.out.startswith("Predictions: predictions.csv (24 items")
     given, rows = [paths[-1], paths[9], paths[2], *paths], read_rows("predictions.csv")
     columns = ["score", *(f"score.class{n}" for n in range(3))]
-    assert list(rows[0]) == ["path", "label", "score", "probability", "flag", "truth", *columns[1:]]
+    first = ["path", "label", "score", "probability", "flag", "truth"]
+    assert list(rows[0]) == [*first, *columns[1:], "novelty"]
     assert [(row["path"], row["label"]) for row in rows] == [(p, p.split("/")[1]) for p in given]
     scores = np.array([[row[name] for name in columns] for row in rows], float)
     assert_allclose(scores[:, 1:], load(model).decision_function(given), atol=1e-5)
@@ -71,7 +72,7 @@ def test_unreadable_items_are_named_and_keep_their_rows(model, paths):
     signatures[[0, 10]] = np.nan
     for command in ("predict", "encode"):
         ended = softbow(command, model, "list.txt")
-        assert ended.out.endswith("(19 items, 2 skipped)\n")
+        assert "(19 items, 2 skipped" in ended.out
         assert f"Skipped {paths[0]}: the file is empty" in ended.err
         assert f"Skipped {paths[10]}: No such file" in ended.err
     rows = read_rows("predictions.csv")

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
-from softbow.classifiers.calibration import calibrate
+from softbow.classifiers.calibration import Calibration, calibrate
 
 
 @pytest.mark.parametrize("scale", [0.01, 3, 400])
@@ -28,15 +28,10 @@ def test_a_few_right_answers_do_not_lead_to_certainty():
     assert found.probabilities(truth * 1.0).max() == pytest.approx(9 / 10, abs=0.005)
 
 
-def test_about_four_in_a_hundred_ordinary_items_are_unfamiliar(rng):
-    def draw(count):
-        truth = np.eye(3, dtype=bool)[rng.integers(3, size=count)]
-        return 3 * truth + rng.normal(size=truth.shape), truth
-
-    models = [calibrate(*draw(100), multilabel=False) for _ in range(40)]
-    assert 0.03 < np.mean([one.flags(draw(500)[0]) == "unfamiliar" for one in models]) < 0.05
-    flags = models[0].flags(np.array([[5, 0, 0], [4, 4, 0], [-3, -9, -9.0]]))
-    assert flags.tolist() == ["", "uncertain", "unfamiliar"]
+def test_flags_are_of_a_low_probability_a_moved_label_or_a_released_models_bound():
+    decisions = np.array([[5, 0, 0], [5, 0, 0], [4, 4, 0], [-3, -9, -9.0]])
+    flags = Calibration(False, 1, 0, least_familiar=1).flags(decisions, np.array([0, 1, 0, 0]))
+    assert flags.tolist() == ["", "uncertain", "uncertain", "unfamiliar"]
 
 
 @pytest.mark.parametrize("multilabel", [False, True])

@@ -234,10 +234,9 @@ def test_layers_share_one_batched_pass_and_one_resource(images, store, tmp_path)
             return self.resource() * image[self.layer :][:9, :4], np.ones((9, 2))
 
     overrides = {"descriptor": "layers", "sweep": {"descriptor.layer": [1, 2]}}
-    first = numbers(outcome := run(images, store, overrides))
+    first = numbers(run(images, store, overrides))
     lines = log.read_text().split()
     batches = [int(line) for line in lines if line != "load"]
-    heat_maps = len(outcome.evidence[0].mistakes[:3])
-    assert (lines.count("load"), sum(batches), max(batches) > 1) == (1, 18 + heat_maps, True)
+    assert (lines.count("load"), sum(batches), max(batches) > 1) == (1, 18, True)
     weights.write_text("3")
     assert numbers(run(images, store, overrides)) != first

@@ -119,9 +119,8 @@ def test_including_the_test_part_changes_the_model_and_not_the_score():
     written = []
     for flags in [], ["--include-test"]:
         assert softbow(*TRAIN, *flags).status == 0
-        written.append(
-            [Path("out", n).read_bytes() for n in ("predictions.csv", "model.zarr/zarr.json")]
-        )
+        decided = [(row["label"], row["score"]) for row in read_rows("out/predictions.csv")]
+        written.append([decided, Path("out/model.zarr/zarr.json").read_bytes()])
     assert [a == b for a, b in zip(*written, strict=True)] == [True, False]
 
 

@@ -134,7 +134,7 @@ def test_predictions_reproduce_the_accuracy(tmp_path):
     dataset = make_dataset(["NA", "007", "-1", "猫"])
     results = write_outputs(make_sweep({"m": ["a", "b"]}, dataset), tmp_path).results
     rows = read(tmp_path / "predictions.csv")
-    assert list(rows) == ["arm", "split", "path", "truth", "label", "score"]
+    assert list(rows) == ["arm", "split", "path", "truth", "label", "score", "probability", "group"]
     assert set(rows["label"]) == set(dataset.classes)
     right = (rows["truth"] == rows["label"]).groupby([rows["arm"], rows["split"]]).mean()
     np.testing.assert_allclose(right, results["accuracy"])

@@ -57,7 +57,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text(tmp_path, rng, rea
     outcome.arms[1].splits[0].values[f"weight.{name}"] = 0.25
     outcome.evidence = [make_evidence(outcome.arms[-1].name, name, rng)]
     page = Page(outcome, tmp_path)
-    assert (page.tags["script"], page.tags["img"], page.tags["section"]) == (0, 4, 8)
+    assert (page.tags["script"], page.tags["img"], page.tags["section"]) == (0, 4, 9)
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     assert "url(" not in page.source.replace("url(#", "")
     for phrase in (

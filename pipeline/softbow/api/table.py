@@ -21,7 +21,7 @@ class Table(NamedTuple):
         kinds = ["score", *["probability"] * fitted.multilabel] * self.all_scores
         optional = [*["truth"] * self.has_truth, *EDGES * self.has_edges]
         by_class = (f"{kind}.{label}" for kind in kinds for label in fitted.classes)
-        return [*COLUMNS, *optional, *by_class, *["novelty"] * fitted.has_novelty]
+        return [*COLUMNS, *optional, *by_class, *["novelty"] * bool(fitted.novelty)]
 
     def rows(
         self, fitted: FittedPipeline, items: Sequence[Item], judged: Judged
@@ -34,4 +34,4 @@ class Table(NamedTuple):
             row += [*(item.box or [None] * 4)] * self.has_edges
             if self.all_scores:
                 row += [*scores, *(chances if fitted.multilabel else ())]
-            yield row + [novelty] * fitted.has_novelty
+            yield row + [novelty] * bool(fitted.novelty)

@@ -52,3 +52,12 @@ class OneClass(Classifier):
 def novelty_of(decisions: FloatArray) -> FloatArray:
     """Turn (items, 2) decision values into the errors over their threshold, (items,)."""
     return np.exp(decisions[:, 1])
+
+
+def at_least_as_novel(decisions: FloatArray, novelty: FloatArray) -> FloatArray:
+    """Raise (items, 2) decision values to another (items,) measure of novelty, where it is above 1.
+
+    Words reconstruct noise or an empty picture well, so the errors alone would call it normal.
+    """
+    logs = np.where(novelty > 1, np.log(novelty.clip(1)), np.float32("-inf"))
+    return np.maximum(decisions[:, 1], logs)[:, None] * np.array([-1, 1], np.float32)

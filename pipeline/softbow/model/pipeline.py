@@ -12,7 +12,7 @@ import numpy as np
 from softbow.classifiers.base import Classifier, Parameters
 from softbow.classifiers.calibration import Calibration
 from softbow.classifiers.groups import GroupRule
-from softbow.classifiers.one_class import novelty_of
+from softbow.classifiers.one_class import at_least_as_novel, novelty_of
 from softbow.codebooks.codebook import Codebook
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
@@ -203,7 +203,10 @@ class FittedPipeline:
 
     def decisions(self, signatures: FloatArray) -> FloatArray:
         """Compute (items, classes) decision values from (items, dimensions) signatures."""
-        return self.classifier.decisions(self.parameters, signatures, len(self.classes))
+        decisions = self.classifier.decisions(self.parameters, signatures, len(self.classes))
+        if self.classifier.is_one_class and self.novelty:
+            return at_least_as_novel(decisions, self.novelty.of(signatures))
+        return decisions
 
     def unshifted(self, decisions: FloatArray) -> FloatArray:
         return decisions - np.array(self.shifts, np.float32)
@@ -213,10 +216,6 @@ class FittedPipeline:
         if self.calibration is None:
             return np.full(decisions.shape, np.nan)
         return self.calibration.probabilities(self.unshifted(decisions))
-
-    @property
-    def has_novelty(self) -> bool:
-        return self.classifier.is_one_class or self.novelty is not None
 
     def rule_for_groups(self) -> GroupRule:
         """Return the rule that was learned. Without one, any item that is not normal decides."""
@@ -233,8 +232,9 @@ class FittedPipeline:
         flags, novelty = np.full(len(decisions), "", object), np.full(len(decisions), np.nan, "f4")
         if self.calibration:
             flags[:] = self.calibration.flags(self.unshifted(decisions), decisions.argmax(axis=1))
-        if self.has_novelty:
-            novelty[:] = self.novelty.of(signatures) if self.novelty else novelty_of(decisions)
+        if self.novelty:
+            is_one_class = self.classifier.is_one_class
+            novelty[:] = novelty_of(decisions) if is_one_class else self.novelty.of(signatures)
             flags[novelty > 1] = "unfamiliar"
         for row, flag in unusable.items():
             probabilities[row], novelty[row], flags[row] = np.nan, np.nan, flag

@@ -53,6 +53,10 @@ class Novelty(NamedTuple):
         bounds = np.array([threshold(np.sqrt(variances.clip(1e-5))), densities.mean(), allowed])
         return cls(gains, solve_triangular(factor, rows, lower=True), bounds)
 
+    def of_density_alone(self) -> "Novelty":
+        """Drop the distance, and with it all that grows with the training items."""
+        return Novelty(self.gains, np.zeros_like(self.basis[:1]), np.r_[np.inf, self.bounds[1:]])
+
     def arrays(self) -> dict[str, Array]:
         """Give the fields as they are stored, the basis in half precision."""
         return self._asdict() | {"basis": self.basis.astype(np.float16)}

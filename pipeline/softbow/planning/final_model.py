@@ -41,10 +41,11 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
         return model, []
     assert final.classify is not None
     session.note(*fit_notes(attrs := session.read(final.classify.fit).attrs))
+    novelty = _novelty(session, run, final, model)
     if model.classifier.is_one_class:
         offsets = np.array(one_class_offsets(session, run), np.float32)
-        return replace(model, parameters=model.parameters | {"offsets": offsets}), []
-    novelty = _novelty(session, run, final, model)
+        parameters = model.parameters | {"offsets": offsets}
+        return replace(model, parameters=parameters, novelty=novelty.of_density_alone()), []
     model = replace(model, novelty=novelty, shifts=attrs.get("shifts", model.shifts))
     fits = ResultsByKey(range(len(folds)), lambda n: decisions_of(session, folds[n]))
     if not (held_out := list(fits)):

@@ -25,6 +25,7 @@ from softbow.runtime.retries import checked, run_with_retries
 from softbow.runtime.tasks import Results, Task, WorkerLost, graph_of, run_here
 from softbow.stages.groups import Groups, plan_group_scores
 from softbow.stages.score import plan_map_deviations, plan_probabilities, plan_review, plan_scores
+from softbow.storage.decision_blocks import Decisions
 from softbow.storage.groups import Attrs
 from softbow.storage.keys import digest
 
@@ -38,17 +39,20 @@ def score_run(session: Session, run: Run) -> Outcome:
     fits = {(a, s): fit for a, arm in enumerate(scored) for s, fit in enumerate(arm.scored)}
     keys = list(fits)  # The numbers of an arm and of a split.
     jobs = ResultsByKey(keys, lambda key: plan_or_raise(session, fits[key]))
-    decisions = {
-        (a, s): decisions_of(session, job).plus(one_class_offsets(session, scored[a]))
-        for (a, s), job in jobs.values.items()
-        if job.classify and len(job.classify.decisions.items)
-    }
+
+    def decided(key: tuple[int, int]) -> Decisions | None:
+        if not ((classify := jobs[key].classify) and len(classify.decisions.items)):
+            return None
+        return decisions_of(session, jobs[key]).plus(one_class_offsets(session, scored[key[0]]))
+
+    read = ResultsByKey(keys, decided)
+    decisions = {key: one for key, one in read.values.items() if one is not None}
     tasks = {key: plan_scores(one, scored[key[0]].dataset) for key, one in decisions.items()}
     results = _reduce(session.executor, tasks.values())
 
     def outcome_of(key: tuple[int, int]) -> SplitOutcome:
         scores = checked(results[tasks[key]]) if key in tasks else SplitOutcome()
-        scores.decisions = decisions.get(key)
+        scores.decisions = read[key]
         return _with_measures(session, scored[key[0]], jobs[key], scores)
 
     splits = ResultsByKey(keys, outcome_of)
