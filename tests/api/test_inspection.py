@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import zarr
 from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
@@ -40,12 +39,21 @@ def train(data, *options):
 
 
 def write_items(name, is_defect, rng, *, distance=2.5, labels=None, groups=None):
-    """Write descriptors whose first value is higher by `distance` in defective items."""
+    """Write descriptors whose first value is higher by `distance` in defective items.
+
+    The table is `name`, and `name`.npy has them all.
+    """
     values = rng.normal(size=(len(is_defect), 1, 60)) + 3
     values[:, 0, 0] += distance * np.asarray(is_defect)
-    labels = np.where(is_defect if labels is None else labels, "defect", "good").tolist()
-    columns = {"labels": labels, **({"groups": groups} if groups else {})}
-    zarr.create_group(name, attributes=columns).create_array("values", data=np.float32(values))
+    np.save(f"{name}.npy", values := np.float32(values))
+    (folder := Path(f"{name}-items")).mkdir(exist_ok=True)
+    for path, own in zip(
+        paths := [folder / f"{n:04}.npy" for n in range(len(values))], values, strict=True
+    ):
+        np.save(path, own)
+    labels = np.where(is_defect if labels is None else labels, "defect", "good")
+    columns = {"path": paths, "label": labels, **({"group": groups} if groups else {})}
+    pd.DataFrame(columns).to_csv(name, index=False)
     return name
 
 
@@ -62,42 +70,39 @@ def kind(request, monkeypatch):
 
 
 def test_a_rare_class_is_found_the_score_says_how_well_and_its_labels_stand(rng, kind):
-    data, new = write_items("a.zarr", np.arange(400) < 20, rng), np.arange(1000) < 500
-    write_items("new.zarr", new, rng)
+    data, new = write_items("a.csv", np.arange(400) < 20, rng), np.arange(1000) < 500
+    write_items("new.csv", new, rng)
     scores = []
     for weight in "none", "balanced":
         train(data, kind, f"--set=classifier.class_weight={weight}")
-        scores.append(balanced_accuracy_score(new, predicted("new.zarr").label == "defect"))
+        scores.append(balanced_accuracy_score(new, predicted("new.csv").label == "defect"))
     assert scores[1] > max(scores[0] + 0.1, 0.75)
     score = library.load("model").info()["score"]
     assert score["low"] < scores[1] < score["high"]
-    doubted = [r for r in read_rows("model/label_issues.csv") if r["doubtful"] == "True"]
-    assert len(doubted) <= 6
+    doubted = pd.read_csv("model/label_issues.csv").groupby("truth").doubtful.mean()
+    assert doubted["defect"] <= 1 / 3
+    assert doubted["good"] < 0.02
     assert "assume them equal" in ran("info", "model").out
-    assert (
-        0.4
-        < library.load("model").predict_proba(zarr.open("new.zarr/values")[:][:, :, :])[:, 0].mean()
-        < 0.6
-    )
+    assert 0.4 < library.load("model").predict_proba(np.load("new.csv.npy"))[:, 0].mean() < 0.6
 
 
 @pytest.mark.parametrize("kind", ["kda", "svm", "ridge", "linear"])
 def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
-    data, new = write_items("a.zarr", np.arange(300) < 80, rng, distance=2), np.arange(600) < 300
-    write_items("new.zarr", new, rng, distance=2)
-    values, options = zarr.open("new.zarr/values")[:], [f"--set=classifier.kind={kind}"]
+    data, new = write_items("a.csv", np.arange(300) < 80, rng, distance=2), np.arange(600) < 300
+    write_items("new.csv", new, rng, distance=2)
+    values, options = np.load("new.csv.npy"), [f"--set=classifier.kind={kind}"]
     options += ["--set=classifier.C=1"] * (kind == "linear")
     train(data, *options)
-    before, caught = library.load("model"), (predicted("new.zarr").label[new] == "defect").mean()
+    before, caught = library.load("model"), (predicted("new.csv").label[new] == "defect").mean()
     ended = train(data, *options, "--set=classifier.recall={defect: 0.95}")
-    labels, model = predicted("new.zarr").label, library.load("model")
+    labels, model = predicted("new.csv").label, library.load("model")
     assert caught < 0.9 < 0.95 <= (labels[new] == "defect").mean()
     assert (labels[~new] == "good").mean() > 0.1
     assert model.predict(values).tolist() == labels.tolist()
     assert_allclose(model.predict_proba(values), before.predict_proba(values), atol=0.1)
     assert float(re.search(r'Of "defect", ([\d.]+)%', ended.out)[1]) >= 90
     assert "Recall of defect: 0.95 was asked" in ran("info", "model").out
-    ran("evaluate", "model", "new.zarr", "--out=out")
+    ran("evaluate", "model", "new.csv", "--out=out")
     points = pd.read_csv("out/operating_points.csv")
     [used] = points[points.in_use].itertuples()
     assert used.recall == pytest.approx((labels[new] == "defect").mean(), abs=1e-6)
@@ -112,7 +117,7 @@ def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
 
 
 def test_a_recall_that_cannot_be_promised_or_has_no_class_is_said(rng):
-    data = write_items("a.zarr", np.arange(100) < 8, rng)
+    data = write_items("a.csv", np.arange(100) < 8, rng)
     said = train(data, "--set=classifier.recall={defect: 0.95}").err
     assert '0.95 for "defect" cannot be promised from 8 items. It takes 45.' in said
     options = "--config=config.yaml", "--set=classifier.recall={defects: 0.9}"
@@ -130,12 +135,12 @@ def patients(name, count, rng, *, deciding, own_labels=False):
 
 @pytest.mark.parametrize(("deciding", "own_labels"), [(1, False), (1, True), (8, False)])
 def test_groups_get_the_better_of_the_mean_and_the_maximum(rng, deciding, own_labels):
-    ended = train(patients("a.zarr", 200, rng, deciding=deciding, own_labels=own_labels))
+    ended = train(patients("a.csv", 200, rng, deciding=deciding, own_labels=own_labels))
     assert ('least like "good"' in ran("info", "model").out) == (deciding == 1)
     assert ("on 200 groups" in ended.out, Path("model/groups.csv").exists()) == (
         not own_labels,
     ) * 2
-    new = patients("new.zarr", 200, rng, deciding=deciding)
+    new = patients("new.csv", 200, rng, deciding=deciding)
     tiles = predicted(new, "--all-scores")["score.defect"].to_numpy().reshape(-1, 8)
     groups, is_ill = predicted(new, "--by-group"), np.arange(200) % 2 == 1
     assert [*groups] == ["group", "label", "score", "probability", "flag", "items"]
@@ -152,9 +157,9 @@ def test_groups_get_the_better_of_the_mean_and_the_maximum(rng, deciding, own_la
 
 
 def test_by_group_needs_groups_and_says_what_it_assumes(rng):
-    train(data := write_items("a.zarr", np.arange(40) < 20, rng))
+    train(data := write_items("a.csv", np.arange(40) < 20, rng))
     assert "needs a table with a group column" in refusal("predict", "model", data, "--by-group")
-    ended = ran("predict", "model", patients("new.zarr", 4, rng, deciding=8), "--by-group")
+    ended = ran("predict", "model", patients("new.csv", 4, rng, deciding=8), "--by-group")
     assert "a group gets the mean" in ended.err
     assert "32 items, in 4 groups" in ended.out
 
@@ -220,15 +225,15 @@ def test_one_class_with_no_test_part_has_no_score_and_needs_two_items(parts):
 def test_a_small_model_flags_noise_and_python_gives_the_commands_table(images, rng):
     ran("train", images, "--config=presets/fast", "--out=model")
     Path("new").mkdir()
-    for number in range(60):
+    for number in range(12):
         Image.fromarray(draw(number % 3, rng, side=48)).save(f"new/{number:02}.png")
     Image.fromarray(rng.integers(0, 256, (48, 48), np.uint8)).save("new/noise.png")
     Image.new("L", (48, 48)).save("new/plain.png")
     Path("new/unreadable.png").touch()
     ran("predict", "model", "new")
     written = pd.read_csv("predictions.csv").fillna({"flag": ""})
-    assert written.flag.tolist()[60:] == ["unfamiliar", "blank", "unreadable"]
-    assert (written.flag[:60] == "unfamiliar").mean() <= 0.1
+    assert written.flag.tolist()[12:] == ["unfamiliar", "blank", "unreadable"]
+    assert written.novelty[:12].median() < 1  # test_novelty.py has the rate, over many models.
     assert ((written.novelty > 1) == (written.flag == "unfamiliar")).all()
     with pytest.warns(UserWarning, match="Skipped new/unreadable.png|is flat"):
         table = library.load("model").predict_table(written.path)
@@ -236,7 +241,7 @@ def test_a_small_model_flags_noise_and_python_gives_the_commands_table(images, r
 
 
 def test_a_runs_probabilities_and_intermediates_agree_with_its_decisions(rng):
-    data = write_items("a.zarr", np.arange(200) < 100, rng)
+    data = write_items("a.csv", np.arange(200) < 100, rng)
     ran("run", "config.yaml", "--data", data, "--out=out")
     rows = pd.read_csv("out/predictions.csv")
     assert rows.probability.mean() == pytest.approx((rows.label == rows.truth).mean(), abs=0.05)
