@@ -2,7 +2,7 @@
 
     SOFTBOW_DATA=... python -m benchmarks.few_labels WORK [accuracy] [rounds]
 
-accuracy  balanced accuracy on four sets. WORK keeps the tokens for the next run
+accuracy  balanced accuracy on four sets. WORK keeps the tokens. $SETS may name some sets
 rounds    the time of two rounds of `suggest`, on 1,000 to 100,000 images. Use an idle machine
 """
 
@@ -115,6 +115,8 @@ def accuracy(data, work):
         n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"
     ) as client:
         for name, classes in class_lists(data).items():
+            if name not in os.environ.get("SETS", name):
+                continue
             classes = classes if name == "tiles" else [paths[:PER_CLASS] for paths in classes]
             trial = Trial(classes, work, client)
             rows[name] = pd.DataFrame([one_draw(trial, seed) for seed in range(DRAWS)]).mean()

@@ -101,7 +101,10 @@ def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
     assert model.predict(values).tolist() == labels.tolist()
     assert_allclose(model.predict_proba(values), before.predict_proba(values), atol=0.1)
     assert float(re.search(r'Of "defect", ([\d.]+)%', ended.out)[1]) >= 90
-    assert "Recall of defect: 0.95 was asked" in ran("info", "model").out
+    shown = re.search(r"Recall of defect: 0.95 was.* of ([\d.]+)", ran("info", "model").out)
+    chances = model.predict_proba(values)[:, 0]
+    assert chances[labels == "good"].max() - 1e-3 < float(shown[1])
+    assert float(shown[1]) < chances[labels == "defect"].min() + 1e-3
     ran("evaluate", "model", "new.csv", "--out=out")
     points = pd.read_csv("out/operating_points.csv")
     [used] = points[points.in_use].itertuples()
@@ -118,8 +121,8 @@ def test_a_recall_moves_the_labels_everywhere_and_no_probability(rng, kind):
 
 def test_a_recall_that_cannot_be_promised_or_has_no_class_is_said(rng):
     data = write_items("a.csv", np.arange(100) < 8, rng)
-    said = train(data, "--set=classifier.recall={defect: 0.95}").err
-    assert '0.95 for "defect" cannot be promised from 8 items. It takes 45.' in said
+    for ended in train(data, "--set=classifier.recall={defect: 0.95}"), ran("info", "model"):
+        assert '0.95 for "defect" cannot be promised from 8 items. It takes 45.' in ended.out
     options = "--config=config.yaml", "--set=classifier.recall={defects: 0.9}"
     assert 'no class "defects". Did you mean "defect"?' in refusal("train", data, *options)
 
@@ -140,10 +143,11 @@ def test_groups_get_the_better_of_the_mean_and_the_maximum(rng, deciding, own_la
     assert ("on 200 groups" in ended.out, Path("model/groups.csv").exists()) == (
         not own_labels,
     ) * 2
+    assert ("Groups get no score" in ended.err) == own_labels
     new = patients("new.csv", 200, rng, deciding=deciding)
     tiles = predicted(new, "--all-scores")["score.defect"].to_numpy().reshape(-1, 8)
     groups, is_ill = predicted(new, "--by-group"), np.arange(200) % 2 == 1
-    assert [*groups] == ["group", "label", "score", "probability", "flag", "items"]
+    assert [*groups] == ["group", "label", "score", "probability", "flag", "items", "novelty"]
     assert (groups.group[3], {*groups["items"]}) == ("'=3", {8})
     chances = np.where(groups.label == "defect", groups.probability, 1 - groups.probability)
     best = max(roc_auc_score(is_ill, pool(tiles, axis=1)) for pool in (np.mean, np.max))
@@ -160,7 +164,8 @@ def test_by_group_needs_groups_and_says_what_it_assumes(rng):
     train(data := write_items("a.csv", np.arange(40) < 20, rng))
     assert "needs a table with a group column" in refusal("predict", "model", data, "--by-group")
     ended = ran("predict", "model", patients("new.csv", 4, rng, deciding=8), "--by-group")
-    assert "a group gets the mean" in ended.err
+    assert "decided by the mean" in ended.err
+    assert "trained without groups" in ended.err
     assert "32 items, in 4 groups" in ended.out
 
 
@@ -185,6 +190,8 @@ def test_good_parts_alone_give_a_model_that_flags_and_places_defects(parts, rng)
     assert "AUROC 100.0%" in ended.out
     assert 'Of "not good", 100.0%' in ended.out
     assert "1 item without a label" in ended.err
+    assert "used as images" not in ended.err
+    assert "nearly anything normal" not in ended.out
     rows = predicted("parts/test")
     assert ((rows.flag == "unfamiliar") == (rows.novelty > 1)).all()
     assert ((rows.label == "not good") == (rows.novelty > 1)).all()
@@ -211,12 +218,21 @@ def test_good_parts_alone_give_a_model_that_flags_and_places_defects(parts, rng)
         "not good",
         "good",
     ]
-    assert predicted("wide.png", "--tile=96", "--by-group").flag.tolist() == ["unfamiliar"]
+    highest = predicted("wide.png", "--tile=96").novelty.max()
+    whole = predicted("wide.png", "--tile=96", "--by-group")
+    assert whole[["flag", "novelty"]].values.tolist() == [["unfamiliar", highest]]
+    Path("parts/test/good").rename("parts/test/Good")
+    assert 'no item is "good"' in refusal("evaluate", "model", "parts/test", "--out=out")
 
 
 def test_one_class_with_no_test_part_has_no_score_and_needs_two_items(parts):
     assert "There is no score" in train("parts/train").out
     assert (predicted("parts/test/hole").flag == "unfamiliar").all()
+    recall = "--config=config.yaml", "--set=classifier.recall={hole: 0.9}"
+    assert "recall needs defects" in softbow("train", parts, *recall).err
+    assert "use softbow train" in softbow("run", "config.yaml", "--data", parts).err
+    Path("parts/train/good/0.png").unlink()
+    assert "From 29 items of one class" in train("parts/train").out
     for file in sorted(Path("parts/train/good").iterdir())[1:]:
         file.unlink()
     assert "needs two items" in softbow("train", "parts/train", "--config=config.yaml").err

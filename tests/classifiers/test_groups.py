@@ -2,16 +2,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softbow.classifiers.groups import GroupRule, Pooled, group_classes
+from softbow.classifiers.groups import GroupRule, GroupTotals, group_classes
 
 
 @pytest.mark.parametrize("background", [None, 0, 2])
 def test_pooling_block_by_block_gives_each_groups_mean_or_largest_lead(background, rng):
     groups, decisions = rng.integers(0, 9, 100), rng.normal(size=(100, 3))
-    pooled = Pooled.empty(10, 3, [background])
+    totals = GroupTotals.empty(10, 3, [background])
     for rows in np.array_split(np.arange(100), 7):
-        pooled.add(groups[rows], decisions[rows])
-    found = GroupRule(background).decisions(pooled)
+        totals.add(groups[rows], decisions[rows])
+    found = GroupRule(background).decisions(totals)
     for group in range(9):
         own = decisions[groups == group]
         values = own.mean(axis=0) if background is None else (own - own[:, [background]]).max(0)

@@ -47,6 +47,13 @@ def test_balanced_decisions_find_rare_classes(sizes, gain):
     assert balanced > plain + gain
 
 
+@pytest.mark.parametrize("others", [5, 20])
+def test_of_two_classes_one_with_a_single_item_neither_takes_all_nor_gets_none(others):
+    kda = Kda(ridge=20, class_weight="balanced")
+    draws = [recalls(np.random.default_rng(n), kda, [others, 1], distance=6) for n in range(10)]
+    assert np.mean(draws, axis=0).min() > 0.65
+
+
 def test_the_threshold_of_two_classes_lies_midway_and_even_classes_keep_theirs(rng):
     classes = np.repeat([0, 1], [100, 5])
     values = rng.normal(np.where(classes, -0.2, -0.9), 0.1)

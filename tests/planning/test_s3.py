@@ -19,6 +19,7 @@ from PIL import Image
 from softbow.core import buckets
 from softbow.core.errors import RunError
 from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.readers.shards.access import recently_read
 from softbow.stages.learn import StoredVocabulary
 from softbow.storage import objects
 from softbow.storage.groups import Damaged
@@ -47,6 +48,7 @@ def proxy(server, monkeypatch, tmp_path):
     with s3.Proxy(server.address) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{proxy.address}")
         buckets._bucket.cache.clear()
+        recently_read.cache_clear()
         yield proxy
     buckets._bucket.cache.clear()
 

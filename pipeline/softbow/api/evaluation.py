@@ -144,9 +144,12 @@ def _labelled_listing(
         c: spellings[key] for c in listing.classes if (key := normalize("NFC", c)) in spellings
     }
     if fitted.classifier.is_one_class:
-        known = {c: known.get(c, classes[1]) for c in listing.classes}
         if classes[0] not in known.values():
-            runner.note(f'No item is "{classes[0]}", so all count as "{classes[1]}".')
+            raise InputError(
+                f'{data}: no item is "{classes[0]}", the class that the model takes as normal. Its '
+                f"classes are: {', '.join(listing.classes[:SHOWN_CLASSES])}. Rename one."
+            )
+        known = {c: known.get(c, classes[1]) for c in listing.classes}
     unknown = ", ".join([c for c in listing.classes if c not in known][:SHOWN_CLASSES])
     if not known:
         theirs = ", ".join(classes[:SHOWN_CLASSES])

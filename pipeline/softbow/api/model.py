@@ -34,7 +34,10 @@ def uncalibrated(fitted: FittedPipeline) -> list[str]:
     """Say why a model gives no probabilities, if it gives none."""
     if fitted.classifier.is_one_class:
         return ["A model of one class gives no probabilities. Its novelty ranks the items."]
-    text = "This model has no calibration, so it gives no probabilities. Train it again for them."
+    text = (
+        "This model has no calibration, so it gives no probabilities. "
+        "Train it again for them, with several items of each class."
+    )
     return [] if fitted.calibration else [text]
 
 
@@ -240,13 +243,15 @@ def _rules(fitted: FittedPipeline) -> dict[str, str]:
         rules["class frequencies"] = f"its probabilities assume them {shares}"
     for name, share in fitted.classifier.recalls().items():
         shift = np.broadcast_to(fitted.shifts, len(classes))[classes.index(name)]
-        rules[f"recall of {name}"] = (
-            f"{share:g} was asked, for which {shift:+.3g} is added to its score"
-        )
+        text = f"{share:g} was asked, for which {shift:+.3g} is added to its score"
+        if fitted.calibration and len(classes) == 2:
+            at_tie = fitted.probabilities(np.zeros((1, 2), np.float32))[0, classes.index(name)]
+            text += f", so it is the label from a probability of {at_tie:.3g}"
+        rules[f"recall of {name}"] = text
+    if fitted.record.recall_notes:
+        rules["warning"] = " ".join(fitted.record.recall_notes)
     if rule := fitted.group_rule:
-        rules["groups"] = "by the mean of their items' decisions"
-        if rule.background is not None:
-            rules["groups"] = f'by the item that is least like "{classes[rule.background]}"'
+        rules["groups"] = rule.brief(classes)
     return rules
 
 

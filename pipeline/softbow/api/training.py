@@ -1,6 +1,6 @@
 """The `train` command: score one arm, then fit it and save it with its report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -11,12 +11,14 @@ import numpy as np
 from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
-from softbow.core.items import has_many_unlabelled
+from softbow.core.items import Split, has_many_unlabelled
 from softbow.core.text import counted
 from softbow.core.truth import class_sizes
 from softbow.datasets.splits import are_folds_of
 from softbow.model.files import staged_model
+from softbow.model.pipeline import FittedPipeline
 from softbow.planning.execution import execute
+from softbow.planning.one_class import ENOUGH_ITEMS
 from softbow.planning.plan import Goal
 from softbow.report.folder import check_out
 from softbow.report.headline import headline
@@ -58,10 +60,8 @@ def train(sweep: Sweep, executor: Executor, goal: Goal, out: Path) -> Outcome:
     assert model is not None
     [ranking] = rank(outcome)
     outcome.title, outcome.scored_by = ranking.name, _scored_by(ranking.dataset)
-    outcome.caveats = (
-        _caveats(ranking.dataset, model.classifier.is_one_class) if model.classes else []
-    )
-    outcome.notes += outcome.caveats
+    outcome.caveats = [*_caveats(ranking.dataset, model), *model.record.recall_notes]
+    outcome.notes = [*dict.fromkeys(outcome.notes + outcome.caveats)]
     with executor.progress.doing("writing the report"):
         if ranking.best:
             score = headline(ranking.best, ranking.metric)._asdict() | {"method": outcome.scored_by}
@@ -81,16 +81,26 @@ def _scored_by(dataset: DatasetOutcome) -> str:
     return method if is_of_all else f"{method} on {counted(len(tested), 'labelled item')}"
 
 
-def _caveats(dataset: DatasetOutcome, is_one_class: bool) -> list[str]:
-    """Say what a cross-validation on few labels does not show, and how to get a score that does."""
-    first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
-    if not are_folds_of(np.union1d(first.train, first.test), dataset.splits):
-        return []
-    if not len(tested) and is_one_class:
-        return [
+def _one_class_caveats(split: Split) -> Iterator[str]:
+    if not len(split.test):
+        yield (
             "There is no score, since there is nothing to catch. Give good and defective items "
             "to softbow evaluate."
-        ]
+        )
+    if len(split.train) < ENOUGH_ITEMS:
+        yield (
+            f"From {counted(len(split.train), 'item')} of one class, it may call nearly anything "
+            f"normal. Give it {ENOUGH_ITEMS} or more, or find other classes with softbow suggest."
+        )
+
+
+def _caveats(dataset: DatasetOutcome, model: FittedPipeline) -> list[str]:
+    """Say what a cross-validation on few labels does not show, and how to get a score that does."""
+    first, tested = dataset.splits[0], np.concatenate([split.test for split in dataset.splits])
+    if model.classifier.is_one_class:
+        return [*_one_class_caveats(first)]
+    if not (model.classes and are_folds_of(np.union1d(first.train, first.test), dataset.splits)):
+        return []
     if not len(tested):
         return [f"There is no score, since too few classes have a second item or group. {EVALUATE}"]
     caveats = []

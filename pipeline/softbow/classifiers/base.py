@@ -263,11 +263,11 @@ class Adjustable(Classifier):
         weights[weights == 0] = 1 / max(int(np.sum(weights == 0)), 1)
         return weights / weights.mean()
 
-    def has_offsets(self, labels: Labels, even: float = 1) -> bool:
-        """Tell whether a fit needs offsets. Sizes within a factor of `even` need no balancing."""
+    def has_offsets(self, labels: Labels, tolerance: float = 1) -> bool:
+        """Tell whether a fit needs offsets. Class sizes within this factor count as even."""
         sizes = class_sizes(labels.training)
         balances = self.balances_by_offsets and self.is_balanced() and not labels.multilabel
-        is_wanted = bool(self.recall) or (balances and sizes.max() > even * sizes.min())
+        is_wanted = bool(self.recall) or (balances and sizes.max() > tolerance * sizes.min())
         return is_wanted and bool(np.ptp(labels.folds))
 
     def offsets(self, held_out: HeldOut, classes: Sequence[str]) -> tuple[FloatArray, Attrs]:

@@ -15,27 +15,33 @@ MOST_BACKGROUNDS = 10
 
 
 class GroupRule(NamedTuple):
-    """The mean of a group's decisions, or with a `background` each class's largest lead over that.
+    """How the decision values of a group's items become the group's.
 
-    Under the second, one item of another class is enough to decide its group.
+    With no `background`, they are averaged. With one, such as healthy tissue, each class gets its
+    largest lead over that class, so one item can decide its group.
     """
 
     background: int | None = None
     offsets: Sequence[float] = (0.0,)
     calibration: Calibration | None = None
 
-    def decisions(self, pooled: "Pooled") -> FloatArray:
+    def brief(self, classes: Sequence[str]) -> str:
+        if self.background is None:
+            return "by the mean of their items' decisions, so one item seldom decides"
+        return f'by the item that is least like "{classes[self.background]}"'
+
+    def decisions(self, totals: "GroupTotals") -> FloatArray:
         """Compute the (groups, classes) decision values. Those of a group with no item are NaN."""
         if self.background is None:
-            values = pooled.sums / np.where(pooled.counts, pooled.counts, np.nan)[:, None]
+            values = totals.sums / np.where(totals.counts, totals.counts, np.nan)[:, None]
         else:
-            values = np.where(pooled.counts[:, None], pooled.leads[self.background], np.nan)
+            values = np.where(totals.counts[:, None], totals.leads[self.background], np.nan)
         values = values + self.offsets
         return (values - values.mean(axis=1, keepdims=True)).astype(np.float32)
 
 
 @dataclass
-class Pooled:
+class GroupTotals:
     """What the rules need of each group's decisions."""
 
     counts: IntArray
@@ -45,7 +51,7 @@ class Pooled:
     """For some backgrounds, the largest (groups, classes) difference from its decision value."""
 
     @classmethod
-    def empty(cls, groups: int, classes: int, backgrounds: Sequence[int | None]) -> "Pooled":
+    def empty(cls, groups: int, classes: int, backgrounds: Sequence[int | None]) -> "GroupTotals":
         shape = groups, classes
         leads = {label: np.full(shape, -np.inf) for label in backgrounds if label is not None}
         return cls(np.zeros(groups, int), np.zeros(shape), leads)
@@ -57,23 +63,23 @@ class Pooled:
         for label, leads in self.leads.items():
             np.maximum.at(leads, groups, decisions - decisions[:, [label]])
 
-    def only(self, rows: IntArray) -> "Pooled":
+    def only(self, rows: IntArray) -> "GroupTotals":
         leads = {label: leads[rows] for label, leads in self.leads.items()}
-        return Pooled(self.counts[rows], self.sums[rows], leads)
+        return GroupTotals(self.counts[rows], self.sums[rows], leads)
 
 
-def fit_rule(pooled: Pooled, classes: IntArray, *, balanced: bool) -> GroupRule | None:
+def fit_rule(totals: GroupTotals, classes: IntArray, *, balanced: bool) -> GroupRule | None:
     """Choose the rule that does best on held-out groups of these classes, and calibrate it.
 
     Give None unless two classes have groups.
     """
-    truth = classes[:, None] == np.arange(pooled.sums.shape[1])
+    truth = classes[:, None] == np.arange(totals.sums.shape[1])
     if len(present := np.flatnonzero(truth.any(axis=0))) < 2:
         return None
     rules, scores = [], []
-    for rule in map(GroupRule, [None, *pooled.leads]):
+    for rule in map(GroupRule, [None, *totals.leads]):
         # Each class's threshold lies midway between its own groups and the other classes'.
-        means = np.array([rule.decisions(pooled)[classes == c].mean(axis=0) for c in present])
+        means = np.array([rule.decisions(totals)[classes == c].mean(axis=0) for c in present])
         own, midpoints = means[:, present].diagonal(), means.mean(axis=0)
         others = (means.sum(axis=0)[present] - own) / (len(present) - 1)
         midpoints[present] = (own + others) / 2
@@ -81,9 +87,9 @@ def fit_rule(pooled: Pooled, classes: IntArray, *, balanced: bool) -> GroupRule 
         if balanced or rule.background is not None:
             rule = rule._replace(offsets=(-midpoints).tolist())
         rules.append(rule)
-        scores.append(tuning_score(truth, rule.decisions(pooled), multilabel=False))
+        scores.append(tuning_score(truth, rule.decisions(totals), multilabel=False))
     best = rules[int(np.argmax(scores))]
-    decisions = best.decisions(pooled)
+    decisions = best.decisions(totals)
     return best._replace(
         calibration=calibrate(decisions, truth, multilabel=False, balanced=balanced)
     )
@@ -92,8 +98,8 @@ def fit_rule(pooled: Pooled, classes: IntArray, *, balanced: bool) -> GroupRule 
 def group_classes(groups: IntArray, classes: IntArray) -> tuple[IntArray, list[int]]:
     """Give each group its class, from its items' groups and classes, and list possible backgrounds.
 
-    A group of one class has that. So has a group with a background class besides, if all groups
-    are of that form. Other groups, and numbers that no item has, get -1.
+    A group whose items have one class gets that class. If every mixed group has one class beside
+    the same background class, it gets the former. Other groups, and unused numbers, get -1.
     """
     pairs, count = np.unique([groups, classes], axis=1), int(groups.max()) + 1
     labels, kinds = np.full(count, -1), np.bincount(pairs[0], minlength=count)

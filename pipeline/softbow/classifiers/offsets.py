@@ -5,6 +5,7 @@ Both kinds of offset are read from held-out decisions: those of fits that did no
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from softbow.core.truth import class_sizes, first_classes, unit_counts
 
 CONFIDENCE = 0.9
 """How likely it is that new items reach a recall that was asked for."""
-FULL_SAY = 10
-"""A class of more items has no more say in the balance than one of this many."""
+MOST_WEIGHT = 10
+"""In the line through the midpoints, a class weighs as many items as it has, up to this."""
 
 
 class HeldOut(NamedTuple):
@@ -31,7 +32,7 @@ class HeldOut(NamedTuple):
     sizes: IntArray
     """(classes,): how many training items each class has."""
     can_be_held_out: BoolArray
-    """(classes,): whether it has a second item or group, from which a fit then knows it."""
+    """(classes,): whether it has two items or groups, so that a fit without one still has it."""
 
     @classmethod
     def of(cls, decisions: FloatArray, labels: Labels, rows: IntArray) -> "HeldOut":
@@ -53,13 +54,16 @@ def balancing_offsets(held_out: HeldOut) -> FloatArray:
     counts, means = np.bincount(classes, minlength=len(sizes)), np.zeros((len(sizes),) * 2)
     np.add.at(means, classes, decisions)
     means /= np.maximum(counts, 1)[:, None]
-    weights = np.minimum(counts, FULL_SAY) * can_be_held_out
+    weights = np.minimum(counts, MOST_WEIGHT) * can_be_held_out
     if not weights.any() or np.count_nonzero(counts) < 2:
         return np.zeros(len(sizes))
     on_others = (means.sum(axis=0) - means.diagonal()) / (np.count_nonzero(counts) - 1)
     midpoints, logs = (means.diagonal() + on_others) / 2, np.log(np.maximum(sizes, 1))
-    if len(sizes) == 2 and not weights.all():  # The two decisions are each other's negatives.
-        return np.where(weights, -1, 1) * midpoints[weights.argmax()]
+    if len(sizes) == 2 and not weights.all():
+        # A fit without a class's only item says nothing of it. So that class gets whatever lies
+        # a standard deviation or more below the other's mean.
+        own = decisions[classes == weights.argmax(), weights.argmax()]
+        return np.where(weights, -1, 1) * (own.mean() - own.std(ddof=len(own) > 1))
     logs -= np.average(logs, weights=weights)
     spread = np.average(logs**2, weights=weights) + 0.02  # Alike sizes say little of the slope.
     return (logs.mean() - logs) * np.average(logs * midpoints, weights=weights) / spread
@@ -69,10 +73,11 @@ def recall_offsets(held_out: HeldOut, shares: Mapping[int, float]) -> FloatArray
     """Give some classes the offsets at which these shares of their new items get their label.
 
     The threshold is on a class's lead over the best other class. It is a tolerance bound (Wilks,
-    1941), and is then lowered as far as that costs no held-out false alarm.
+    1941), and is then lowered halfway to the next held-out false alarm.
     """
     offsets = np.zeros(len(held_out.sizes))
-    for label, share in [*shares.items()] * len(shares):  # Each offset moves the others' leads.
+    # Each offset moves the other classes' leads, so all are set as many times as there are classes.
+    for _, (label, share) in product(shares, shares.items()):
         decisions = held_out.decisions + offsets
         leads = held_out.decisions[:, label] - np.delete(decisions, label, axis=1).max(axis=1)
         if not (own := held_out.classes == label).any() or not held_out.can_be_held_out[label]:

@@ -9,7 +9,7 @@ from softbow.core.arrays import FloatArray, IntArray
 
 SHARES = (0.2, 0.4, 0.6, 0.8)
 """In each round, the surest part of each predicted class that joins."""
-ITEM_WEIGHT, CLASS_WEIGHT = 0.05, 0.5
+MOST_PER_ITEM, MOST_PER_CLASS = 0.05, 0.5
 """The most that one such item counts, and all of a class together. A labelled item counts 1."""
 
 Refit = Callable[[IntArray, IntArray, FloatArray], FloatArray]
@@ -37,6 +37,6 @@ def self_train(decisions: FloatArray, held_out: HeldOut, refit: Refit) -> int:
         ranks = np.arange(len(order)) - guesses[order].searchsorted(guesses[order])
         counts = np.ceil(share * np.bincount(guesses))
         rows = order[ranks < counts[guesses[order]]]
-        weights = np.minimum(ITEM_WEIGHT, CLASS_WEIGHT * skill / counts[guesses[rows]])
+        weights = np.minimum(MOST_PER_ITEM, MOST_PER_CLASS * skill / counts[guesses[rows]])
         decisions = refit(rows, guesses[rows], weights)
     return len(rows)

@@ -132,11 +132,15 @@ class Dataset(Reading):
                     f"{self.path}: no test item is both labelled and readable. "
                     "Check them, or use dataset.splits.kind=kfold."
                 )
-            for missing in np.flatnonzero(class_sizes(listing.truth[split.train]) == 0):
+            sizes = class_sizes(listing.truth[split.train])
+            advice = " For a model of one class, use softbow train." * (
+                int(np.count_nonzero(sizes)) == 1
+            )
+            for missing in np.flatnonzero(sizes == 0):
                 raise InputError(
                     f'{self.path}: class "{listing.classes[missing]}" has no training item in one '
                     "split. Check its spelling, give it items in more groups, or leave it out "
-                    "with dataset.classes."
+                    f"with dataset.classes.{advice}"
                 )
         return splits
 
@@ -165,5 +169,8 @@ class Dataset(Reading):
         for ending in sorted(listing.passed_over.keys() & SHARDS)[:1]:
             fixes.append(f"If the data is in the {ending} files, give '{self.path}/**/*{ending}'.")
         if not (fixes or listing.classes):
-            fixes = ["Put each class in its own folder, or let softbow suggest say what to label."]
+            fixes = [
+                "Put each class in its own folder, or let softbow suggest say what to label. "
+                "If all are good parts, put them in one, such as good."
+            ]
         return " ".join(fixes) or "Put the items of each class, two or more, in its own folder."

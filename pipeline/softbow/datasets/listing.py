@@ -148,9 +148,8 @@ class Listing:
         ]
         shown = ", ".join(counts[:SHOWN_CLASSES] + ["..."] * (len(counts) > SHOWN_CLASSES))
         items = counted(len(self.items), "array" if self.reader.arrays else "image")
-        lines = [
-            f"{self.name}: {items} in {counted(len(counts), 'class')}{': ' * bool(shown)}{shown}"
-        ]
+        classes = f"in {counted(len(counts), 'class')}: {shown}" if counts else "with no labels"
+        lines = [f"{self.name}: {items} {classes}"]
         for split in self.given[:1]:
             sizes = (f"{len(indices):,} {part}" for part, indices in vars(split).items())
             lines.append(f"Its own split: {', '.join(sizes)}")

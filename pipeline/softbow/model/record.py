@@ -32,6 +32,8 @@ class TrainingRecord:
     """Some of the training items, each with the fields of an `Item`."""
     digests: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     """The `short_digests` of all training items."""
+    recall_notes: list[str] = field(default_factory=list)
+    """Which of the recalls that were asked for cannot be promised, and why."""
 
     def example_items(self) -> list[Item]:
         items = []

@@ -15,7 +15,7 @@ from softbow.neighbors.similarity import channel_gains
 from softbow.planning.binding import ExtractedArm
 from softbow.planning.fitting import ArmRun, decisions_of, one_class_offsets, plan_or_raise
 from softbow.planning.jobs import JobPlan, stored_pipeline
-from softbow.planning.scoring import fit_notes, run_reductions
+from softbow.planning.scoring import run_reductions, self_training_notes
 from softbow.planning.session import ResultsByKey, Session
 from softbow.stages.groups import Groups, plan_rule
 from softbow.stages.novelty import plan_novelty
@@ -40,7 +40,7 @@ def collect_model(session: Session, run: ArmRun) -> tuple[FittedPipeline, list[D
     if not run.plan.bound.supervised:
         return model, []
     assert final.classify is not None
-    session.note(*fit_notes(attrs := session.read(final.classify.fit).attrs))
+    session.note(*self_training_notes(attrs := session.read(final.classify.fit).attrs))
     novelty = _novelty(session, run, final, model)
     if model.classifier.is_one_class:
         offsets = np.array(one_class_offsets(session, run), np.float32)
@@ -88,4 +88,5 @@ def _record(extracted: ExtractedArm, plan: JobPlan) -> TrainingRecord:
         pixel_sizes=sorted({probe.pixel_sizes for probe in probes.values() if probe.pixel_sizes}),
         examples=[item_fields(listing.items[index]) for index in examples.tolist()],
         digests=short_digests([digests[index] for index in train.tolist()]),
+        recall_notes=attrs.get("recall_notes", []),
     )

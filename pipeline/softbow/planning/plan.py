@@ -23,7 +23,7 @@ from softbow.datasets.splits import NOTHING, Given, TooManyFolds, are_folds_of, 
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
 from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import SplitsByArm, reserve_for
-from softbow.planning.one_class import as_one_class, only_class
+from softbow.planning.one_class import ENOUGH_ITEMS, as_one_class, only_class
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
 
@@ -263,7 +263,7 @@ def _plan_one_class(extracted: ExtractedArm, keeps_test_out: bool) -> ArmPlan:
     if not (folds := _calibration_folds(extracted.bound, split.train, [])):
         raise InputError(
             f"{listing.name}: a model of one class needs two items or groups that are no copies, "
-            "to set its threshold by. It should have 25 or more."
+            f"to set its threshold by. It should have {ENOUGH_ITEMS} or more."
         )
     return ArmPlan(extracted, [split], final, folds, keeps_test_out)
 

@@ -103,7 +103,9 @@ def score_groups(executor: Executor, arm: ArmOutcome, rule: GroupRule | None) ->
     With no `rule`, each split's groups are decided by the rule that suits the others.
     """
     groups, tested = Groups.of(arm.dataset), arm.held_out()
-    if groups and groups.share_labels and any((groups.numbers[d.items] >= 0).any() for d in tested):
+    if groups and not groups.are_pure:
+        executor.progress.say("Groups get no score, since some have items of several classes.")
+    elif groups and any((groups.numbers[d.items] >= 0).any() for d in tested):
         task = plan_group_scores(groups, tested, rule, arm.is_balanced)
         [arm.groups] = run_reductions(executor, [task])
 
@@ -149,24 +151,23 @@ def _with_measures(
         return SplitOutcome(values=values)
     attrs = session.read(plan.classify.fit).attrs
     if not run.final and plan.data.split is run.plan.splits[0]:
-        session.note(*fit_notes(attrs))
+        recalls = (f"In the first split: {note}" for note in attrs.get("recall_notes", ()))
+        session.note(*recalls, *self_training_notes(attrs))
     values = scores.values | values | attrs["values"]
     return replace(scores, values=values)
 
 
-def fit_notes(attrs: Attrs) -> list[str]:
-    """Say what a fit's attributes tell of self-training and of the recalls that were asked for."""
-    notes = [*attrs.get("recall_notes", ())]
+def self_training_notes(attrs: Attrs) -> list[str]:
+    """Say what a fit's attributes tell of self-training."""
     if joined := attrs.get("self_trained"):
-        notes.append(
+        return [
             f"Self-training: {counted(joined, 'unlabelled item')} helped, under guessed labels. "
             "classifier.self_training=false turns that off."
-        )
-    elif joined == 0:
-        notes.append(
-            "Self-training is left out, since held-out labels are guessed no better than by chance."
-        )
-    return notes
+        ]
+    left_out = (
+        "Self-training is left out, since held-out labels are guessed no better than by chance."
+    )
+    return [left_out] * (joined == 0)
 
 
 def _arm_outcome(run: ArmRun, results: list[SplitOutcome | Exception]) -> ArmOutcome:

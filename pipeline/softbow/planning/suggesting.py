@@ -39,9 +39,9 @@ class Suggestion(NamedTuple):
 
 
 def suggest_items(sweep: Sweep, executor: Executor, count: int) -> tuple[Listing, list[Suggestion]]:
-    """List a sweep's only dataset, with each item named by its whole path, and choose some items.
+    """Choose the items of a sweep's only dataset that should be labelled next.
 
-    Those are the names that they have in the page's table, so every round finds the same entries.
+    Items are named by their whole paths, as in the page's table, so each round reuses the store.
     """
     session, arm = Session(executor, sweep.limits), sweep.arm(None)
     arm = replace(arm.with_dataset(copies="together"), classifier=arm.classifier.for_guessing())

@@ -64,7 +64,7 @@ def in_use(arm: ArmOutcome, label: int) -> OperatingPoint:
 
 
 def curves(arm: ArmOutcome) -> dict[int, list[OperatingPoint]]:
-    """List, for each class that is followed, the point in use and then others by rising recall."""
+    """List, for each class that gets them, the point in use and then others by rising recall."""
     items, values = _values(arm)
     classes, units, points = first_classes(arm.dataset.truth[items]), arm.dataset.units(items), {}
     for label, own_values in values.items():
@@ -85,10 +85,10 @@ def rows(arm: ArmOutcome, dataset: str) -> Iterator[list[object]]:
 
 
 def figures(arm: ArmOutcome, suffix: str = "") -> list[Figure]:
-    """Plot recall and precision against false alarms, for the classes whose recall is watched."""
+    """Plot recall and precision against false alarms, for the key classes."""
     plots = []
-    for label, (used, *points) in curves(arm).items() if arm.watched() else ():
-        if label not in arm.watched() or np.isnan(used.false_alarms.value):
+    for label, (used, *points) in curves(arm).items() if arm.key_classes() else ():
+        if label not in arm.key_classes() or np.isnan(used.false_alarms.value):
             continue
         series = []
         for color, name in enumerate(("recall", "precision")):
@@ -122,4 +122,4 @@ def _values(arm: ArmOutcome) -> tuple[IntArray, dict[int, FloatArray]]:
         return test, {1: np.exp(np.where(predictions.labels, 1, -1) * predictions.scores)}
     if arm.review is None:
         return np.empty(0, int), {}
-    return arm.review.items, dict(zip(arm.followed(), arm.review.followed.T, strict=True))
+    return arm.review.items, dict(zip(arm.threshold_classes(), arm.review.followed.T, strict=True))

@@ -163,16 +163,16 @@ class ArmOutcome:
     """Whether its classes are the one that it was trained on, and all else."""
     groups: GroupOutcome | None = None
 
-    def watched(self) -> list[int]:
+    def key_classes(self) -> list[int]:
         """List the classes whose recall is stated: those asked for, or else the rarer of two."""
         if self.is_one_class:
             return [1]
         has_two = len(self.dataset.classes) == 2 and not self.dataset.multilabel
         return [*map(self.dataset.classes.index, self.recalled)] or self._by_size()[:has_two]
 
-    def followed(self) -> list[int]:
-        """List the classes that get operating points: those watched, or else the rarest."""
-        return [] if self.dataset.multilabel else self.watched() or self._by_size()[:FOLLOWED]
+    def threshold_classes(self) -> list[int]:
+        """List the classes that get operating points: the key classes, or else the rarest."""
+        return [] if self.dataset.multilabel else self.key_classes() or self._by_size()[:FOLLOWED]
 
     def _by_size(self) -> list[int]:
         return [*np.argsort(class_sizes(self.dataset.truth), kind="stable").tolist()]

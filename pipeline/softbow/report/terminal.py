@@ -51,7 +51,7 @@ def model_summary(outcome: Outcome, out: Path) -> list[str]:
         lines.append(f"{headline(arm, ranking.metric)}, {outcome.scored_by}.")
         lines += filter(None, [without_leaks(arm)])
         if arm.recalled or arm.is_one_class:
-            lines += (operating_points.sentence(arm, label) for label in arm.watched())
+            lines += (operating_points.sentence(arm, label) for label in arm.key_classes())
         if arm.groups:
             lines.append(f"{group_headline(arm.groups)} See {out / 'groups.csv'}")
         if (top5 := mean(arm, "top5_accuracy")) is not None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softbow.classifiers.groups import GroupRule, Pooled, fit_rule, group_classes
+from softbow.classifiers.groups import GroupRule, GroupTotals, fit_rule, group_classes
 from softbow.core.arrays import IntArray
 from softbow.core.truth import first_classes
 from softbow.report.outcome import DatasetOutcome, GroupOutcome
@@ -25,7 +25,7 @@ class Groups(NamedTuple):
     classes: IntArray
     """Each group's class, or -1."""
     backgrounds: list[int]
-    share_labels: bool
+    are_pure: bool
     """Whether the items of each group have one class."""
     class_count: int
 
@@ -44,17 +44,17 @@ class Groups(NamedTuple):
             return None
         own = first_classes(dataset.truth)[members]
         classes, backgrounds = group_classes(numbers[members], own)
-        share_labels = bool((classes[numbers[members]] == own).all())
-        return cls(names, numbers, classes, backgrounds, share_labels, len(dataset.classes))
+        are_pure = bool((classes[numbers[members]] == own).all())
+        return cls(names, numbers, classes, backgrounds, are_pure, len(dataset.classes))
 
-    def pooled(self, fits: Sequence[Decisions], backgrounds: Sequence[int | None]) -> Pooled:
-        """Pool the decisions of some fits, a block at a time."""
-        pooled = Pooled.empty(len(self.names), self.class_count, backgrounds)
+    def totals(self, fits: Sequence[Decisions], backgrounds: Sequence[int | None]) -> GroupTotals:
+        """Add up the decisions of some fits, a block at a time."""
+        totals = GroupTotals.empty(len(self.names), self.class_count, backgrounds)
         for decisions in fits:
             for block in decisions.blocks:
                 wanted = np.isin(block.items, decisions.items) & (self.numbers[block.items] >= 0)
-                pooled.add(self.numbers[block.items[wanted]], block.read()[wanted])
-        return pooled
+                totals.add(self.numbers[block.items[wanted]], block.read()[wanted])
+        return totals
 
 
 def plan_rule(groups: Groups, held_out: list[Decisions], balanced: bool) -> Task:
@@ -67,15 +67,15 @@ def plan_rule(groups: Groups, held_out: list[Decisions], balanced: bool) -> Task
 def plan_group_scores(
     groups: Groups, tested: list[Decisions], rule: GroupRule | None, balanced: bool
 ) -> Task:
-    """Plan a `GroupOutcome`. With no `rule`, each split's groups get that of the other groups."""
+    """Plan a `GroupOutcome`. With no `rule`, one is fitted for each split, on the others."""
     args = groups, tested, rule, balanced
     return Task("classify", score_groups, args, estimate=_size(groups, tested))
 
 
 def learn_rule(groups: Groups, held_out: list[Decisions], balanced: bool) -> GroupRule | None:
-    pooled = groups.pooled([decisions.unshifted() for decisions in held_out], groups.backgrounds)
-    rows = np.flatnonzero((pooled.counts > 0) & (groups.classes >= 0))
-    return fit_rule(pooled.only(rows), groups.classes[rows], balanced=balanced)
+    totals = groups.totals([decisions.unshifted() for decisions in held_out], groups.backgrounds)
+    rows = np.flatnonzero((totals.counts > 0) & (groups.classes >= 0))
+    return fit_rule(totals.only(rows), groups.classes[rows], balanced=balanced)
 
 
 def score_groups(
@@ -83,14 +83,14 @@ def score_groups(
 ) -> GroupOutcome:
     if rule is None or rule.calibration:
         tested = [decisions.unshifted() for decisions in tested]
-    pooled = groups.pooled(tested, [rule.background] if rule else groups.backgrounds)
-    rows, is_done = np.flatnonzero(pooled.counts), np.zeros(len(groups.names), bool)
+    totals = groups.totals(tested, [rule.background] if rule else groups.backgrounds)
+    rows, is_done = np.flatnonzero(totals.counts), np.zeros(len(groups.names), bool)
     values, chances = np.zeros((2, len(groups.names), groups.class_count), np.float32)
     for decisions in tested:
         own = np.intersect1d(groups.numbers[decisions.items], rows[~is_done[rows]])
         others, is_done[own] = np.setdiff1d(rows, own), True
-        used = rule or fit_rule(pooled.only(others), groups.classes[others], balanced=balanced)
-        values[own] = (used := used or GroupRule()).decisions(pooled.only(own))
+        used = rule or fit_rule(totals.only(others), groups.classes[others], balanced=balanced)
+        values[own] = (used := used or GroupRule()).decisions(totals.only(own))
         chances[own] = used.calibration.probabilities(values[own]) if used.calibration else np.nan
     labels = values[rows].argmax(axis=1)
     names, best = [groups.names[row] for row in rows], (rows, labels)

@@ -60,7 +60,10 @@ def plan_review(arm: ArmOutcome) -> Task:
         independent[decisions.items] = is_independent
     calibrations += [arm.calibration] * len(arm.calibration_decisions)
     sizes = class_sizes(dataset.truth)
-    classes, blocks = Classes(sizes, dataset.multilabel, arm.is_balanced, arm.followed()), []
+    classes, blocks = (
+        Classes(sizes, dataset.multilabel, arm.is_balanced, arm.threshold_classes()),
+        [],
+    )
     for chunk in _chunks(held_out, dataset):
         items = _union(chunk)
         about = dataset.truth[items], independent[items], classes

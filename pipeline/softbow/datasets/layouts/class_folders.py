@@ -57,7 +57,7 @@ def read_folders(
     if 0 < (count := labels.count(None)) < len(labels):
         first = names[labels.index(None)]
         notes.append(f"Outside the class folders, so unlabelled: {count}, such as {first}.")
-    notes += _masks(names) + (_same_stems(names) if len({*map(suffix, names)}) > 1 else [])
+    notes += mask_notes(names) + (_same_stems(names) if len({*map(suffix, names)}) > 1 else [])
     return labels, [places[folder][0] for folder in folder_of]
 
 
@@ -181,7 +181,7 @@ def _empty_folders(names: list[str], others: list[str], parent: str) -> list[str
     ]
 
 
-def _masks(names: list[str]) -> list[str]:
+def mask_notes(names: list[str]) -> list[str]:
     """Notice files that are named like the masks of others."""
     text = "\n".join(names).lower()  # Most datasets have none of the words, which is soon seen.
     if not any(word in text for word in ("mask", "seg", "label", "gt", "truth", "annotation")):

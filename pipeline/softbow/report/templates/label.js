@@ -26,7 +26,7 @@ function remember() {
   }
 }
 
-function recall() {
+function restore() {
   try {
     ({ actions, place } = JSON.parse(localStorage.getItem(storageKey)) ?? { actions, place });
   } catch {
@@ -185,4 +185,4 @@ $("strip").append(...data.shown.map((item, number) => element(
   "button", { tabIndex: -1, onclick: () => go(number) },
   element("img", { alt: number + 1, loading: "lazy", ...(item.picture && { src: item.picture }) }),
 )));
-recall();
+restore();
