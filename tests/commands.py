@@ -16,7 +16,9 @@ from softbow.planning.execution import fit_model
 from softbow.runtime.executor import Executor
 from softbow.storage.store import Store
 
-FOUND = re.compile(r"\S+: [\d,]+ (image|array)s? in \d+ class|Its own split|Other files, passed")
+FOUND = re.compile(
+    r"\S+: [\d,]+ (image|array)s? (in \d+ class|with no labels)|Its own split|Other files, passed"
+)
 TINY = {
     "codebook": {"kind": "random", "size": 12, "fit_on": "all"},
     "coding": {"kind": "hard"},
