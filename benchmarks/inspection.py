@@ -24,7 +24,6 @@ from benchmarks.applied import softbow, table
 from benchmarks.subsets import class_lists, images_of
 
 PRESETS = "presets/deep", "presets/accurate"
-DRAWS = 4
 
 
 def read(file):
@@ -105,7 +104,7 @@ class Trials:
         def rows():
             for name, items in self.problems.items():
                 features = pd.DataFrame(probe.features(items.path.tolist()), items.path)
-                draws = [divided(items, {"good": 133, "rare": 7}, seed) for seed in range(DRAWS)]
+                draws = [divided(items, {"good": 133, "rare": 7}, seed) for seed in range(2)]
                 for preset in PRESETS:
                     scores = [one(drawn, preset, features) for drawn in draws]
                     yield f"{name}, {preset}", *np.mean(scores, axis=0)
@@ -166,7 +165,7 @@ class Trials:
             auroc = roc_auc_score(is_rare, np.where(is_called, 1, -1) * rows.score)
             return 100 * np.array([auroc, is_called[is_rare].mean(), is_called[~is_rare].mean()])
 
-        draws = [divided(tiles, {"good": 100, "rare": 0}, seed) for seed in range(DRAWS)]
+        draws = [divided(tiles, {"good": 100, "rare": 0}, seed) for seed in range(4)]
         peer = np.mean([*map(nearest_token, draws)])
         rows = ((p, peer, *np.mean([one(items, p) for items in draws], axis=0)) for p in PRESETS)
         table(["preset", "peer's AUROC", "AUROC", "defects caught", "false alarms"], rows)
@@ -225,7 +224,7 @@ class Trials:
             return [100 * roc_auc_score(groups.truth == "rare", values) for values in pooled]
 
         rows = (
-            (f"{count} of 8, {p}", *np.mean([one(count, p, seed) for seed in range(3)], axis=0))
+            (f"{count} of 8, {p}", *np.mean([one(count, p, seed) for seed in range(2)], axis=0))
             for count, p in product((1, 3), PRESETS)
         )
         table(["deciding images", "AUROC", "of the mean", "of the maximum"], rows)
