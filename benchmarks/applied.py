@@ -96,9 +96,9 @@ def probabilities(data, earlier):
             right, sure = new.label == new.truth, new.probability
             gaps = (right - sure).groupby(np.minimum(sure * 10 // 1, 9)).sum()
             shares = gaps.abs().sum() / len(new), right[sure > 0.9].mean(), (sure > 0.9).mean()
-            yield name, *(100 * np.array([*shares, (new.flag == "unfamiliar").mean()]))
+            yield name, *(100 * np.array(shares))
 
-    table(["set", "calibration error", "right above 0.9", "above 0.9", "unfamiliar"], rows())
+    table(["set", "calibration error", "right above 0.9", "above 0.9"], rows())
 
 
 def review(data, earlier):
