@@ -51,7 +51,7 @@ def softbow(*args, typed="", workers=False):
         with (
             nullcontext() if workers else no_workers(),
             mock.patch.object(sys, "argv", ["softbow", *map(str, args)]),
-            mock.patch.object(sys, "stdin", io.StringIO(typed)),
+            mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode()), "utf-8")),
             redirect_stdout(out),
             redirect_stderr(err),
         ):

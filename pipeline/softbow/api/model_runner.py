@@ -23,7 +23,7 @@ from softbow.report.listings import NAMED, remark_lines
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
-from softbow.stages.predict import BlockResult, SavedModel, Use, View, block_length, plan_predict
+from softbow.stages.predict import BlockResult, Use, View, block_length, open_model, plan_predict
 from softbow.storage.store import Store
 
 WAVE_BYTES = 192 * 2**20
@@ -34,9 +34,7 @@ class ModelRunner:
     """A saved model with an executor. Use it as a context manager."""
 
     def __init__(self, folder: Path, executor: Executor, network: Path | None = None) -> None:
-        checksum, self.fitted = model_checksum(folder), read_model(folder, network)
-        network = network and network.expanduser().absolute()
-        self.model = SavedModel(folder.absolute(), checksum, self.fitted.plugins(), network)
+        self.model, self.fitted = open_model(folder, network)
         self.executor, self.notes, self.summary = executor, list[str](), ""
         self._stack, self._store, target = ExitStack(), executor.store, executor.target
         self._automatic = target is not None and target == Target() and not target.dashboard

@@ -48,11 +48,7 @@ def predict(
     """Write a CSV row for each item, tile or group, in order. Return a count of rows and flags."""
     classes, fitted = runner.classes(), runner.fitted
     if not (to_stdout := str(out) == "-"):
-        check_table_out(out, sources, "predictions", _is_predictions_header)
-    if tile is None and (stride or maps):
-        raise InputError(f"{'--map' if maps else '--stride'} needs --tile, the side of a tile.")
-    if by_group and (maps or all_scores):
-        raise InputError("--by-group cannot go with --map or --all-scores. Run each by itself.")
+        check_predictions_out(out, sources)
     listing, grids = runner.list_items(sources), list[TileGrid]()
     if tile:
         listing, grids = tiled(listing, tile, stride or tile)
@@ -80,8 +76,8 @@ def predict(
     if to_stdout:
         _print_when_whole(lines())
     else:
-        if not table.has_truth and (kept := _keep_own_truth(out)):
-            runner.note(f"{out} had a truth column that may be yours. It is kept as {kept}.")
+        if not table.has_truth:
+            keep_own_truth(runner, out)
         write_file(out, lines())
     if drawn:
         runner.note(*remark_lines(drawn.write()))
@@ -156,18 +152,24 @@ class _Maps:
         return remarks
 
 
-def _keep_own_truth(out: Path) -> Path | None:
-    """Back up a table of predictions whose truth column may be the user's. Return the copy's path.
+def check_predictions_out(out: Path, sources: Sequence[str]) -> None:
+    """Refuse to replace a file that holds anything but predictions."""
+    check_table_out(out, sources, "predictions", _is_predictions_header)
+
+
+def keep_own_truth(runner: ModelRunner, out: Path) -> None:
+    """Back up a table of predictions whose truth column may be the user's, and say so.
 
     A truth that is part of its row's path is taken to be a class folder's name, and so ours.
     """
     if not out.is_file():
-        return None
+        return
     with out.open(encoding="utf-8", errors="replace", newline="") as file:
         if all((row.get("truth") or "") in row.get("path", "") for row in csv.DictReader(file)):
-            return None
+            return
     names = (out.with_stem(f"{out.stem}-{number}") for number in count(1))
-    return Path(shutil.copy(out, next(name for name in names if not name.exists())))
+    kept = shutil.copy(out, next(name for name in names if not name.exists()))
+    runner.note(f"{out} had a truth column that may be yours. It is kept as {kept}.")
 
 
 def _is_predictions_header(columns: list[str]) -> bool:

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from softbow.cli import common
+from softbow.core.errors import InputError
 from softbow.report import painter
 
 
@@ -15,8 +16,12 @@ def predict(
     model: common.ModelDir,
     data: common.Sources,
     out: Annotated[
-        Path, Option(metavar="FILE", help="The CSV file to write, or - for standard output.")
-    ] = Path("predictions.csv"),
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The CSV file to write, or - for standard output. [default: predictions.csv]",
+        ),
+    ] = None,
     all_scores: Annotated[
         bool, Option("--all-scores", help="Add a column score.<class> for every class.")
     ] = False,
@@ -38,14 +43,30 @@ def predict(
     """Label new images with a model.
 
     The column flag marks what a person should look at: uncertain, unfamiliar, blank or unreadable.
+    With - as DATA, it reads a path from each line of standard input, and prints its row at once.
 
     \b
     Example:
       softbow predict model new-photos one-more.jpg --out predictions.csv
       softbow predict model scene.tif --tile 256 --stride 128 --map maps
+      find line -name '*.png' | softbow predict model -
     """
+    if tile is None and (stride or maps):
+        raise InputError(f"{'--map' if maps else '--stride'} needs --tile, the side of a tile.")
+    if by_group and (maps or all_scores):
+        raise InputError("--by-group cannot go with --map or --all-scores. Run each by itself.")
+    if "-" in data:
+        if data[1:] or maps or by_group or where.workers or where.cluster or where.scheduler:
+            raise InputError(
+                "Paths from standard input are labelled one by one, in this process. Leave out "
+                "other DATA, --map, --by-group, --workers, --cluster and --scheduler."
+            )
+        from softbow.api.stream import stream
+
+        return stream(where.open_model(model, network), out or Path("-"), all_scores, tile, stride)
     from softbow.api.predict import predict
 
+    out = out or Path("predictions.csv")
     with where.open_model(model, network) as runner:
         summary = predict(
             runner,

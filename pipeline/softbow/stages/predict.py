@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
@@ -32,6 +34,8 @@ from softbow.storage.store import Entry, Store
 BLOCK_ITEMS = (8, 256)
 BLOCK_BYTES = 32 << 20
 """The most that a block reads, and the most that its signatures take."""
+
+_loaded, _loading = LRUCache["SavedModel", FittedPipeline](1), Lock()
 
 
 class SavedModel(NamedTuple):
@@ -225,7 +229,17 @@ def _try_item(model: SavedModel, item: Item) -> None:
     _load(model).reader.read(item)
 
 
-@lru_cache(maxsize=1)
+def open_model(folder: Path, network: Path | None) -> tuple[SavedModel, FittedPipeline]:
+    """Read a model, and keep it for the tasks that run in this process."""
+    checksum, fitted = model_checksum(folder), read_model(folder, network)
+    network = network and network.expanduser().absolute()
+    model = SavedModel(folder.absolute(), checksum, fitted.plugins(), network)
+    with _loading:
+        _loaded[model] = fitted
+    return model, fitted
+
+
+@cached(_loaded, key=lambda model: model, lock=_loading)
 def _load(model: SavedModel) -> FittedPipeline:
     for method in model.plugins:
         plugins.adopt(method)

@@ -1,0 +1,75 @@
+"""`predict MODEL -`: a flushed row for each path on standard input, with the model loaded once."""
+
+import os
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TextIO
+
+from softbow.api.model import uncalibrated
+from softbow.api.model_runner import ModelRunner
+from softbow.api.predict import block_rows, check_predictions_out, keep_own_truth
+from softbow.api.table import Table
+from softbow.core.buckets import absolute
+from softbow.core.errors import InputError
+from softbow.core.items import Item
+from softbow.core.text import one_line
+from softbow.core.threads import one_thread
+from softbow.datasets.listing import Listing
+from softbow.datasets.readers.shards.members import locate
+from softbow.datasets.tiles import tiled
+from softbow.report.files import csv_line
+from softbow.stages.predict import apply_model, block_length
+
+
+def stream(
+    runner: ModelRunner, out: Path, all_scores: bool, tile: int | None, stride: int | None
+) -> None:
+    """Write the header at once, and then each path's rows, until the input or the output closes."""
+    runner.classes()
+    runner.note(*runner.fitted.notes, *uncalibrated(runner.fitted))
+    lines = _lines(runner, Table(False, bool(tile), all_scores), tile, stride)
+    if str(out) != "-":
+        check_predictions_out(out, [])
+        keep_own_truth(runner, out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            return _write(lines, file)
+    try:
+        _write(lines, sys.stdout)
+    except BrokenPipeError:  # What is left in the buffer would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _write(lines: Iterator[str], file: TextIO) -> None:
+    is_terminal = file.isatty()
+    with one_thread():
+        for line in lines:
+            print(one_line(line[:-1]) if is_terminal else line[:-1], file=file, flush=True)
+
+
+def _lines(runner: ModelRunner, table: Table, tile: int | None, stride: int | None) -> Iterator[str]:
+    fitted, progress = runner.fitted, runner.executor.progress
+    use, tell = partial(block_rows, table, False), partial(progress.console.print, soft_wrap=True)
+    yield csv_line(table.header(fitted))
+    for name in _paths():
+        files = locate([path := absolute(name)])
+        listing = Listing.of(name, [Item(name, path)], files, fitted.reader)
+        if tile:
+            listing, _ = tiled(listing, tile, stride or tile)
+        length = block_length(listing, fitted.dimensions)
+        for first in range(0, len(listing.items), length):
+            result = apply_model(runner.model, 0, listing.items[first : first + length], use, None)
+            for why in {*result.skipped.values()}:  # `say` would remember each for ever.
+                tell(one_line(f"Skipped {name}: {why}."))
+            progress.say(*(f"In an image, {text}." for _, text in result.remarks))
+            yield from result.output.lines
+
+
+def _paths() -> Iterator[str]:
+    for line in sys.stdin.buffer:
+        if b"\0" in line:
+            raise InputError("Standard input holds a null byte. Give one path on each line.")
+        if path := os.fsdecode(line).removeprefix("\ufeff").rstrip("\r\n"):
+            yield path

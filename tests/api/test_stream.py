@@ -1,0 +1,56 @@
+"""`predict MODEL -`, as another program would use it."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.commands import read_rows, refusal, softbow
+
+
+def started(model, *options):
+    command = [sys.executable, "-m", "softbow", "predict", model, "-", *options]
+    environment = {name: text for name, text in os.environ.items() if name != "PYTHONUNBUFFERED"}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    return subprocess.Popen(command, **pipes, bufsize=0, env=environment)
+
+
+def test_each_path_is_answered_before_the_next_is_sent_and_a_closed_pipe_ends_it(stripes, new):
+    with started(stripes) as process:
+        assert process.stdout.readline().startswith(b"path,label,")
+        for path in new[0], "missing.png", new[-1]:
+            process.stdin.write(f"{path}\n".encode())
+            expected = ",,,unreadable" if path == "missing.png" else path.split("/")[1]
+            assert process.stdout.readline().startswith(f"{path},{expected},".encode())
+        process.stdout.close()
+        process.stdin.write(f"{new[1]}\n".encode())
+        assert process.wait(60) == 0
+        [said] = process.stderr.read().decode().splitlines()
+        assert said.startswith("Skipped missing.png: ")
+
+
+@pytest.mark.parametrize("options", [("--all-scores",), ("--tile=32",)])
+def test_a_list_as_windows_saves_it_gives_the_rows_of_the_files(stripes, new, options):
+    Path("empty.png").touch()
+    paths = [new[3], shutil.copy(new[9], "=a, ü.png"), "empty.png", new[3]]
+    assert softbow("predict", stripes, *paths, *options).status == 0
+    typed = "\ufeff" + "\r\n\r\n".join(paths)
+    assert softbow("predict", stripes, "-", "--out=a/b.csv", *options, typed=typed).status == 0
+    for streamed, row in zip(read_rows("a/b.csv"), read_rows("predictions.csv"), strict=True):
+        assert [*streamed] == [*row]
+        for name, text in row.items():
+            is_number = text and name.startswith(("score", "probability", "novelty"))
+            value = float(streamed[name]) if is_number else streamed[name]
+            assert value == (pytest.approx(float(text), abs=1e-4) if is_number else text)
+
+
+def test_a_folder_gets_a_row_and_what_a_stream_cannot_do_is_refused(stripes, new):
+    assert "\nnew,,,,unreadable" in softbow("predict", stripes, "-", typed="new\n").out
+    assert "one by one" in refusal("predict", stripes, "-", "--by-group")
+    assert "one by one" in refusal("predict", stripes, new[0], "-")
+    assert "one path on each line" in refusal("predict", stripes, "-", typed=f"{new[0]}\0")
+    Path("mine.csv").write_text("a,b\n")
+    assert "would be replaced" in refusal("predict", stripes, "-", "--out=mine.csv")
