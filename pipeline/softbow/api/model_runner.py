@@ -15,7 +15,6 @@ from softbow.core.text import counted
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.shards.index import Index
 from softbow.datasets.sources import find_items
-from softbow.model.files import model_checksum, read_model
 from softbow.planning.indexing import stored_indexes
 from softbow.planning.memory import reserve_for
 from softbow.planning.session import Session

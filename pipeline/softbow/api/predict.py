@@ -18,7 +18,6 @@ from softbow.api.model import uncalibrated
 from softbow.api.model_runner import ModelRunner
 from softbow.api.table import COLUMNS, EDGES, Table
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.errors import InputError
 from softbow.core.text import counted, one_line
 from softbow.datasets.listing import Listing
 from softbow.datasets.tiles import TileGrid, tiled

@@ -49,7 +49,9 @@ def _write(lines: Iterator[str], file: TextIO) -> None:
             print(one_line(line[:-1]) if is_terminal else line[:-1], file=file, flush=True)
 
 
-def _lines(runner: ModelRunner, table: Table, tile: int | None, stride: int | None) -> Iterator[str]:
+def _lines(
+    runner: ModelRunner, table: Table, tile: int | None, stride: int | None
+) -> Iterator[str]:
     fitted, progress = runner.fitted, runner.executor.progress
     use, tell = partial(block_rows, table, False), partial(progress.console.print, soft_wrap=True)
     yield csv_line(table.header(fitted))
