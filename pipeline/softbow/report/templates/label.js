@@ -180,7 +180,7 @@ $("skip").onclick = () => go(place + 1);
 $("clear").onclick = () => label("");
 $("undo").onclick = undo;
 $("save").onclick = save;
-window.onstorage = recall;  // The page may be open twice.
+window.onstorage = restore;  // The page may be open twice.
 $("strip").append(...data.shown.map((item, number) => element(
   "button", { tabIndex: -1, onclick: () => go(number) },
   element("img", { alt: number + 1, loading: "lazy", ...(item.picture && { src: item.picture }) }),
