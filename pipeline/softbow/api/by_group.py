@@ -18,7 +18,7 @@ COLUMNS = ["group", "label", "score", "probability", "flag", "items", "novelty"]
 def group_rows(runner: ModelRunner, listing: Listing) -> Iterator[list[object]]:
     """Yield a row for each group, in the order of their first items.
 
-    Blank and unreadable items have no say. A group's novelty is the highest of its items'.
+    Blank and unreadable items are left out. A group's novelty is the highest of its items'.
     An item with no group is a group by itself, and so are the tiles of one image.
     """
     fitted, items = runner.fitted, listing.items
@@ -31,7 +31,7 @@ def group_rows(runner: ModelRunner, listing: Listing) -> Iterator[list[object]]:
     rule = fitted.rule_for_groups()
     runner.note(f"Groups are decided {rule.brief(fitted.classes)}.")
     if fitted.group_rule is None and not fitted.classifier.is_one_class:
-        runner.note("The model was trained without groups, on which a rule could be chosen.")
+        runner.note("The model was trained without groups, so no rule was chosen for them.")
     if fitted.classifier.recalls():
         runner.note("classifier.recall holds for items, and not for groups.")
     numbers: dict[str, int] = {}

@@ -27,7 +27,7 @@ def stream(
     runner: ModelRunner, out: Path, all_scores: bool, tile: int | None, stride: int | None
 ) -> None:
     """Write the header at once, and then each path's rows, until the input or the output closes."""
-    runner.classes()
+    runner.classes()  # This refuses a model that has no classifier.
     runner.note(*runner.fitted.notes, *uncalibrated(runner.fitted))
     lines = _lines(runner, Table(False, bool(tile), all_scores), tile, stride)
     if str(out) != "-":

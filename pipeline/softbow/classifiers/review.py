@@ -21,7 +21,7 @@ class Classes(NamedTuple):
     multilabel: bool
     is_balanced: bool = False
     """Whether probabilities assume them equally frequent. Answers are then weighted to be so."""
-    followed: Sequence[int] = ()
+    threshold_classes: Sequence[int] = ()
 
 
 class Review(NamedTuple):
@@ -35,7 +35,7 @@ class Review(NamedTuple):
     doubts: FloatArray
     """The higher, the less probable the item's own labels."""
     doubtful: BoolArray
-    followed: FloatArray
+    class_probabilities: FloatArray
     """(items, some classes): the probabilities of the classes that get operating points."""
     answers: FloatArray
     """(3, bins) by rising probability: the answers' number, summed probability, and right ones.
@@ -78,8 +78,8 @@ class Review(NamedTuple):
         sure, right, weights = (array[independent].ravel() for array in (sure, right, weights))
         bins = np.minimum(sure * BINS, BINS - 1).astype(int)
         answers = np.array([np.bincount(bins, weights * n, BINS) for n in (1, sure, right)], float)
-        followed = probabilities[:, [*dataset.followed]]
-        return cls(items, labels, probabilities[rows, labels], doubts, doubtful, followed, answers)
+        columns = probabilities[:, [*dataset.threshold_classes]]
+        return cls(items, labels, probabilities[rows, labels], doubts, doubtful, columns, answers)
 
     @classmethod
     def joined(cls, blocks: Sequence["Review"]) -> "Review":

@@ -133,9 +133,8 @@ class Dataset(Reading):
                     "Check them, or use dataset.splits.kind=kfold."
                 )
             sizes = class_sizes(listing.truth[split.train])
-            advice = " For a model of one class, use softbow train." * (
-                int(np.count_nonzero(sizes)) == 1
-            )
+            has_one_class = np.count_nonzero(sizes) == 1
+            advice = " For a model of one class, use softbow train." if has_one_class else ""
             for missing in np.flatnonzero(sizes == 0):
                 raise InputError(
                     f'{self.path}: class "{listing.classes[missing]}" has no training item in one '

@@ -122,4 +122,6 @@ def _values(arm: ArmOutcome) -> tuple[IntArray, dict[int, FloatArray]]:
         return test, {1: np.exp(np.where(predictions.labels, 1, -1) * predictions.scores)}
     if arm.review is None:
         return np.empty(0, int), {}
-    return arm.review.items, dict(zip(arm.threshold_classes(), arm.review.followed.T, strict=True))
+    return arm.review.items, dict(
+        zip(arm.threshold_classes(), arm.review.class_probabilities.T, strict=True)
+    )

@@ -60,10 +60,8 @@ def plan_review(arm: ArmOutcome) -> Task:
         independent[decisions.items] = is_independent
     calibrations += [arm.calibration] * len(arm.calibration_decisions)
     sizes = class_sizes(dataset.truth)
-    classes, blocks = (
-        Classes(sizes, dataset.multilabel, arm.is_balanced, arm.threshold_classes()),
-        [],
-    )
+    classes = Classes(sizes, dataset.multilabel, arm.is_balanced, arm.threshold_classes())
+    blocks = []
     for chunk in _chunks(held_out, dataset):
         items = _union(chunk)
         about = dataset.truth[items], independent[items], classes
