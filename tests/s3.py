@@ -94,6 +94,7 @@ class Proxy(ThreadingHTTPServer):
     def __exit__(self, *_):
         self.shutdown()
         self.socket.close()
+        self.fault = lambda *_: "drop"  # A client that outlives its test fails at once, each time.
 
     def handle_error(self, *_):
         """Say nothing of a client that was killed, or of a server that is down."""

@@ -19,6 +19,7 @@ from PIL import Image
 from softbow.core import buckets
 from softbow.core.errors import RunError
 from softbow.datasets.layouts.auto import Auto
+from softbow.datasets.readers.shards import zarr_images
 from softbow.datasets.readers.shards.access import recently_read
 from softbow.stages.learn import StoredVocabulary
 from softbow.storage import objects
@@ -48,6 +49,7 @@ def proxy(server, monkeypatch, tmp_path):
     with s3.Proxy(server.address) as proxy:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{proxy.address}")
         buckets._bucket.cache.clear()
+        zarr_images._images.cache_clear()  # An open array keeps the client of an earlier proxy.
         recently_read.cache_clear()
         yield proxy
     buckets._bucket.cache.clear()
