@@ -35,7 +35,7 @@ SCENE15 = Path(os.environ.get("SOFTBOW_DATA", "."), "scene15").resolve()
 SCENES = sorted(SCENE15.glob("*/*.jpg"))
 MILLION, IMAGENET = 10**6, int(os.environ.get("IMAGENET", 1_280_000))
 SMALL = {
-    "dataset": {"splits": {"folds": 5}},
+    "dataset": {"splits": {"folds": 5}, "copies": "ignore"},  # The crops of a scene overlap.
     "codebook": {"size": 256, "fit_on": "all"},
     "coding": {"kind": "soft", "beta": 10},
     "pooling": {"kind": "max", "pyramid": [1]},

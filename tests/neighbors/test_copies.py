@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from skimage import data as samples
 
-from softbow.neighbors.copies import _best_of_views, find_copies, thumbnail
+from softbow.neighbors.copies import ImageIndex, find_copies, thumbnail
 from tests.drawing import drawn_part
 
 
@@ -15,9 +15,14 @@ def as_jpeg(image, quality=75):
     return Image.open(file)
 
 
+def copies_of(thumbnails, rows):
+    index = ImageIndex.of(np.array_split(thumbnails, 3), len(thumbnails))
+    return list(find_copies(index, rows, thumbnails.__getitem__))
+
+
 def pairs_among(images):
     thumbnails = np.array([thumbnail(np.asarray(image, np.float32) / 255) for image in images])
-    return {(min(pair), max(pair)) for *pair, _ in find_copies(thumbnails, range(len(images)))}
+    return {(min(pair), max(pair)) for *pair, _ in copies_of(thumbnails, range(len(images)))}
 
 
 def with_planted_copies(images):
@@ -41,9 +46,9 @@ def test_edited_copies_are_found_and_other_parts_of_the_same_picture_are_not():
     images += [Image.open(jpeg), images[3].resize((100, 100)), images[4].crop((14, 6, 250, 240))]
     images += [Image.new("L", (64, 64), level) for level in (90, 91)]
     thumbnails = np.array([thumbnail(np.asarray(image, np.float32) / 255) for image in images])
-    found = list(find_copies(thumbnails, range(len(images))))
+    found = copies_of(thumbnails, range(len(images)))
     assert {frozenset(pair) for *pair, _ in found} == {*map(frozenset, [(0, 16), (3, 17), (4, 18)])}
-    assert [*find_copies(thumbnails, range(4)), *find_copies(thumbnails, range(4, 21))] == found
+    assert copies_of(thumbnails, range(4)) + copies_of(thumbnails, range(4, 21)) == found
 
 
 @pytest.mark.parametrize("noise", [2, 6])
@@ -60,16 +65,6 @@ def test_distinct_magnetic_tiles_are_no_copies(data):
     paths.remove(data / "tiles/images/Blowhole/exp2_num_108923.jpg")  # The same tile as 108741.
     share, missed = with_planted_copies([Image.open(path).convert("L") for path in paths])
     assert (len(paths) > 80, share < 0.02, missed) == (True, True, set())
-
-
-def test_the_best_product_equals_trying_each_view_and_its_mirror_image(rng):
-    views, wholes = (
-        rng.normal(size=(3, 5, 8, 8)).astype("f4"),
-        rng.normal(size=(600, 64)).astype("f4"),
-    )
-    both = np.concatenate([views, views[..., ::-1]]).reshape(6, 5, 64)
-    expected = np.maximum((both @ wholes.T).max(axis=0), -1)
-    np.testing.assert_allclose(_best_of_views(views.reshape(3, 5, 64), wholes), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("versions", [8, 16])

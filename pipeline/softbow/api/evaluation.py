@@ -17,7 +17,6 @@ from rich.filesize import decimal
 from softbow.api.model import uncalibrated
 from softbow.api.model_runner import ModelRunner
 from softbow.config.loading import load_config
-from softbow.core import sizes
 from softbow.core.arrays import FloatArray
 from softbow.core.atomic import temporary_name
 from softbow.core.buckets import absolute
@@ -46,7 +45,6 @@ from softbow.report.outcome import (
 )
 from softbow.report.outputs import write_outputs
 from softbow.runtime.retries import results_of
-from softbow.runtime.tasks import Task
 from softbow.stages import copies, explain
 from softbow.stages.predict import EncodedBlock, decide, grey_thumbnail, thumbnails_of
 from softbow.stages.score import plan_scores
@@ -179,18 +177,19 @@ def _decide(
 
     The last list has each item's digest.
     """
-    with_copies = not listing.reader.arrays and len(listing.items) <= sizes.FOR_NEAR_COPIES
+    with_copies = not listing.reader.arrays
     use = partial(store_decisions, store, with_copies)
     view = grey_thumbnail if with_copies else None
-    skipped, digests, blank, blocks, entries = dict[int, str](), [], list[int](), [], []
+    skipped, digests, blank = dict[int, str](), [], list[int]()
+    blocks, entries, ranges = [], [], []
     for indices, result in runner.run("predict", listing, use, view):
         skipped |= result.skipped
         digests += result.output
         blank += sorted(result.blank)
         entries.append(entry := store.entry("classify", indices.start))
+        ranges.append(indices)
         blocks.append(DecisionBlock.stored(np.array(indices), entry, indices.start))
-    runs = copies.row_ranges(len(listing.items) * with_copies)
-    searches = [Task("explain", copies.copies_among, (entries, rows)) for rows in runs]
+    searches = copies.plan_search(copies.Thumbnails(entries, ranges)) if with_copies else []
     sets = Copies.of(digests, chain(*results_of(runner.executor, searches)))
     dataset = DatasetOutcome.of(listing, [], skipped, blank, digests, sets)
     return dataset, blocks, digests

@@ -17,5 +17,3 @@ FOR_SUGGESTING = 2000
 FOR_KERNEL = 4000
 """Above this, the presets fit `ridge`, which needs no kernel matrix, and one fold holds out enough
 to calibrate a model on."""
-FOR_NEAR_COPIES = 100_000
-"""Above this, only identical copies are found, since the search compares all pairs."""

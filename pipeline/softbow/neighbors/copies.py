@@ -4,15 +4,19 @@ Tiny views of each image propose pairs. A pair counts if, once the two thumbnail
 fine detail agrees, and far better than is usual. Parts of one design share much of theirs.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from itertools import product
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.neighbors.cells import Cells
 
 SIDE, VIEW_SIDE = 48, 8
+Pair = tuple[int, int, float]
+"""An image, another that is a copy or a crop of it, and their correlation."""
 Crop = tuple[float, float, float]
 CROPS: list[Crop] = [
     (1.0, 0.0, 0.0),
@@ -26,10 +30,11 @@ UNDO = (0, 1, 6, 3, 4, 5, 2, 7)
 """The orientation that reverses each one."""
 MOST_COPIES, MOST_MISSES = 24, 3
 """An image's nearest others are tried in turn, until this many are copies, or this many are not."""
-LEAST_VIEW_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.9
+LEAST_VIEW_SIMILARITY, LEAST_ROUGH_SIMILARITY, LEAST_SIMILARITY = 0.93, 0.25, 0.9
 MOST_OF_USUAL = 0.4
 """A copy's distance, 1 less the correlation, is at most this share of the usual one."""
-CHUNK_ROWS, TILE_COLUMNS = 128, 512
+SAMPLE = 5000
+"""An image's usual distance is taken among so many others."""
 
 
 def thumbnail(image: FloatArray) -> Array:
@@ -40,47 +45,64 @@ def thumbnail(image: FloatArray) -> Array:
     return np.rint(255 * np.atleast_3d(small).mean(axis=2).clip(0, 1)).astype(np.uint8)
 
 
-def find_copies(thumbnails: Array, rows: range) -> Iterator[tuple[int, int, float]]:
-    """Yield one of `rows`, an image that is a copy or a crop of it, and their correlation."""
-    wholes = _views(thumbnails, CROPS[0])
+class ImageIndex(NamedTuple):
+    """What the search for any image's copies needs to know of all the images."""
 
-    def similarity(row: int, views: FloatArray, other: int) -> float:
-        orientation, crop = VIEWS[int((views @ wholes[other]).argmax())]
-        return _similarity(thumbnails[row], _oriented(thumbnails[other], UNDO[orientation]), crop)
+    wholes: Cells
+    """The uncropped view of each image."""
+    sample: IntArray
+    sample_thumbnails: Array
 
-    for first in range(rows.start, rows.stop, CHUNK_ROWS):
-        chunk = thumbnails[first : min(first + CHUNK_ROWS, rows.stop)]
-        squares = {crop: _views(chunk, crop).reshape(-1, VIEW_SIDE, VIEW_SIDE) for crop in CROPS}
-        turned = [_oriented(squares[crop], orientation) for orientation, crop in VIEWS]
-        views = np.reshape(turned, (len(VIEWS), len(chunk), -1))
-        unmirrored = views[[orientation % 2 == 0 for orientation, _ in VIEWS]]
-        for row, best in enumerate(_best_of_views(unmirrored, wholes), first):
-            best[row], to_other = -1, partial(similarity, row, views[:, row - first])
-            for other, value in _copies_of_one(best, to_other):
-                yield row, other, value
+    @classmethod
+    def of(cls, blocks: Iterable[Array], count: int) -> Self:
+        """Index `count` images, from their thumbnails in blocks of (n, 48, 48)."""
+        sample = np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE])
+        wholes, kept, first = np.empty((count, VIEW_SIDE**2), np.float32), [], 0
+        for block in blocks:
+            wholes[first : (stop := first + len(block))] = _views(block, CROPS[0])
+            kept.append(block[sample[(first <= sample) & (sample < stop)] - first])
+            first = stop
+        has_contrast = np.einsum("ij,ij->i", wholes, wholes) > LEAST_VIEW_SIMILARITY**2
+        return cls(Cells.of(wholes, np.flatnonzero(has_contrast)), sample, np.concatenate(kept))
 
 
-def _copies_of_one(
-    best: FloatArray, similarity: Callable[[int], float]
-) -> Iterator[tuple[int, float]]:
-    """Yield each copy of one image, and their correlation.
+def find_copies(
+    index: ImageIndex, rows: range, read: Callable[[IntArray], Array]
+) -> Iterator[Pair]:
+    """Yield the pairs of which one of `rows` is the first.
 
-    `best` is the (images,) likeness of their views, and `similarity` compares one in detail.
+    `read` gives the thumbnails of the images at some rising indices.
     """
+    own, wholes = read(np.array(rows)), index.wholes.vectors
+    squares = {crop: _views(own, crop).reshape(-1, VIEW_SIDE, VIEW_SIDE) for crop in CROPS}
+    turned = [_oriented(squares[crop], orientation) for orientation, crop in VIEWS]
+    views = np.stack(turned, axis=1).reshape(len(rows), len(VIEWS), -1)
+    nearest = index.wholes.nearest(views, LEAST_VIEW_SIMILARITY, MOST_COPIES + 1)
+    nearest = [near[near != row][:MOST_COPIES] for row, near in zip(rows, nearest, strict=True)]
+    proposed = np.unique(np.concatenate(nearest))
+    thumbnails, sample_wholes = read(proposed), wholes[index.sample]
+
+    def paired(at: int, whole: FloatArray, other: Array) -> tuple[Array, Array, Crop]:
+        orientation, crop = VIEWS[int((views[at] @ whole).argmax())]
+        return own[at], _oriented(other, UNDO[orientation]), crop
 
     @cache
-    def usual() -> float:
-        rank = _usual_rank(len(best))
-        others = _at_ranks(best, rank, min(rank + 3, len(best) - 1))
-        return max(map(similarity, others), default=0.0)
+    def usual(at: int) -> float:
+        best = (views[at] @ sample_wholes.T).max(axis=0)
+        best[index.sample == rows[at]], rank = -1, _usual_rank(len(best))
+        others = np.argsort(-best, kind="stable")[rank : min(rank + 3, len(best) - 1)]
+        pairs = (paired(at, sample_wholes[n], index.sample_thumbnails[n]) for n in others)
+        return max((_similarity(*pair) for pair in pairs), default=0.0)
 
-    near, misses = np.flatnonzero(best > LEAST_VIEW_SIMILARITY), 0
-    for other in near[_at_ranks(best[near], 0, MOST_COPIES)].tolist():
-        value = similarity(other)
-        if value > LEAST_SIMILARITY and 1 - value < MOST_OF_USUAL * (1 - usual()):
-            yield other, value
-        elif (misses := misses + 1) == MOST_MISSES:
-            break
+    for at, near in enumerate(nearest):
+        misses = 0
+        for other, place in zip(near.tolist(), proposed.searchsorted(near), strict=True):
+            pair = paired(at, wholes[other], thumbnails[place])
+            value = _similarity(*pair) if _rough_similarity(*pair) > LEAST_ROUGH_SIMILARITY else 0
+            if value > LEAST_SIMILARITY and 1 - value < MOST_OF_USUAL * (1 - usual(at)):
+                yield rows[at], other, value
+            elif (misses := misses + 1) == MOST_MISSES:
+                break
 
 
 def _usual_rank(images: int) -> int:
@@ -91,36 +113,6 @@ def _usual_rank(images: int) -> int:
 def _oriented(images: Array, orientation: int) -> Array:
     """Flip and turn the last two axes. 0 leaves them, 1 mirrors them, and 2 to 7 are the rest."""
     return np.rot90(images[..., ::-1] if orientation % 2 else images, orientation // 2, (-2, -1))
-
-
-def _best_of_views(views: FloatArray, wholes: FloatArray) -> FloatArray:
-    """Give the (n, m) highest products of (views, n, 64), or their mirror images, with (m, 64).
-
-    Mirroring keeps a view's even half and negates its odd one, so it costs no second product.
-    """
-    (evens, odds), halves, tiles = _halves(views), _halves(wholes), []
-    for first in range(0, len(wholes), TILE_COLUMNS):  # A tile fits the cache.
-        even, odd = (np.ascontiguousarray(half[first : first + TILE_COLUMNS].T) for half in halves)
-        tiles.append(best := np.full((views.shape[1], even.shape[1]), -1, np.float32))
-        for own_even, own_odd in zip(evens, odds, strict=True):
-            products = own_odd @ odd
-            np.abs(products, out=products)
-            products += own_even @ even
-            np.maximum(best, products, out=best)
-    return np.hstack(tiles)
-
-
-def _halves(views: FloatArray) -> list[FloatArray]:
-    """Split (..., 64) views into the even and the odd (..., 32) under mirroring, keeping norms."""
-    squares = views.reshape(*views.shape[:-1], VIEW_SIDE, VIEW_SIDE) * np.float32(0.5**0.5)
-    left, right = squares[..., : VIEW_SIDE // 2], squares[..., : VIEW_SIDE // 2 - 1 : -1]
-    return [half.reshape(*views.shape[:-1], -1) for half in (left + right, left - right)]
-
-
-def _at_ranks(values: FloatArray, first: int, stop: int) -> IntArray:
-    """List the places of the values from the `first` highest to before the `stop` highest."""
-    top = np.argpartition(-values, stop)[:stop] if stop < len(values) else np.arange(len(values))
-    return top[np.lexsort((top, -values[top]))][first:]
 
 
 def _views(thumbnails: Array, crop: Crop) -> FloatArray:
@@ -136,6 +128,24 @@ def _views(thumbnails: Array, crop: Crop) -> FloatArray:
     views -= views.mean(axis=1, keepdims=True)
     # The floor leaves the views of a flat image short, so that they match nothing.
     return views / np.maximum(np.linalg.norm(views, axis=1, keepdims=True), 8)
+
+
+def _rough_similarity(whole: Array, part: Array, crop: Crop) -> float:
+    """Correlate `part` with a crop of `whole` at half the size, and at the best of nine shifts.
+
+    That is much quicker than aligning them, and rules out most pairs.
+    """
+    import cv2
+
+    side, left, top = (SIDE * share for share in crop)
+    cropped = whole[round(top) : round(top + side), round(left) : round(left + side)]
+    first, second = (
+        cv2.resize(image.astype(np.float32, "C"), (SIDE // 2,) * 2, interpolation=cv2.INTER_AREA)
+        for image in (cropped, part)
+    )
+    first, second = (image - cv2.GaussianBlur(image, (0, 0), 1) for image in (first, second))
+    first, second = (np.copysign(np.sqrt(np.abs(detail)), detail) for detail in (first, second))
+    return float(cv2.matchTemplate(first, second[1:-1, 1:-1], cv2.TM_CCOEFF_NORMED).max())
 
 
 def _similarity(whole: Array, part: Array, crop: Crop) -> float:

@@ -221,8 +221,7 @@ def is_small_run(listing: Listing, channels: Sequence[Channel]) -> bool:
 
 
 def seeks_near_copies(arm: Arm, listing: Listing) -> bool:
-    is_wanted = arm.dataset.copies != "ignore" and not listing.reader.arrays
-    return is_wanted and len(listing.items) <= sizes.FOR_NEAR_COPIES
+    return arm.dataset.copies != "ignore" and not listing.reader.arrays
 
 
 def _plan_blocks(

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from functools import cache
 
-from softbow.core import sizes
 from softbow.core.errors import reason
 from softbow.datasets.copies import Copies
 from softbow.planning.binding import ExtractedArm
@@ -36,9 +35,5 @@ def with_copies(session: Session, arms: list[ExtractedArm]) -> list[ExtractedArm
 
 
 def _plan_search(session: Session, arm: ExtractedArm) -> list[Task]:
-    if arm.bound.listing.reader.arrays:
-        return []
-    if len(arm.bound.listing.items) > sizes.FOR_NEAR_COPIES:
-        session.note(f"Above {sizes.FOR_NEAR_COPIES:,} items, only identical duplicates are found.")
-        return []
-    return copies.plan_copies(session.store, arm.descriptors[0])
+    is_images = not arm.bound.listing.reader.arrays
+    return copies.plan_copies(session.store, arm.descriptors[0]) if is_images else []

@@ -1,21 +1,49 @@
 """The part of the explain stage that finds near copies among a dataset's images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from softbow.core.arrays import Array, IntArray
 from softbow.core.items import Items, at_most_rgb
 from softbow.datasets.readers.reader import Reader
-from softbow.neighbors.copies import SIDE, find_copies, thumbnail
+from softbow.neighbors.copies import SIDE, ImageIndex, Pair, find_copies, thumbnail
 from softbow.runtime.tasks import Estimate, Task
 from softbow.stages.extract import StoredDescriptors, read_again, thumbnails_entry, write_thumbnails
-from softbow.storage.store import Entry, Store
+from softbow.storage.keys import digest
+from softbow.storage.store import Entry, Store, map_reads
 
-ROWS_PER_TASK = 2500
-READ_OPERATIONS, PAIR_OPERATIONS = 6e5, 4000
-"""A task takes as long as this many for each thumbnail, and for each pair that it compares."""
-PAIR_VERSION = 2
+ROWS_PER_TASK = 10_000
+READ_OPERATIONS, ROW_OPERATIONS = 4e4, 2e7
+"""A task takes as long as this many for each thumbnail of all, and for each of its own images."""
+INDEX_BYTES, ROW_BYTES = 300, 40_000
+"""A task holds this much for each image of all, and for each of its own."""
+PAIR_VERSION = 3
 """Raise it when a change alters the pairs."""
+
+
+class Thumbnails(NamedTuple):
+    """The entries that hold the thumbnails of all images, and the images of each."""
+
+    entries: Sequence[Entry]
+    blocks: Sequence[range]
+
+    def read_blocks(self, numbers: Iterable[int]) -> Iterator[Array]:
+        def read(number: int) -> Array:
+            return self.entries[number].arrays("thumbnails")["thumbnails"]
+
+        return map_reads(self.entries[0].root, read, numbers)
+
+    def read(self, indices: IntArray) -> Array:
+        """Read the (n, 48, 48) thumbnails of the images at these rising indices."""
+        ends = indices.searchsorted([0, *(block.stop for block in self.blocks)])
+        numbers = np.flatnonzero(np.diff(ends)).tolist()
+        thumbnails = np.empty((len(indices), SIDE, SIDE), np.uint8)
+        for number, block in zip(numbers, self.read_blocks(numbers), strict=True):
+            some = slice(ends[number], ends[number + 1])
+            thumbnails[some] = block[indices[some] - self.blocks[number].start]
+        return thumbnails
 
 
 def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
@@ -29,18 +57,23 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
         operations = plan.reading_operations(len(block) * (not plan.with_thumbnails))
         size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
         drawn.append(Task.writing(entry, draw_thumbnails, *args, estimate=size))
-    sources, tasks = [task.entry for task in drawn], []
-    source_keys = [source.key for source in sources]
-    for rows in row_ranges(len(listing.items)):
-        entry = store.entry("explain", "copies", PAIR_VERSION, source_keys, rows.start, rows.stop)
-        operations = len(listing.items) * (READ_OPERATIONS + PAIR_OPERATIONS * len(rows))
-        size = Estimate(
-            0, 2 * len(listing.items) * SIDE**2, 0, {"pairs": []}, operations=operations
-        )
-        tasks.append(
-            Task.writing(entry, write_copies, sources, rows, about, after=drawn, estimate=size)
-        )
+    sources, tasks = Thumbnails([task.entry for task in drawn], plan.blocks), []
+    index = Task("explain", index_images, (sources,), after=drawn)
+    key, count = digest([entry.key for entry in sources.entries]), len(listing.items)
+    for rows in row_ranges(count):
+        entry = store.entry("explain", "copies", PAIR_VERSION, key, rows.start, rows.stop)
+        memory = count * INDEX_BYTES + len(rows) * ROW_BYTES
+        operations = count * READ_OPERATIONS + len(rows) * ROW_OPERATIONS
+        size = Estimate(0, memory, 0, {"pairs": []}, operations=operations)
+        search = index, sources, rows, about
+        tasks.append(Task.writing(entry, write_copies, *search, after=drawn, estimate=size))
     return tasks
+
+
+def plan_search(thumbnails: Thumbnails) -> list[Task]:
+    """Plan tasks that return the pairs among stored thumbnails, and store nothing."""
+    index, count = Task("explain", index_images, (thumbnails,)), thumbnails.blocks[-1].stop
+    return [Task("explain", copies_of, (index, thumbnails, rows)) for rows in row_ranges(count)]
 
 
 def row_ranges(items: int) -> list[range]:
@@ -60,11 +93,16 @@ def draw_thumbnails(
     write_thumbnails(entry, len(items), drawn, about)
 
 
-def write_copies(entry: Entry, sources: Sequence[Entry], rows: range, about: str) -> None:
-    entry.write({}, about=about, pairs=copies_among(sources, rows))
+def index_images(thumbnails: Thumbnails) -> ImageIndex:
+    blocks = thumbnails.read_blocks(range(len(thumbnails.blocks)))
+    return ImageIndex.of(blocks, thumbnails.blocks[-1].stop)
 
 
-def copies_among(sources: Sequence[Entry], rows: range) -> list[tuple[int, int, float]]:
-    """List the pairs that `find_copies` gives, for the thumbnails of these entries."""
-    thumbnails = np.concatenate([source.arrays("thumbnails")["thumbnails"] for source in sources])
-    return list(find_copies(thumbnails, rows))
+def write_copies(
+    entry: Entry, index: ImageIndex, thumbnails: Thumbnails, rows: range, about: str
+) -> None:
+    entry.write({}, about=about, pairs=copies_of(index, thumbnails, rows))
+
+
+def copies_of(index: ImageIndex, thumbnails: Thumbnails, rows: range) -> list[Pair]:
+    return list(find_copies(index, rows, thumbnails.read))
