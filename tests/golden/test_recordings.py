@@ -127,9 +127,7 @@ def test_a_recorded_store_is_reused_and_gives_the_same_results(recording):
     arms = load_config("config.json").arms
     refitted = [arm.name for arm in arms if f"classifier {arm.classifier.kind}" in raised]
     # Earlier softbows looked for copies in another way.
-    pictures = sum(
-        recording or "pairs" not in header(e)["attrs"] for e in Path("store/explain").iterdir()
-    )
+    pictures = sum("pairs" not in header(e)["attrs"] for e in Path("store/explain").iterdir())
     stages = run_sweep()
     assert stages.pop("explain")["reused"] == pictures
     assert stages.pop("classify")["computed"] == len(refitted)

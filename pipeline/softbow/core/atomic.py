@@ -73,6 +73,6 @@ def check_writable(folder: Path, flag: str = "--out") -> None:
 
 def refuse_url(flag: str, path: str | os.PathLike[str], advice: str) -> None:
     """Refuse a URL, even after `Path` has folded its two slashes into one."""
-    if re.match(r"[a-z][a-z0-9+]+:(/|$)", os.fspath(path)):
+    if re.match(r"(?i)[a-z][a-z0-9+]+:(/|$)", os.fspath(path)):
         shown = re.sub(r"(?<=/)[^/]*@|\?.*", "", os.fspath(path))  # Without any credentials.
         raise InputError(f"{flag}: {shown} looks like a URL. {advice}")

@@ -41,7 +41,7 @@ class Member(NamedTuple):
     """What else its format needs to read it. A text says why it cannot be read."""
 
     @property
-    def suffix(self) -> str:
+    def after_path(self) -> str:
         """What follows its shard's path where it is named, such as "/cat/1.jpg" or "#17"."""
         is_row = self.shard.format in ("parquet", "zarr") and self.start >= 0
         return f"#{self.start}" * is_row + f"/{self.name}" * bool(self.name)
@@ -71,7 +71,7 @@ class Item(NamedTuple):
     @property
     def location(self) -> str:
         """Its path, and its place in a shard."""
-        return self.path + self.member.suffix if self.member else self.path
+        return self.path + self.member.after_path if self.member else self.path
 
     @property
     def whole_name(self) -> str:

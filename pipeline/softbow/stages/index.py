@@ -12,7 +12,7 @@ from softbow.datasets.readers.shards.members import index_shard
 from softbow.runtime.tasks import Task
 from softbow.storage.store import Entry, Store
 
-VERSION = 1
+VERSION = 2
 """Raise it when a change alters an index."""
 
 

@@ -468,3 +468,97 @@ def test_descriptors_in_an_archive(rng):
     np.save(file := io.BytesIO(), values := rng.random((5, 8), np.float32))
     listing = listed(write_tar("a.tar", {"a/1.npy": file.getvalue(), "b/1.npy": file.getvalue()}))
     np.testing.assert_equal(listing.reader.read(listing.items[1])[0].values, values)
+
+
+def said(listing):
+    return "\n".join(listing.notes)
+
+
+def write_parquet(path, png, class_names=None, **columns):
+    features = {h: {"_type": "ClassLabel", "names": n} for h, n in (class_names or {}).items()}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    images = {"image": [png] * len(next(iter(columns.values())))}
+    pq.write_table(pa.table(images | columns, metadata=metadata), path)
+
+
+@pytest.mark.parametrize(
+    "inner", [["images/1.png", "images/2.png"], ["1.png", "2.png", "old/3.png"]]
+)
+def test_an_archive_is_a_class_despite_a_wrapper_or_a_stray_folder(inner, png):
+    for label in "bus", "train", "test_tube":
+        write_tar(f"{label}.tar", dict.fromkeys(inner, png))
+    assert (listing := listed(".")).classes == ["bus", "test_tube", "train"]
+    assert listing.labelled.all()
+
+
+def test_archives_whose_names_give_no_class_are_named_with_the_remedy(png):
+    for label in "coast", "forest":
+        write_tar(f"{label}.tar", {"day/1.png": png, "night/1.png": png})
+    assert "the folders inside an archive such as coast.tar" in said(listed("."))
+    for label in "coast", "forest":
+        os.renames(f"{label}.tar", f"{label}/{label}.tar")
+    assert listed(".").classes == ["coast", "forest"]
+
+
+@pytest.mark.parametrize(
+    ("names", "absent"),
+    [
+        (["a-000", "a-001", "a-003"], "1, such as a-002.tar"),
+        (["a-00001-of-00004"], "3, such as a-00000-of-00004.tar"),
+        (["a-001-of-003", "a-003-of-003"], "1, such as a-002-of-003.tar"),
+        (["train-000", "train-001", "test-004", "test-005"], None),
+        (["n02110063", "n02110185"], None),
+    ],
+)
+def test_a_missing_shard_is_named(names, absent, png):
+    for name in names:
+        write_tar(f"{name}.tar", {f"{name}.png": png})
+    gaps = [note for note in listed(".").losses if "missing" in note]
+    assert [note.split(": ")[1] for note in gaps] == [f"{absent}."] * bool(absent)
+    assert listed(".").classes == names * names[0].startswith("n0")
+
+
+def test_a_split_in_the_samples_folders_is_kept_and_one_that_is_not_read_is_said(png):
+    keys = [f"{part}/{n}" for part in ("train", "test") for n in range(2)]
+    samples = {f"{key}.png": png for key in keys} | {f"{k}.cls": k[-1].encode() for k in keys}
+    assert listed(write_tar("a.tar", samples)).given[0].test.tolist() == [2, 3]
+    fields = {f"{c}/1.png": png for c in "ab"} | {f"{c}/1.json": b'{"split": "test"}' for c in "ab"}
+    assert "fields are not used: split" in said(listed(write_tar("a.tar", fields)))
+    for name in "train", "holdout":
+        write_parquet(f"{name}.parquet", png, label=["a", "b"])
+    assert "train.parquet and holdout.parquet are taken as one set" in said(listed("*.parquet"))
+
+
+def test_the_column_of_the_labels_is_named_and_is_never_that_of_the_split(png):
+    names = {"split": ["train", "test"], "kind": ["a", "b"]}
+    write_parquet("a.parquet", png, names, split=[0, 0, 1], kind=[0, 1, 2], subset=["web"] * 3)
+    assert (listing := listed("a.parquet")).classes == ["2", "a", "b"]
+    assert 'The labels are in "kind"' in said(listing)
+    assert '"2" is a class of its own, as in a.parquet#2' in said(listing)
+    write_parquet("a.parquet", png, label=[[1, 0, 0], [0, 0, 1]], subset=["web", "scans"])
+    assert [item.labels for item in listed("a.parquet").items] == [("0",), ("2",)]
+
+
+@pytest.mark.parametrize(
+    "members",
+    [
+        {"{}.input.png": None, "{}.output.cls": "{}"},
+        {"{}.png": None, "{}.meta.json": '{{"label": "{}"}}'},
+        {"{}.png": None, "{}.cls": "{}", "{}.json": '{{"cls": "box"}}'},
+        {"data/{}.png": None, "data/{}.txt": "{}"},
+    ],
+)
+def test_members_with_one_key_are_one_sample(members, png):
+    samples = {
+        name.format(n): text.format("ab"[n % 2]).encode() if text else png
+        for n in range(4)
+        for name, text in members.items()
+    }
+    assert [item.labels for item in listed(write_tar("a.tar", samples)).items] == [("a",), ("b",)] * 2
+
+
+def test_texts_and_tables_that_are_not_read_are_named(png):
+    samples = {"images/1.png": png, "images/1.json": b"{", "labels.csv": b""}
+    notes = said(listed(write_tar("a.tar", samples)))
+    assert "give no labels: 1, such as images/1.json" in notes
+    assert "with paths such as a.tar/images/1.png" in notes

@@ -47,7 +47,10 @@ def labels_in_cells(texts: list[str], separator: str | None, notes: list[str]) -
     if any(map(PROTECTED.match, distinct)):
         return labels_in_cells([PROTECTED.sub("", text) for text in texts], separator, notes)
     lists = {text: some for text in distinct if (some := _as_list(text)) is not None}
-    if lists:
+    if _are_indicators([*lists.values()]):
+        notes.append(f"In a label cell such as {next(iter(lists))}, a 1 marks a class by its place.")
+        lists = {t: [str(n) for n, v in enumerate(some) if FLAGS[v]] for t, some in lists.items()}
+    elif lists:
         notes.append(f"A label cell such as {next(iter(lists))} is taken as a list.")
     pieces = {t: lists.get(t, t.split(separator) if separator else [t]) for t in distinct}
     spelling = _spellings({piece.strip() for some in pieces.values() for piece in some}, notes)
@@ -160,6 +163,13 @@ def _as_list(text: str) -> list[str] | None:
     with suppress(ValueError, SyntaxError):
         return [str(ast.literal_eval(value)) for value in re.findall(LITERAL, text)]
     return None
+
+
+def _are_indicators(lists: list[list[str]]) -> bool:
+    """Tell whether lists are one-hot or multi-hot: all of 0 and 1, and of one length above 1."""
+    values, lengths = {value for some in lists for value in some}, {*map(len, lists)}
+    is_binary = values <= {"0", "1", "0.0", "1.0"}
+    return is_binary and len(lists) > 1 and len(lengths) == 1 and min(lengths) > 1
 
 
 def _spellings(labels: set[str], notes: list[str], noun: str = "class") -> dict[str, str]:

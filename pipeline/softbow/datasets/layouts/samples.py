@@ -35,7 +35,7 @@ class Labelling(NamedTuple):
 def labels_from_columns(
     dataset: Dataset,
     columns: Columns,
-    declared: list[str],
+    class_columns: list[str],
     names: list[str],
     notes: list[str],
     *,
@@ -44,8 +44,9 @@ def labels_from_columns(
 ) -> Labelling | None:
     """Read the columns as a table's are read. Give None if folders are to name the classes.
 
-    `declared` are the headings that the files say hold classes. In an archive that `has_folders`,
-    only a plain name such as `cls` overrules those, since other texts may be licenses or boxes.
+    `class_columns` are the headings that the files say hold classes. In an archive that
+    `has_folders`, only a plain name such as `cls` overrules those, since other texts may be
+    licenses or boxes.
     """
     keys = dataset if isinstance(dataset, Tabular) else Tabular(kind="table", path=dataset.path)
     by_key, named = {heading_key(heading): heading for heading in columns}, keys.named_columns()
@@ -57,9 +58,12 @@ def labels_from_columns(
         candidates = [heading_key(heading or "")] if role in named else usual
         if key := next((key for key in candidates if key in by_key), None):
             used[role] = by_key[key]
+    if "split" in used and not PARTS.keys() & {text.lower() for text in {*columns[used["split"]]}}:
+        del used["split"]  # Such as a "subset" that names the sources.
     if "label" not in used and "label" not in named:
-        if len(declared) == 1:
-            used["label"] = declared[0]
+        if len(free := [heading for heading in class_columns if heading not in used.values()]) == 1:
+            used["label"] = free[0]
+            notes.append(f'The labels are in "{free[0]}". dataset.label_column names another.')
         elif texts := [h for h in ("txt", "json") if _are_labels(columns.get(h, []))]:
             used["label"] = texts[0]
     if not of_rows and "label" in used and "label" not in named:
@@ -74,6 +78,10 @@ def labels_from_columns(
     if not (of_rows or has_fields) and "label" not in used | named:
         if "group" in named:
             raise InputError(f"{dataset.path}: dataset.group_column needs dataset.label_column.")
+        if fields := [heading for heading in columns if heading not in ("txt", "json")]:
+            notes.append(
+                f"Without dataset.label_column, these fields are not used: {', '.join(fields[:20])}."
+            )
         return None
 
     def column(role: str) -> list[str]:
@@ -90,6 +98,13 @@ def labels_from_columns(
         labels = labels_in_cells(column("label"), keys.label_separator, notes)
     classes = sorted({label for own in set(labels) for label in own or ()})
     notes += label_notes(classes, keys.label_separator)
+    numbers = [label for label in classes if label.isdecimal()]
+    if used.get("label") in class_columns and 0 < len(numbers) < len(classes):
+        where = names[next(row for row, own in enumerate(labels) if numbers[0] in (own or ()))]
+        notes.append(
+            f'Beside classes with names, "{numbers[0]}" is a class of its own, as in {where}. '
+            "Check that each file's metadata names all the classes."
+        )
     if classes and (count := labels.count(None)):
         notes.append(f"Items with no label: {count:,}, such as {names[labels.index(None)]}.")
     groups = groups_in_cells(column("group"), place, notes)

@@ -5,8 +5,8 @@ import glob
 import os
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from statistics import median
@@ -20,6 +20,7 @@ from softbow.core.text import counted
 from softbow.datasets.base import Dataset
 from softbow.datasets.files import (
     SHARDS,
+    TABLES,
     File,
     is_pattern,
     look_up,
@@ -36,11 +37,12 @@ from softbow.datasets.layouts.class_folders import (
 )
 from softbow.datasets.layouts.labels import Columns
 from softbow.datasets.layouts.samples import labels_from_columns
-from softbow.datasets.listing import Listing
+from softbow.datasets.listing import PARTS, Listing
 from softbow.datasets.readers.shards.index import Index, Indexer
 from softbow.datasets.readers.shards.members import shard_of
 
-SHARD_NUMBER = re.compile(r"\d{3,}(?=\D*$)")
+SHARD_NAME = re.compile(r"(.*?)(\d{3,})((?:-of-(\d+))?\D*)", re.DOTALL)
+"""What comes before a shard's number, that number, what follows, and any count of the shards."""
 
 
 @dataclass
@@ -57,7 +59,7 @@ class Contents:
 
     def add(self, name: str, shard: Shard, index: Index) -> None:
         members, first = index.members_of(shard), len(self.members)
-        self.names += (name + member.suffix for member in members)
+        self.names += (name + member.after_path for member in members)
         self.members += members
         for heading in dict.fromkeys([*self.columns, *index.columns]):
             shared: dict[str, str] = {}  # A million equal labels become one text.
@@ -103,8 +105,8 @@ def list_shards(
 ) -> Listing:
     """List the items of some shards, in the order in which they lie."""
     notes: list[str] = []
-    names = {path: path[len(root) :].lstrip("/") for path in sorted(set(paths))}
-    names = dict(compress(names.items(), dataset.kept([*names.values()], notes)))
+    all_names = {path: path[len(root) :].lstrip("/") for path in sorted(set(paths))}
+    names = dict(compress(all_names.items(), dataset.kept([*all_names.values()], notes)))
     contents = _indexed(dataset, names, indexer)
     damages = {
         shard: _damage(contents, shard) for shard, i in contents.summaries.items() if i.damage
@@ -120,18 +122,20 @@ def list_shards(
         f"{names[s.path]}: {note}" for s, i in contents.summaries.items() for note in i.notes
     ]
 
+    losses += _absent_shards([*all_names.values()])
+
     of_rows = contents.members[0].shard.format in ("parquet", "zarr")
     keep, arrays = choose_items(dataset, contents.names, None if of_rows else arrays, notes)
-    declared = [*{h: None for index in contents.summaries.values() for h in index.class_columns}]
-    tops = {member.name.rpartition("/")[0] for member in contents.members} - {""}
+    class_columns = [*{h: None for i in contents.summaries.values() for h in i.class_columns}]
+    parents = {member.name.rpartition("/")[0] for member in contents.members}
     labelling = labels_from_columns(
         dataset,
         contents.columns,
-        declared,
+        class_columns,
         contents.names,
         notes,
         of_rows=of_rows,
-        has_folders=bool(tops),
+        has_folders=len(parents) > 1,
     )
     is_tabular = labelling is not None
     if labelling:
@@ -147,6 +151,8 @@ def list_shards(
         loose = [folders[m.shard] + m.name for m in compress(contents.members, keep)]
         (labels, parts), groups = read_folders(loose, [], notes), [None] * len(members)
         del loose
+    if not any(parts) and len(names) > 1:
+        notes += _unpaired_part([*names.values()], {label for own in {*labels} for label in own or ()})
     # One archive's items are named as its folder's would be. A row needs its number.
     is_alone = len(names) == 1 and dataset.path in names and members[0].shard.format != "parquet"
     has_own = is_alone and members[0].shard.unpacked_in is not None
@@ -166,6 +172,11 @@ def list_shards(
     )
     if nested := sum(passed_over[ending] for ending in SHARDS):
         losses.append(f"Archives inside an archive are not read: {nested:,}. Unpack the outer one.")
+    if not labelling and any(suffix(f"a{ending}") in TABLES for ending in passed_over):
+        notes.append(
+            "A table inside an archive is not read. If it has the labels, give the table itself, "
+            f"with paths such as {contents.names[0]}."
+        )
     if labelling:
         passed_over -= Counter({end: passed_over[end] for end in (".cls", ".txt", ".json")})
     listing = Listing.of(
@@ -232,29 +243,83 @@ def _drop_further_images(contents: Contents, keep: list[bool], notes: list[str])
         notes.append(f"Samples with no image are left out: {len(keys):,}, such as {first}.")
 
 
+def _series(names: Iterable[str]) -> dict[tuple[str, str, int], set[int]]:
+    """Group the numbers of the shards whose names differ in nothing else.
+
+    A key is what comes before the number, what follows it, and its digits. Numbers that fill less
+    than half of their range, as ImageNet's classes do, are no series, unless the names count them.
+    """
+    found, counted_ones = defaultdict[tuple[str, str, int], set[int]](set), set()
+    for match in filter(None, map(SHARD_NAME.fullmatch, names)):
+        found[key := (match[1], match[3], len(match[2]))].add(int(match[2]))
+        counted_ones |= {key} if match[4] else set()
+    return {
+        key: numbers
+        for key, numbers in found.items()
+        if key in counted_ones or 0 < max(numbers) - min(numbers) < 2 * len(numbers)
+    }
+
+
+def _absent_shards(names: list[str]) -> list[str]:
+    """Name the gaps among numbered shards, up to the count that a name such as -of-00003 gives."""
+    notes = []
+    for (before, after, digits), numbers in _series(names).items():
+        first, stop = min(numbers), max(numbers) + 1
+        if total := re.match(r"-of-(\d+)", after):
+            first = int(stop > int(total[1]))  # Some programs count from 1.
+            stop = first + int(total[1])
+        if (count := stop - first - len(numbers)) > 0:
+            absent = next(number for number in range(first, stop) if number not in numbers)
+            notes.append(
+                f"Shards are missing, to judge by the others' numbers: {count:,}, such as "
+                f"{before}{absent:0{digits}}{after}."
+            )
+    return notes
+
+
+def _unpaired_part(names: list[str], classes: set[str]) -> list[str]:
+    """Notice shards that are named for training beside others whose names give no part."""
+    stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in names}
+    trained = [n for n, stem in stems.items() if part_named(stem) == "train" and stem not in classes]
+    if not trained or not (others := sorted(stems.keys() - trained)):
+        return []
+    return [
+        f"{trained[0]} and {others[0]} are taken as one set. For a split, have the others' "
+        "names say val or test."
+    ]
+
+
 def _unpacked_in(contents: Contents, names: dict[str, str], notes: list[str]) -> dict[Shard, str]:
     """Give each archive the folder that it is read as if unpacked in.
 
     That is its parent folder, or a subfolder named after it if its name is a class or a split.
     """
-    numbers = sorted({int(m[0]) for name in names.values() if (m := SHARD_NUMBER.search(name))})
-    are_numbered = len(numbers) > 1 and numbers[-1] - numbers[0] < len(numbers)
+    may_be_classes = len(names) > 1 and not _series(names.values())
     stems = (posixpath.splitext(posixpath.basename(name))[0] for name in names.values())
-    is_split = len({*map(part_named, stems)} - {None}) > 1
-    folders, as_classes = {}, []
+    named_parts = {*map(part_named, stems)}
+    have_one_folder = len({member.name.rpartition("/")[0] for member in contents.members}) == 1
+    folders, as_classes, unused = {}, [], []
     for shard, places in contents.places.items():
         folder, stem = posixpath.split(posixpath.splitext(names[shard.path])[0])
-        tops = {
-            contents.members[place].name.rpartition("/")[0].partition("/")[0] for place in places
-        }
-        if is_split and (part := part_named(stem)) and not any(map(part_named, tops)):
+        parents = Counter(contents.members[place].name.rpartition("/")[0] for place in places)
+        is_flat = have_one_folder or 2 * parents[""] > len(places)
+        is_part = len(named_parts - {None}) > 1 and not (is_flat and None in named_parts)
+        has_parts = any(part_named(parent.partition("/")[0]) for parent in parents)
+        if is_part and (part := part_named(stem)) and not has_parts:
             folder = posixpath.join(folder, part)
-        elif len(names) > 1 and tops == {""} and not are_numbered:
+        elif may_be_classes and is_flat:
             folder = posixpath.join(folder, stem)
             as_classes.append(names[shard.path])
+        elif may_be_classes and not folder and not any(p.split("/")[0] == stem for p in parents):
+            unused.append(names[shard.path])
         folders[shard] = posixpath.join(folder, "")
-    if as_classes:
-        notes.append(f"An archive with no folders, such as {as_classes[0]}, counts as a folder.")
+    for name in as_classes[:1]:
+        notes.append(f"An archive with no class folders, such as {name}, counts as a folder.")
+    for name in unused[:1]:
+        notes.append(
+            f"The classes are the folders inside an archive such as {name}. If it is a class "
+            "itself, put it in a folder of that class's name."
+        )
     return folders
 
 
@@ -276,7 +341,7 @@ def _with_loose_names(
 def _parts(
     members: list[Member], given: list[Part | None], names: dict[str, str], notes: list[str]
 ) -> list[Part | None]:
-    """Give each item the part that a column says, or else the name or the folder of its shard."""
+    """Give each item the part that a column says, or its shard's path, or its own first folder."""
     if any(given):
         return given
     parts = {
@@ -284,7 +349,8 @@ def _parts(
         for path, n in names.items()
     }
     if len({*parts.values()} - {None}) < 2:
-        return given
+        inner = [PARTS.get(member.name.partition("/")[0].lower()) for member in members]
+        return inner if all(inner) and len({*inner}) > 1 else given
     if others := [names[path] for path, part in parts.items() if part is None]:
         notes.append(
             f"In no part of the split: {counted(len(others), 'shard')}, such as {others[0]}."

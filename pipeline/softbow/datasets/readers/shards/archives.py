@@ -5,7 +5,6 @@ import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from softbow.core.errors import InputError
@@ -26,6 +25,7 @@ class IndexBuilder:
         """For each sample's key, its text under each heading."""
         self._others: Counter[str] = Counter()
         self._repeated: list[str] = []
+        self._unreadable: list[str] = []
 
     def add(
         self, name: str, start: int, size: int, details: Any, read: Callable[[], bytes]
@@ -40,8 +40,10 @@ class IndexBuilder:
             return
         self._others[os.path.splitext(name)[1]] += 1
         if ending in TEXTS:
-            with suppress(InputError, ValueError, RecursionError):  # Its sample has no label.
+            try:
                 self._add_text(name[: -len(ending)], ending[1:], read().decode("utf-8-sig"))
+            except (InputError, ValueError, RecursionError):
+                self._unreadable.append(name)
 
     def finish(self) -> Index:
         index = Index(list(self.members.values()), others=dict(self._others))
@@ -50,8 +52,19 @@ class IndexBuilder:
                 f"Of members with one name, the last is used: {len(repeated):,}, "
                 f"such as {repeated[0]}."
             )
+        if texts := self._unreadable:
+            index.notes.append(
+                f"Texts that are too long, not UTF-8 or not JSON give no labels: {len(texts):,}, "
+                f"such as {texts[0]}."
+            )
         if not self._cells:
             return index
+        # A text that matches no image belongs to the sample that its name gives up to the first dot.
+        for key in sorted(self._cells.keys() - map(self._key_of, self.members)):
+            folder, name = posixpath.split(key)
+            if "." in name:
+                sample = posixpath.join(folder, name.partition(".")[0])
+                self._cells[sample] = self._cells.pop(key) | self._cells[sample]
         keys, places = [*map(self._key_of, self.members)], defaultdict(list)
         for place, key in enumerate(keys):
             places[key].append(place)
@@ -65,7 +78,9 @@ class IndexBuilder:
     def _add_text(self, key: str, heading: str, text: str) -> None:
         value = json.loads(text) if heading == "json" else text
         fields = value if isinstance(value, dict) else {heading: value}
-        self._cells[key] |= {k: cell_text(v) for k, v in fields.items() if type(v) is not dict}
+        cells = {k: cell_text(v) for k, v in fields.items() if type(v) is not dict}
+        # A .cls file counts for more than a field "cls" of a .json.
+        self._cells[key] = cells | self._cells[key] if fields is value else self._cells[key] | cells
 
     def _key_of(self, name: str) -> str:
         """Strip endings from an image's name until it matches the key of a label's file."""

@@ -75,7 +75,7 @@ def locate(paths: Iterable[str], indexer: Indexer = index_here) -> list[File]:
     for shard, index in indexer(shards) if shards else ():
         members = {}
         for member in index.members_of(shard):
-            members[member.suffix] = members[member._replace(name="").suffix] = member
+            members[member.after_path] = members[member._replace(name="").after_path] = member
         for place in places[shard.path]:
             if found := members.get(files[place].path[len(shard.path) :]):
                 files[place] = File(shard.path, shard.stamp, found.size, found)
