@@ -12,7 +12,7 @@ from softbow.descriptors import weights
 from softbow.descriptors.network import FAMILIES, Network
 from softbow.model.format import pack, unpack
 from softbow.storage.keys import digest
-from tests.commands import TINY, fitted_on, refusal, saved, softbow
+from tests.commands import TINY, fitted_on, read_rows, refusal, saved, softbow
 
 pytestmark = pytest.mark.deep
 
@@ -155,3 +155,28 @@ def test_a_model_opens_without_its_gpu_and_with_its_network_elsewhere(
         *([c, images] for c in ("predict", "evaluate", "encode", "explain")),
     ):
         assert softbow(command, model, *data, "--network", "moved").status == 0
+
+
+@pytest.mark.parametrize("family", ["vit", "vit_mae", "resnet"])
+def test_batches_as_on_a_gpu_give_what_single_images_do(family, images, tmp_path, monkeypatch):
+    from softbow.descriptors.inference import LoadedNetwork
+
+    def counting(network, pixels, *rest, tokens=LoadedNetwork.tokens, **keys):
+        sizes.append(len(pixels))
+        return tokens(network, pixels, *rest, **keys)
+
+    def decisions(folder):
+        model = saved(fitted_on(images, folder, config), folder / "model")
+        assert softbow("predict", model, images, "--out", folder / "p.csv").status == 0
+        return [float(row["score"]) for row in read_rows(folder / "p.csv")]
+
+    save_tiny(family, tmp_path / "net")
+    descriptor = {"kind": "network", "model": str(tmp_path / "net"), "side": SIDE}
+    config, sizes = {"descriptor": descriptor, "codebook": "none", "classifier": "kda"}, []
+    expected = decisions(tmp_path / "single")
+    monkeypatch.setattr("softbow.descriptors.network._count_gpus", lambda: 1)
+    monkeypatch.setattr("softbow.descriptors.network.GPU_BATCH", 5)
+    monkeypatch.setattr(LoadedNetwork, "tokens", counting)
+    assert decisions(tmp_path / "batched") == pytest.approx(expected, abs=1e-2)
+    # Training has blocks of 7, 7 and 4 images, and predict of 8, 8 and 2.
+    assert sizes[-10:] == [5, 2, 5, 2, 4, 5, 3, 5, 3, 2]

@@ -92,8 +92,12 @@ class Descriptor(Section):
         return 0
 
     def most_workers(self) -> int | None:
-        """Return how many local workers to start at most, such as one for each GPU."""
+        """Return how many local workers may compute it at once, such as one for each GPU."""
         return None
+
+    def may_use_gpu(self) -> bool:
+        """Tell whether its tasks are for the workers that have a GPU, if a cluster has any."""
+        return self.most_workers() is not None
 
     def pinned(self, notes: list[str]) -> "Descriptor":
         """Fetch what it needs, and return a copy that names just that. Add any guess to `notes`."""

@@ -1,19 +1,16 @@
 """Running a pretrained network. Only this module imports torch and transformers."""
 
-import getpass
 import inspect
 import math
-import os
-import tempfile
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from filelock import BaseFileLock, FileLock
 from transformers import AutoModel
 from transformers.utils import logging
 
@@ -48,28 +45,27 @@ class LoadedNetwork:
 
     def tokens(
         self,
-        image: FloatArray,
+        images: Sequence[FloatArray],
         side: int,
         layers: Collection[int],
         image_mean: list[float],
         image_std: list[float],
-    ) -> dict[int, tuple[FloatArray, FloatArray]]:
-        """Give each layer's (d,) class token and (h, w, d) grid, for an image from 0 to 1."""
+    ) -> list[dict[int, tuple[FloatArray, FloatArray]]]:
+        """Give each image, from 0 to 1, each layer's (d,) class token and (h, w, d) grid."""
         with _one_thread(), torch.inference_mode():
-            planes = torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)[None]
-            planes = torch.nn.functional.interpolate(planes, side, mode="bicubic", antialias=True)
+            planes = torch.cat([_resized(image, side) for image in images])
             mean, deviation = (torch.tensor(v).reshape(-1, 1, 1) for v in (image_mean, image_std))
-            pixels = ((planes.clamp(0, 1) - mean) / deviation).expand(1, 3, side, side).contiguous()
+            pixels = ((planes.clamp(0, 1) - mean) / deviation).contiguous()
             options = dict(self.options)
             if self.sorts_patches:
                 patches = (side // self.module.config.patch_size) ** 2
-                options["noise"] = torch.arange(patches, device=self.device)[None]
+                options["noise"] = torch.arange(patches, device=self.device).expand(len(images), -1)
             states = self.module(pixels.to(self.device, self.dtype), **options).hidden_states
             if missing := [layer for layer in layers if not -len(states) <= layer < len(states)]:
                 raise RunError(
                     f"descriptor.layer is {missing[0]}, but there are {len(states) - 1}."
                 )
-            return {layer: self._split(states[layer][0]) for layer in layers}
+            return [{n: self._split(states[n][at]) for n in layers} for at in range(len(images))]
 
     def _split(self, state: Any) -> tuple[FloatArray, FloatArray]:
         if state.ndim == 2 and self.norm and self.norm.weight.shape == state.shape[1:]:
@@ -85,13 +81,20 @@ class LoadedNetwork:
         return summary, values[-(side**2) :].reshape(side, side, -1)
 
 
+def _resized(image: FloatArray, side: int) -> Any:
+    """Resize an (h, w) or (h, w, 3) image to (1, 3, side, side)."""
+    planes = torch.from_numpy(np.atleast_3d(image)).permute(2, 0, 1)[None]
+    planes = torch.nn.functional.interpolate(planes, side, mode="bicubic", antialias=True)
+    return planes.expand(1, 3, side, side)
+
+
 @lru_cache(maxsize=2)
 def load(
     folder: Path, digest: str, device: str, precision: str, uncorrected: bool
 ) -> LoadedNetwork:
     """Load the weights that have this digest, once for each process. No code is read with them."""
     if device in ("auto", "cuda") and count_gpus():
-        device, _ = _own_gpu()
+        device = f"cuda:{worker_number() % count_gpus()}"
     place = torch.device("cpu" if device == "auto" else device)
     options: dict[str, Any] = {"dtype": torch.float32}
     if (best_precision(device) if precision == "auto" else precision) == "bfloat16":
@@ -128,16 +131,14 @@ def count_gpus() -> int:
     return int(torch.cuda.device_count())
 
 
-@cache
-def _own_gpu() -> tuple[str, BaseFileLock | None]:
-    """Claim a GPU that no other worker has, for as long as this process lives."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace("/", "")[:80]
-    for number in range(count_gpus()):
-        name = f"softbow-{getpass.getuser()}-gpu-{visible}-{number}.lock"
-        with suppress(OSError):
-            (lock := FileLock(Path(tempfile.gettempdir(), name), thread_local=False)).acquire(0)
-            return f"cuda:{number}", lock
-    return f"cuda:{os.getpid() % count_gpus()}", None
+def worker_number() -> int:
+    """Return the number that `dask worker --nworkers` puts at the end of a name, or else 0."""
+    from distributed import get_worker
+
+    with suppress(ValueError):  # This is no worker.
+        if number := re.search(r"-(\d+)$", str(get_worker().name)):
+            return int(number[1])
+    return 0
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from softbow.descriptors.base import Descriptor
 from softbow.descriptors.weights import CORRECTED, PREPROCESSING, Weights, find_weights
 
 TORCH_BYTES = 600 * 2**20
+GPU_BATCH = 16
 STAGED = ("resnet", "regnet", "convnext", "convnextv2")
 """Convolutional networks whose config gives the width of each stage."""
 FAMILIES = (
@@ -124,28 +126,31 @@ class Network(Descriptor):
     def most_workers(self) -> int | None:
         if self.device != "auto" and self.device != "cuda":
             return None if self.device == "cpu" else 1
-        if not (shutil.which("nvidia-smi") or os.path.exists("/dev/kfd")):
-            return None  # The driver is spared the seconds that importing torch takes.
-        from softbow.descriptors.inference import count_gpus
+        return _count_gpus() or None
 
-        return count_gpus() or None
+    def may_use_gpu(self) -> bool:
+        return self.device != "cpu"
+
+    @property
+    def batch_size(self) -> int:  # type: ignore[override]
+        """On a CPU each image passes alone. That is as fast, and no other can alter its tokens."""
+        return GPU_BATCH if self.most_workers() else 1
 
     def describe_batch(
         self, images: Sequence[FloatArray], outputs: Sequence[Any]
     ) -> list[list[DescriptorSet]]:
-        # Each image passes by itself, so that its tokens cannot depend on any other.
         from softbow.descriptors.inference import load
 
-        weights, described = self.weights(), []
+        weights, layers = self.weights(), {output.layer for output in outputs}
         network = load(
             weights.folder, weights.digest, self.device, self.precision, weights.uncorrected
         )
-        for image in images:
-            pixels = at_most_rgb(image) * np.float32(getattr(image, "exposure", 1))
-            wanted = {output.layer for output in outputs}
-            layers = network.tokens(pixels, self.side, wanted, **weights.normalization)
-            described.append([o._described(*layers[o.layer], image.shape[:2]) for o in outputs])
-        return described
+        pixels = [at_most_rgb(i) * np.float32(getattr(i, "exposure", 1)) for i in images]
+        tokens = network.tokens(pixels, self.side, layers, **weights.normalization)
+        return [
+            [output._described(*of_layer[output.layer], image.shape[:2]) for output in outputs]
+            for image, of_layer in zip(images, tokens, strict=True)
+        ]
 
     def describe(self, image: FloatArray) -> DescriptorSet:
         return self.describe_batch([image], [self])[0][0]
@@ -165,6 +170,15 @@ class Network(Descriptor):
         values = values / np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-30)
         frames = np.column_stack([x * width, y * height, side]).astype(np.float32)
         return DescriptorSet(values.astype(self.dtype), frames, (width, height))
+
+
+@cache
+def _count_gpus() -> int:
+    if not (shutil.which("nvidia-smi") or os.path.exists("/dev/kfd")):
+        return 0  # The driver is spared the seconds that importing torch takes.
+    from softbow.descriptors.inference import count_gpus
+
+    return count_gpus()
 
 
 def _widths(config: dict[str, Any]) -> list[int]:

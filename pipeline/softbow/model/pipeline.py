@@ -79,7 +79,9 @@ def extract(extractors: Sequence[Extractor], contents: list[Content]) -> list[li
         return [[content] * len(extractors) for content in contents]
     outputs = [extractor.descriptor for extractor in extractors]
     with plugins.calling(outputs[0]):
-        described = outputs[0].shared_pass().describe_batch(contents, outputs)
+        size, describe = outputs[0].batch_size, outputs[0].shared_pass().describe_batch
+        batches = (contents[first : first + size] for first in range(0, len(contents), size))
+        described = [sets for batch in batches for sets in describe(batch, outputs)]
         return [list(map(Extractor.conformed, extractors, sets)) for sets in described]
 
 
@@ -175,6 +177,11 @@ class FittedPipeline:
         """The length of a signature."""
         return sum(math.prod(channel.shape()) for channel in self.channels)
 
+    @cached_property
+    def extractors(self) -> list[Extractor]:
+        """The distinct extractors of its channels."""
+        return list(dict.fromkeys(channel.extractor for channel in self.channels))
+
     def plugins(self) -> tuple[Section, ...]:
         """List the methods that are plug-ins."""
         parts = (
@@ -185,16 +192,27 @@ class FittedPipeline:
 
     def describe(self, content: Content, remarks: list[str] | None = None) -> list[DescriptorSet]:
         """Compute each channel's descriptors. What the user should know is added to `remarks`."""
-        passes, described = defaultdict(list), dict[Extractor, DescriptorSet]()
-        for extractor in dict.fromkeys(channel.extractor for channel in self.channels):
+        for extractor in self.extractors:
             extractor.check(content)
+        [described] = self.describe_batch([content])
+        if remarks is not None:
+            remarks += self.remarks(content, described)
+        return described
+
+    def describe_batch(self, contents: list[Content]) -> list[list[DescriptorSet]]:
+        """Give each checked item each channel's descriptors."""
+        passes, described = defaultdict(list), [dict[Extractor, DescriptorSet]() for _ in contents]
+        for extractor in self.extractors:
             passes[extractor.descriptor.shared_pass()].append(extractor)
         for extractors in passes.values():
-            described |= dict(zip(extractors, extract(extractors, [content])[0], strict=True))
-        if remarks is not None:
-            remarks += remarks_on(content, first := self.channels[0].extractor, described[first])
-            remarks += self.record.differences(content, chooses_bands=bool(self.reader.bands))
-        return [described[channel.extractor] for channel in self.channels]
+            for own, sets in zip(described, extract(extractors, contents), strict=True):
+                own.update(zip(extractors, sets, strict=True))
+        return [[own[channel.extractor] for channel in self.channels] for own in described]
+
+    def remarks(self, content: Content, described: Sequence[DescriptorSet]) -> list[str]:
+        """List what the user should know of an item, such as how it differs from the training's."""
+        differences = self.record.differences(content, chooses_bands=bool(self.reader.bands))
+        return [*remarks_on(content, self.channels[0].extractor, described[0]), *differences]
 
     def signature(self, described: Sequence[DescriptorSet]) -> FloatArray:
         """Turn what `describe` gave into a signature, its channels concatenated: (dimensions,)."""

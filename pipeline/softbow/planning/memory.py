@@ -24,8 +24,8 @@ def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
     """Reserve memory on each worker for what these descriptors load, such as a network."""
     passes = {descriptor.shared_pass() for descriptor in descriptors}
     if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
-        limits = filter(None, (descriptor.most_workers() for descriptor in passes))
-        executor.reserve(memory, min(limits, default=None))
+        gpus = filter(None, (descriptor.most_workers() for descriptor in passes))
+        executor.reserve(memory, min(gpus, default=0))
 
 
 def driver_memory(fits: SplitsByArm, *, with_model: bool) -> int:

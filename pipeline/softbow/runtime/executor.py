@@ -64,14 +64,19 @@ class Executor:
         folder = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
         return Path(self._stack.enter_context(folder))
 
-    def reserve(self, memory: int, most_workers: int | None) -> None:
-        """Plan for workers that each keep this many bytes loaded. Refuse if that is too much."""
-        if self.target and self.target == Target():
-            workers = min(resources.default_workers(memory), most_workers or 10**6)
-            if workers < resources.default_workers():
-                self.target = replace(self.target, workers=workers)
-                self._cluster.close()  # More workers may have been started, to index shards.
-                self._connection = None
+    def reserve(self, memory: int, gpus: int) -> None:
+        """Plan for workers that each keep this many bytes loaded, and for this machine's GPUs.
+
+        Refuse if the bytes are too many.
+        """
+        if self.target and self.target.is_local:
+            target = replace(self.target, gpus=gpus)
+            workers = resources.default_workers(memory)
+            if target == Target() and workers < resources.default_workers():
+                target = replace(target, workers=workers)
+            if vars(target) != vars(self.target):
+                self._cluster.close()  # Other workers may have been started, to index shards.
+                self.target, self._connection = target, None
         if memory > (available := self.memory_per_worker()):
             raise InputError(
                 f"The network needs {memory / 1e9:.1f} GB, and a worker has {available / 1e9:.1f} "
@@ -111,7 +116,8 @@ class Executor:
                 self.progress.say(COMPILING)
         graph, last_done = graph_of(wanted), time.perf_counter()
         if self.target and self._prefers_forks and is_first and can_fork():
-            self._forks = Forks(int(self.target.workers or resources.default_workers()))
+            # Forks know nothing of GPUs, so they would all load the network onto the first.
+            self._forks = Forks(1 if self.target.gpus else self.target.expected_workers())
             self._stack.callback(self._forks.close)
         self.progress.expect((task.stage, task.estimate.items) for task in graph)
 

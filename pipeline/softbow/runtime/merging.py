@@ -35,17 +35,19 @@ def bundle(tasks: Sequence[Task], workers: int) -> dict[Task, list[Task]]:
     results. Bundles shrink toward a stage's end, so that the workers finish together.
     """
     free = {task for task in tasks if task.estimate.items and not (task.after or task.inputs())}
-    left, groups, filling = Counter(task.stage for task in free), [], dict[str, list[Task]]()
+    left = Counter((task.stage, task.on_gpu) for task in free)
+    groups, filling = [], dict[Hashable, list[Task]]()
     for task in tasks:
         if task not in free:
             groups.append([task])
             continue
-        length = min(left[task.stage] // (BUNDLES_PER_WORKER * workers), MOST_BUNDLED)
-        if task.stage not in filling or len(filling[task.stage]) >= length:
+        kind = task.stage, task.on_gpu
+        length = min(left[kind] // (BUNDLES_PER_WORKER * workers), MOST_BUNDLED)
+        if kind not in filling or len(filling[kind]) >= length:
             groups.append([])
-            filling[task.stage] = groups[-1]
-        filling[task.stage].append(task)
-        left[task.stage] -= 1
+            filling[kind] = groups[-1]
+        filling[kind].append(task)
+        left[kind] -= 1
     return {_bundled(members): members for members in groups}
 
 
@@ -58,7 +60,8 @@ def _merged(parts: list[Task]) -> Task:
         return parts[0]
     outputs = [output for part in parts for output in part.args[0]]
     writes, after = tuple(part.entry for part in parts), [t for part in parts for t in part.after]
-    return replace(parts[0], args=(outputs, *parts[0].args[1:]), writes=writes, after=after)
+    args, on_gpu = (outputs, *parts[0].args[1:]), any(part.on_gpu for part in parts)
+    return replace(parts[0], args=args, writes=writes, after=after, on_gpu=on_gpu)
 
 
 def _bundled(members: list[Task]) -> Task:
@@ -67,4 +70,5 @@ def _bundled(members: list[Task]) -> Task:
     calls = [(task.function, task.args, task.writes) for task in members]
     writes = tuple(entry for task in members for entry in task.writes)
     estimate = Estimate(items=sum(task.estimate.items for task in members))
-    return Task(members[0].stage, call_each, (calls,), writes=writes, estimate=estimate)
+    stage, on_gpu = members[0].stage, members[0].on_gpu
+    return Task(stage, call_each, (calls,), writes=writes, estimate=estimate, on_gpu=on_gpu)

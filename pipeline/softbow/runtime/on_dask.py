@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable
-from itertools import islice
+from itertools import groupby, islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
@@ -14,7 +14,7 @@ from dask.task_spec import Task as DaskTask
 from distributed import KilledWorker
 
 from softbow.core.errors import RunError
-from softbow.runtime.cluster.connection import Connection
+from softbow.runtime.cluster.connection import GPU, Connection
 from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
@@ -51,10 +51,13 @@ def run_on_dask(
         if not holds[task]:
             futures.pop(task).release()
 
-    def submit(tasks: list[Task]) -> None:
+    def submit(tasks: list[Task], on_gpu: bool) -> None:
+        resources = {GPU: 1} if on_gpu else None
         nodes = {keys[task]: _node(task, graph[task], keys) for task in tasks}
         with dask.config.set(NO_SIZE_WARNING):
-            submitted = client.get(nodes, list(nodes), sync=False, fifo_timeout=0)
+            submitted = client.get(
+                nodes, list(nodes), resources=resources, sync=False, fifo_timeout=0
+            )
         futures.update(zip(tasks, submitted, strict=True))
         for task in tasks:
             futures[task].add_done_callback(lambda _, task=task: finished.put(task))
@@ -69,7 +72,8 @@ def run_on_dask(
             progress.show_status(connection.status())
             room = MOST_PENDING + PENDING_PER_WORKER * connection.count_workers() - waiting
             if room > 0 and (tasks := list(islice(unsubmitted, SUBMITTED_TOGETHER))):
-                submit(tasks)
+                for on_gpu, some in groupby(tasks, lambda t: t.on_gpu and connection.has_gpus):
+                    submit(list(some), on_gpu)
                 waiting += len(tasks)
                 continue
             try:

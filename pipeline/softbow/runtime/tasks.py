@@ -51,6 +51,8 @@ class Task:
     isolate: tuple[Callable[[Any], object], Sequence[Any]] | None = None
     """A function and the items to try it on, to find those that crash the task's process.
     `function` is then called with `crashers=`, which maps their places to the reasons."""
+    on_gpu: bool = False
+    """Whether it waits for a worker that has a GPU, if the cluster has any."""
     counted: bool = True
     """Whether a run's tally counts its entry. Of one fit's entries, it counts just one."""
 

@@ -185,6 +185,7 @@ def plan_extract(
         )
     about = listing.about("arrays" if reader.arrays else descriptor.brief())
     resident = 0 if reader.arrays else descriptor.resource_bytes()
+    on_gpu = not reader.arrays and descriptor.may_use_gpu()
     blocks = cut(listing.names, shares, *block_ends(listing.items, shares))
     plan = Extraction(
         listing, extractor, key, about, blocks, [], count, pixels, with_thumbnails=with_thumbnails
@@ -216,6 +217,7 @@ def plan_extract(
             estimate=Estimate(size, 2 * size, 2, attrs, len(block), resident, operations),
             merge_key=(listing, listing.is_packed or descriptor.shared_pass(), block),
             isolate=(reader.read, items),
+            on_gpu=on_gpu,
         )
         plan.tasks.append(task)
     return plan

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any, NamedTuple
@@ -46,6 +47,7 @@ class SavedModel(NamedTuple):
     plugins: tuple[Section, ...] = ()
     """They bring their code to the worker."""
     network: Path | None = None
+    on_gpu: bool = False
     entry: Entry | None = None
     """Its copy in the store, for workers that do not see its folder."""
 
@@ -113,7 +115,10 @@ def plan_predict(
     for first in range(0, len(items), length):
         args = model, first, (block := Items(items[first : first + length])), use, view
         estimate = Estimate(items=len(block))
-        tasks.append(Task(stage, apply_model, args, estimate=estimate, isolate=(trial, block)))
+        task = Task(
+            stage, apply_model, args, estimate=estimate, isolate=(trial, block), on_gpu=model.on_gpu
+        )
+        tasks.append(task)
     return tasks
 
 
@@ -130,26 +135,29 @@ def apply_model(
     signatures = np.full((len(items), fitted.dimensions), np.nan, np.float32)
     skipped = {first + place: why for place, why in crashers.items()}
     block, remarks = EncodedBlock(first, items, signatures, skipped, set(), {}, {}), []
-    extractors = [channel.extractor for channel in fitted.channels]
     todo = {index: item for index, item in enumerate(items, first) if index not in skipped}
-    for (index, item), fetched in zip(
-        todo.items(), fitted.reader.read_ahead([*todo.values()]), strict=True
-    ):
-        with naming(item):
-            if isinstance(
-                read := read_checked(fitted.reader, extractors, item, fetched), Exception
-            ):
+    fetching = zip(todo, fitted.reader.read_ahead([*todo.values()]), strict=True)
+    size = max(extractor.descriptor.batch_size for extractor in fitted.extractors)
+    while fetched := dict(islice(fetching, size)):
+        batch = {}
+        for index in fetched:
+            with naming(todo[index]):
+                read = read_checked(fitted.reader, fitted.extractors, todo[index], fetched[index])
+            if isinstance(read, Exception):
                 skipped[index] = reason(read)
-                continue
-            content, block.digests[index] = read
-            described = fitted.describe(content, texts := list[str]())
-            remarks += [(index, text) for text in texts]
-            signatures[index - first] = signature = fitted.signature(described)
-            if fitted.is_blank(content):
-                block.blank.add(index)
-            if view:
-                encoded = Encoded(index, item, content, described, signature)
-                block.views[index] = view(fitted, encoded)
+            else:
+                batch[index], block.digests[index] = read
+        with naming(todo[min(fetched)]):
+            descriptors = fitted.describe_batch([*batch.values()])
+        for (index, content), described in zip(batch.items(), descriptors, strict=True):
+            with naming(item := todo[index]):
+                remarks += [(index, text) for text in fitted.remarks(content, described)]
+                signatures[index - first] = signature = fitted.signature(described)
+                if fitted.is_blank(content):
+                    block.blank.add(index)
+                if view:
+                    encoded = Encoded(index, item, content, described, signature)
+                    block.views[index] = view(fitted, encoded)
     return BlockResult(skipped, block.blank, remarks, use(fitted, block))
 
 
@@ -233,7 +241,8 @@ def open_model(folder: Path, network: Path | None) -> tuple[SavedModel, FittedPi
     """Read a model, and keep it for the tasks that run in this process."""
     checksum, fitted = model_checksum(folder), read_model(folder, network)
     network = network and network.expanduser().absolute()
-    model = SavedModel(folder.absolute(), checksum, fitted.plugins(), network)
+    on_gpu = any(extractor.descriptor.may_use_gpu() for extractor in fitted.extractors)
+    model = SavedModel(folder.absolute(), checksum, fitted.plugins(), network, on_gpu)
     with _loading:
         _loaded[model] = fitted
     return model, fitted

@@ -554,7 +554,10 @@ def test_members_with_one_key_are_one_sample(members, png):
         for n in range(4)
         for name, text in members.items()
     }
-    assert [item.labels for item in listed(write_tar("a.tar", samples)).items] == [("a",), ("b",)] * 2
+    assert [item.labels for item in listed(write_tar("a.tar", samples)).items] == [
+        ("a",),
+        ("b",),
+    ] * 2
 
 
 def test_texts_and_tables_that_are_not_read_are_named(png):

@@ -55,7 +55,7 @@ def test_workers_are_single_threaded_private_and_leave_nothing(connected, until,
         assert connection.client.submit(thread_counts).result() == {1}
         with pytest.raises(ValueError, match="No clients found"):
             default_client()
-        parent = psutil.Process(connection.workers.process.pid)
+        parent = psutil.Process(connection.workers.processes[0].pid)
         family = [parent, *parent.children()]
         opened = listening([psutil.Process(), *family]) - before
         assert {address.ip for address in opened} == {"127.0.0.1"}

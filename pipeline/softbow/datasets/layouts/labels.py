@@ -48,7 +48,9 @@ def labels_in_cells(texts: list[str], separator: str | None, notes: list[str]) -
         return labels_in_cells([PROTECTED.sub("", text) for text in texts], separator, notes)
     lists = {text: some for text in distinct if (some := _as_list(text)) is not None}
     if _are_indicators([*lists.values()]):
-        notes.append(f"In a label cell such as {next(iter(lists))}, a 1 marks a class by its place.")
+        notes.append(
+            f"In a label cell such as {next(iter(lists))}, a 1 marks a class by its place."
+        )
         lists = {t: [str(n) for n, v in enumerate(some) if FLAGS[v]] for t, some in lists.items()}
     elif lists:
         notes.append(f"A label cell such as {next(iter(lists))} is taken as a list.")

@@ -79,9 +79,8 @@ def labels_from_columns(
         if "group" in named:
             raise InputError(f"{dataset.path}: dataset.group_column needs dataset.label_column.")
         if fields := [heading for heading in columns if heading not in ("txt", "json")]:
-            notes.append(
-                f"Without dataset.label_column, these fields are not used: {', '.join(fields[:20])}."
-            )
+            shown = ", ".join(fields[:20])
+            notes.append(f"Without dataset.label_column, these fields are not used: {shown}.")
         return None
 
     def column(role: str) -> list[str]:

@@ -152,7 +152,9 @@ def list_shards(
         (labels, parts), groups = read_folders(loose, [], notes), [None] * len(members)
         del loose
     if not any(parts) and len(names) > 1:
-        notes += _unpaired_part([*names.values()], {label for own in {*labels} for label in own or ()})
+        notes += _unpaired_part(
+            [*names.values()], {label for own in {*labels} for label in own or ()}
+        )
     # One archive's items are named as its folder's would be. A row needs its number.
     is_alone = len(names) == 1 and dataset.path in names and members[0].shard.format != "parquet"
     has_own = is_alone and members[0].shard.unpacked_in is not None
@@ -280,7 +282,9 @@ def _absent_shards(names: list[str]) -> list[str]:
 def _unpaired_part(names: list[str], classes: set[str]) -> list[str]:
     """Notice shards that are named for training beside others whose names give no part."""
     stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in names}
-    trained = [n for n, stem in stems.items() if part_named(stem) == "train" and stem not in classes]
+    trained = [
+        n for n, stem in stems.items() if part_named(stem) == "train" and stem not in classes
+    ]
     if not trained or not (others := sorted(stems.keys() - trained)):
         return []
     return [

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 DEFAULT_WAIT_SECONDS = 300.0
+GPU = "GPU"
+"""The Dask resource that a worker with a GPU declares."""
 
 
 class Connection(ABC):
@@ -26,6 +28,8 @@ class Connection(ABC):
     """
 
     interval = 0.5
+    has_gpus = False
+    """Whether some workers declare a GPU. If none does, any worker runs a network."""
 
     def __init__(self, client: "Client", wait: float) -> None:
         self.client = client

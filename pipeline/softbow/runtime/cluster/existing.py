@@ -8,7 +8,7 @@ from distributed import Client
 
 from softbow.core.errors import RunError, reason
 from softbow.core.text import last_line
-from softbow.runtime.cluster.connection import Connection, wait_from_environment
+from softbow.runtime.cluster.connection import GPU, Connection, wait_from_environment
 from softbow.runtime.cluster.preflight import Requirements, problem
 from softbow.runtime.cluster.scheduler import silenced_logs
 
@@ -22,6 +22,7 @@ class ExistingConnection(Connection):
         super().__init__(client, wait_from_environment())
         self.required = required
         self.checked: set[str] = set()
+        self._last_gpu = time.monotonic()
         self._last_answer = time.monotonic()
 
     def check(self) -> None:
@@ -37,7 +38,8 @@ class ExistingConnection(Connection):
 
     def supervise(self) -> None:
         try:
-            present = set(self.client.nthreads())
+            workers = self.client.scheduler_info(n_workers=-1)["workers"]
+            present = set(workers)
             new = sorted(present - self.checked)
             answers = new and self.client.run(
                 problem, self.required, workers=new, on_error="return"
@@ -51,6 +53,10 @@ class ExistingConnection(Connection):
                 raise RunError(reason(answer) if isinstance(answer, Exception) else answer)
         self.checked = present
         self._last_answer = time.monotonic()
+        if any(worker["resources"].get(GPU, 0) >= 1 for worker in workers.values()):
+            self.has_gpus, self._last_gpu = True, self._last_answer
+        elif self.has_gpus and self._last_answer - self._last_gpu > self.wait:
+            raise RunError(f"No worker with a GPU for {self.wait:g} s. {self.explain_absence()}")
 
     def explain_absence(self) -> str:
         return "Start workers for the Dask scheduler, or set SOFTBOW_WAIT to more seconds."

@@ -1,4 +1,4 @@
-"""Workers on this machine: one `dask worker` command, reachable on loopback only.
+"""Workers on this machine: `dask worker` commands, reachable on loopback only.
 
 LocalCluster's own workers would run a script that has no `__main__` guard again. SubprocessCluster
 puts the scheduler in another process too, and gives no say over the workers' output or signals.
@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from softbow.core.errors import RunError, reason
 from softbow.core.text import last_line
-from softbow.runtime.cluster.connection import Connection, wait_from_environment
+from softbow.runtime.cluster.connection import GPU, Connection, wait_from_environment
 from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT, python_path
 
 if TYPE_CHECKING:
@@ -29,43 +29,51 @@ RESTARTS = 10
 
 
 class LocalWorkers:
-    """A `dask worker` process, whose nannies replace each worker that dies."""
+    """A `dask worker` process, whose nannies replace each worker that dies.
 
-    def __init__(self, count: int, scratch: Path, logs: Path) -> None:
+    If `gpus` of the workers are to have a GPU each, those come from another such process.
+    """
+
+    def __init__(self, count: int, gpus: int, scratch: Path, logs: Path) -> None:
         self.scheduler_file, self.output = scratch / "scheduler.json", scratch / "output"
         self.log, self.starts = logs / f"workers-{os.getpid()}.log", 0
         self.command = [
             *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", *WORKER_ARGUMENTS.split()),
-            *("--nworkers", str(count), "--host", LOOPBACK, "--death-timeout", "120"),
+            *("--host", LOOPBACK, "--death-timeout", "120"),
             *("--scheduler-file", str(self.scheduler_file), "--local-directory", str(scratch)),
         ]
+        self.gpus = min(gpus, count)
+        sizes = {("--name", "gpu", "--resources", f"{GPU}=1"): self.gpus, (): count - self.gpus}
+        self.kinds = [[*options, "--nworkers", str(n)] for options, n in sizes.items() if n]
         self.start()
 
     def start(self) -> None:
         self.starts += 1
         with self.output.open("ab") as output:
-            self.process = subprocess.Popen(
-                self.command,
-                env=python_path() | WORKER_ENVIRONMENT,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # Ctrl-C is for the driver, which then stops the workers.
-            )
+            self.processes = [
+                subprocess.Popen(
+                    self.command + options,
+                    env=python_path() | WORKER_ENVIRONMENT,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,  # Ctrl-C is for the driver, which then stops them.
+                )
+                for options in self.kinds
+            ]
 
     def stop(self) -> None:
         import psutil
 
-        family = []
-        if self.process.poll() is None:
-            family = psutil.Process(self.process.pid).children()
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(5)
-        for process in (self.process, *family):  # A frozen one would stay for ever.
-            with suppress(psutil.Error):
-                process.kill()
-        self.process.wait()
+        for parent in self.processes:
+            family = psutil.Process(parent.pid).children() if parent.poll() is None else []
+            parent.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                parent.wait(5)
+            for process in (parent, *family):  # A frozen one would stay for ever.
+                with suppress(psutil.Error):
+                    process.kill()
+            parent.wait()
 
     def save_log(self) -> str:
         """Save what the workers printed, if anything, and say how it ends and where it is."""
@@ -80,11 +88,12 @@ class LocalWorkers:
 
 
 class LocalConnection(Connection):
-    """Starts the `dask worker` process again if it ends."""
+    """Starts the `dask worker` processes again if one ends."""
 
     def __init__(self, client: "Client", roster: "Roster", workers: LocalWorkers) -> None:
         super().__init__(client, wait_from_environment())
         self.roster, self.workers, self.notes = roster, workers, roster.notes
+        self.has_gpus = bool(workers.gpus)
 
     def count_workers(self) -> int:
         return len(self.roster.workers)
@@ -94,8 +103,9 @@ class LocalConnection(Connection):
         if self.roster.silent:
             self.roster.silent.clear()
             self.workers.stop()
-        if self.workers.process.poll() is None:
+        if all(process.poll() is None for process in self.workers.processes):
             return
+        self.workers.stop()
         if not self.roster.any_connected:  # A crash in its first task can end a nanny too.
             raise RunError(f"The workers could not start. {self.workers.save_log()}")
         if self.workers.starts > RESTARTS:
@@ -115,13 +125,13 @@ class LocalConnection(Connection):
 
 @contextmanager
 def local_cluster(
-    count: int, required: "Requirements", logs: Path, dashboard: str | None
+    count: int, gpus: int, required: "Requirements", logs: Path, dashboard: str | None
 ) -> Iterator[Connection]:
-    """Start a scheduler and this many workers, and stop them when the block ends."""
+    """Start a scheduler and `count` workers, `gpus` of them with a GPU, until the block ends."""
     with ExitStack() as stack:
         try:
             scratch = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
-            workers = LocalWorkers(count, Path(stack.enter_context(scratch)), logs)
+            workers = LocalWorkers(count, gpus, Path(stack.enter_context(scratch)), logs)
         except OSError as error:
             raise RunError(f"The workers could not start: {reason(error)}.") from error
         stack.callback(workers.stop)

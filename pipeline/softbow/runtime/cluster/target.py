@@ -37,6 +37,8 @@ class Target:
     scheduler: str | None = None
     client: Any = None
     dashboard: bool = field(default=False, compare=False)
+    gpus: int = field(default=0, compare=False)
+    """How many of the local workers have a GPU each."""
 
     @property
     def is_local(self) -> bool:
@@ -115,7 +117,7 @@ def connect(target: Target, visible: Visible, store: Path | str) -> Iterator[Con
 
             cluster = existing_cluster(target.scheduler or target.client, required)
         else:
-            cluster = local_cluster(target._local_workers(), required, logs, dashboard)
+            cluster = local_cluster(target._local_workers(), target.gpus, required, logs, dashboard)
         with cluster as connection:
             if dashboard and target.scheduler:
                 connection.notes.append(f"Its dashboard: {connection.client.dashboard_link}")

@@ -59,7 +59,7 @@ class IndexBuilder:
             )
         if not self._cells:
             return index
-        # A text that matches no image belongs to the sample that its name gives up to the first dot.
+        # A text that matches no image belongs to the sample that is named up to its first dot.
         for key in sorted(self._cells.keys() - map(self._key_of, self.members)):
             folder, name = posixpath.split(key)
             if "." in name:

@@ -1,0 +1,70 @@
+"""The scheduling of a network's tasks, on CPUs that are declared to be GPUs."""
+
+import time
+
+import pytest
+from distributed import Client, Scheduler, SpecCluster, Worker, get_worker
+
+from softbow.core.errors import RunError
+from softbow.runtime.cluster.target import Target
+from softbow.runtime.executor import Executor
+from softbow.runtime.retries import results_of
+from softbow.runtime.tasks import Estimate, Task
+from softbow.storage.store import Store
+
+
+def workers_used(executor, count=30):
+    """Run small tasks of both kinds. Give the workers of those for a GPU, and of the others."""
+
+    def name():
+        time.sleep(0.02)
+        return str(get_worker().name)
+
+    def used(on_gpu):
+        estimate = Estimate(items=1)
+        tasks = [Task("extract", name, estimate=estimate, on_gpu=on_gpu) for _ in range(count)]
+        return {*results_of(executor, tasks)}
+
+    return used(on_gpu=True), used(on_gpu=False)
+
+
+def cluster_with(**resources):
+    options = {"nthreads": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    workers = {
+        name: {"cls": Worker, "options": options | {"resources": own}}
+        for name, own in resources.items()
+    }
+    scheduler = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    return SpecCluster(workers, {"cls": Scheduler, "options": scheduler})
+
+
+def test_local_workers_without_a_gpu_take_only_the_other_tasks(tmp_path, until):
+    with Executor(Store(tmp_path), Target(workers=2)) as executor:
+        executor.reserve(1, gpus=1)
+        workers_used(executor, 2)
+        until(lambda: executor.count_workers() == 2)
+        with_gpu, others = workers_used(executor)
+    assert with_gpu == {"gpu"}
+    assert others - with_gpu
+
+
+@pytest.mark.parametrize(("resources", "expected"), [({"GPU": 1}, {"a"}), ({}, {"a", "b"})])
+def test_a_users_cluster_is_held_to_gpus_only_if_it_declares_some(resources, expected, tmp_path):
+    with (
+        cluster_with(a=resources, b={}) as cluster,
+        Client(cluster, set_as_default=False) as client,
+        Executor(Store(tmp_path), Target(client=client)) as executor,
+    ):
+        with_gpu, others = workers_used(executor)
+    assert (with_gpu, "b" in others) == (expected, True)
+
+
+def test_losing_the_last_gpu_ends_the_wait(connected, until, monkeypatch):
+    monkeypatch.setenv("SOFTBOW_WAIT", "0.2")
+    with (
+        cluster_with(a={"GPU": 1}, b={}) as cluster,
+        connected(scheduler=cluster.scheduler_address) as connection,
+    ):
+        cluster.sync(cluster.scale_down, ["a"])
+        with pytest.raises(RunError, match="No worker with a GPU"):
+            until(lambda: False, connection)
