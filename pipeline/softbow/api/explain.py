@@ -19,7 +19,8 @@ from softbow.model.pipeline import FittedPipeline
 from softbow.report.files import check_table_out, csv_lines, write_file
 from softbow.report.folder import claim, record_checksums
 from softbow.report.sheets import Explanation, Match, write_explanations
-from softbow.stages.predict import EncodedBlock, draw_heat, heat_name, judge, save_heat
+from softbow.stages.explain import draw_heat, heat_name, save_heat
+from softbow.stages.predict import EncodedBlock, judge
 from softbow.storage.export import Export
 
 CLASSES, MATCHES = 3, 5

@@ -11,14 +11,12 @@ from typing import Any, Self
 from softbow.core import sizes
 from softbow.core.errors import InputError
 from softbow.core.items import Shard
-from softbow.core.text import counted
+from softbow.core.text import NAMED, counted, remark_lines
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.shards.index import Index
 from softbow.datasets.sources import find_items
 from softbow.planning.indexing import stored_indexes
-from softbow.planning.memory import reserve_for
 from softbow.planning.session import Session
-from softbow.report.listings import NAMED, remark_lines
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
@@ -40,7 +38,7 @@ class ModelRunner:
 
     def __enter__(self) -> Self:
         executor = self.executor
-        reserve_for(executor, (c.extractor.descriptor for c in self.fitted.channels))
+        executor.reserve_for(extractor.descriptor for extractor in self.fitted.extractors)
         # No result is stored. Only other machines need the store, to get at what the driver has.
         if executor.is_local:
             scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -18,7 +18,7 @@ from softbow.api.model import uncalibrated
 from softbow.api.model_runner import ModelRunner
 from softbow.api.table import COLUMNS, EDGES, Table
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.text import counted, one_line
+from softbow.core.text import counted, one_line, remark_lines
 from softbow.datasets.listing import Listing
 from softbow.datasets.tiles import TileGrid, tiled
 from softbow.model.pipeline import FittedPipeline
@@ -26,7 +26,6 @@ from softbow.neighbors.copies import SIDE
 from softbow.releases import is_first_predictions_header
 from softbow.report.files import check_table_out, csv_line, csv_lines, write_file
 from softbow.report.folder import claim, record_checksums, safe_name
-from softbow.report.listings import remark_lines
 from softbow.report.maps import ENDINGS, TileMap, colors, write_map
 from softbow.stages.predict import EncodedBlock, grey_thumbnail, judge, thumbnails_of
 

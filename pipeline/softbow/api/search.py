@@ -16,13 +16,13 @@ from softbow.core.atomic import UNFINISHED
 from softbow.core.buckets import absolute, is_url
 from softbow.core.errors import InputError
 from softbow.core.items import Item
+from softbow.core.text import remark_lines
 from softbow.datasets.files import File, file_states, look_up
 from softbow.datasets.layouts.table import any_exists
 from softbow.datasets.readers.shards.members import locate
 from softbow.model.format import identity
 from softbow.neighbors.similarity import Embedding, center, channel_gains, most_similar
 from softbow.report.files import check_table_out, csv_lines, write_file
-from softbow.report.listings import remark_lines
 from softbow.report.sheets import Match, check_sheet_out, write_contact_sheet
 from softbow.storage.export import Export, is_export
 

@@ -12,7 +12,7 @@ from softbow.config.arm import Sweep
 from softbow.config.loading import load_config
 from softbow.core.errors import InputError
 from softbow.core.items import Split, has_many_unlabelled
-from softbow.core.text import counted
+from softbow.core.text import NAMED, counted
 from softbow.core.truth import class_sizes
 from softbow.datasets.splits import are_folds_of
 from softbow.model.files import staged_model
@@ -22,7 +22,6 @@ from softbow.planning.one_class import ENOUGH_ITEMS
 from softbow.planning.plan import Goal
 from softbow.report.folder import check_out
 from softbow.report.headline import headline
-from softbow.report.listings import NAMED
 from softbow.report.outcome import DatasetOutcome, Outcome
 from softbow.report.outputs import write_outputs
 from softbow.report.scores import rank

@@ -12,9 +12,9 @@ from typing import Any, TypeVar, cast
 import numba
 import numba.extending
 import numpy as np
-from filelock import FileLock
 from numba.core import caching, codegen, compiler, serialize
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
@@ -73,20 +73,27 @@ class _Cache(caching.NullCache):
         self.name = f"{function.__module__}.{function.__name__}"
         self.version = xxh3_64_hexdigest(b"".join(sources)), numba.__version__, sys.version
 
+    def has(self, signature: Any) -> bool:
+        return os.path.exists(self._file(signature))
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # numba's own cache also imports all that compiling needs, which takes a third of a second.
+        rtsys.initialize(target_context)
         with suppress(Exception):
-            content = self._file(sig, target_context.codegen()).read_bytes()
+            content = self._file(sig).read_bytes()
             if xxh3_128_digest(content[16:]) == content[:16]:
                 return compiler.CompileResult._rebuild(target_context, *pickle.loads(content[16:]))
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        content = serialize.dumps(cres._reduce())
-        with suppress(Unwritable), atomic_write(self._file(sig, cres.codegen)) as path:
+        *parts, environments = cres._reduce()
+        # An environment that holds no constant is never read, and loading it imports its module.
+        content = serialize.dumps((*parts, tuple(each for each in environments if each.consts)))
+        with suppress(Unwritable), atomic_write(self._file(sig)) as path:
             path.write_bytes(xxh3_128_digest(content) + content)
 
-    def _file(self, signature: Any, target: Any) -> Path:
+    def _file(self, signature: Any) -> Path:
+        target = cpu_target.target_context.codegen()
         key = ascii([self.version, str(signature), target.magic_tuple()])
         return cache_folder() / f"{self.name}.{xxh3_64_hexdigest(key.encode())}"
 
@@ -98,6 +105,10 @@ def jit(function: Function) -> Function:
     dispatcher._cache, load_or_compile = _Cache(function), dispatcher.compile
 
     def compile_in_turn(signature: Any) -> Any:
+        if dispatcher._cache.has(signature):
+            return load_or_compile(signature)
+        from filelock import FileLock
+
         lock = cache_folder() / f"{function.__module__}.{function.__name__}.lock"
         with ExitStack() as stack:
             # The lock only saves work, so a file system without locks does without.
@@ -110,8 +121,10 @@ def jit(function: Function) -> Function:
 
 
 def start_compiler() -> None:
-    """Do the half second of set-up that numba does before the first compiled function runs."""
-    cpu_target.target_context.refresh()
+    """Do the set-up that numba needs before the first compiled function runs."""
+    rtsys.initialize(cpu_target.target_context)
+    if is_cache_empty():
+        cpu_target.target_context.refresh()
 
 
 def inline(function: Function) -> Function:

@@ -1,6 +1,7 @@
 """Wording for messages, and consoles on which a user's text stays text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -9,6 +10,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+NAMED = 10
+"""How many items of a kind the terminal names. The output files name them all."""
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -59,3 +63,14 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def last_line(log: str) -> str:
     """Return the end of a log or of a command's output, where the cause usually stands."""
     return log.strip().rpartition("\n")[2].strip()[:300]
+
+
+def remark_lines(remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """Make one line of each distinct remark, from pairs of an item's name and a remark."""
+    names = defaultdict(list)
+    for name, text in remarks:
+        names[text].append(name)
+    return [
+        f"{these[0]}{f' and {len(these) - 1:,} more' if these[1:] else ''}: {text}."
+        for text, these in names.items()
+    ]

@@ -1,13 +1,11 @@
 """The memory that the driver and the workers will need, and the refusal of what cannot fit."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from softbow.core.errors import InputError
 from softbow.core.items import Split
-from softbow.descriptors.base import Descriptor
 from softbow.planning.binding import BoundArm
 from softbow.runtime.cluster import resources
-from softbow.runtime.executor import Executor
 from softbow.stages.classify import problem_size
 
 DRIVER_BYTES = 230 * 10**6
@@ -18,14 +16,6 @@ and more for each split."""
 
 SplitsByArm = Mapping[BoundArm, Sequence[Split]]
 """The splits that each arm is fitted on."""
-
-
-def reserve_for(executor: Executor, descriptors: Iterable[Descriptor]) -> None:
-    """Reserve memory on each worker for what these descriptors load, such as a network."""
-    passes = {descriptor.shared_pass() for descriptor in descriptors}
-    if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
-        gpus = filter(None, (descriptor.most_workers() for descriptor in passes))
-        executor.reserve(memory, min(gpus, default=0))
 
 
 def driver_memory(fits: SplitsByArm, *, with_model: bool) -> int:

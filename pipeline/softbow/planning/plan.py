@@ -22,7 +22,7 @@ from softbow.datasets.listing import Listing
 from softbow.datasets.splits import NOTHING, Given, TooManyFolds, are_folds_of, folds_of_few_labels
 from softbow.planning.binding import BoundArm, ExtractedArm, bind, is_small_run
 from softbow.planning.indexing import stored_indexes
-from softbow.planning.memory import SplitsByArm, reserve_for
+from softbow.planning.memory import SplitsByArm
 from softbow.planning.one_class import ENOUGH_ITEMS, as_one_class, only_class
 from softbow.planning.session import Session
 from softbow.storage.keys import digest
@@ -179,7 +179,7 @@ def bind_arms(session: Session, arms: Sequence[Arm], listings: Sequence[Listing]
     executor = session.executor
     bound = bind(arms, listings, session.store, isolated=executor.target is not None)
     images = (arm for arm in bound if not arm.listing.reader.arrays)
-    reserve_for(executor, (channel.descriptor for arm in images for channel in arm.channels))
+    executor.reserve_for(channel.descriptor for arm in images for channel in arm.channels)
     if len(bound) == 1 and is_small_run(bound[0].listing, bound[0].channels):
         executor.prefer_forks()
     for dataset in dict.fromkeys(arm.dataset for arm in bound):

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from softbow.classifiers.data import Labels
 from softbow.core.errors import InputError
 from softbow.core.items import Split
+from softbow.core.text import remark_lines
 from softbow.datasets.listing import Listing
 from softbow.model.encoder import make_encoder
 from softbow.planning.batches import plan_batches, waves
@@ -25,7 +26,6 @@ from softbow.planning.jobs import (
 )
 from softbow.planning.session import ResultsByKey, Session
 from softbow.planning.solving import run_solvers
-from softbow.report.listings import remark_lines
 from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify

@@ -1,7 +1,7 @@
 """The files that have a row for each item."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -9,15 +9,13 @@ import numpy as np
 
 from softbow.core.arrays import Array
 from softbow.core.items import Item
-from softbow.core.text import counted
+from softbow.core.text import NAMED, counted
 from softbow.report import operating_points
 from softbow.report.files import csv_block, csv_lines, text_field, text_fields
 from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, DatasetOutcome, GroupOutcome
 from softbow.report.scores import Ranking
 
-NAMED = 10
-"""How many items of a kind the terminal names. The output files name them all."""
 BLOCK_ROWS = 5000
 
 CsvRows = Iterator[tuple[object, ...]]
@@ -123,17 +121,6 @@ def item_warnings(dataset: DatasetOutcome) -> list[str]:
         if len(texts) > NAMED:
             lines.append(f"{len(texts) - NAMED:,} more {kind} items are listed in the outputs.")
     return lines
-
-
-def remark_lines(remarks: Iterable[tuple[str, str]]) -> list[str]:
-    """Make one line of each distinct remark, from pairs of an item's name and a remark."""
-    names = defaultdict(list)
-    for name, text in remarks:
-        names[text].append(name)
-    return [
-        f"{these[0]}{f' and {len(these) - 1:,} more' if these[1:] else ''}: {text}."
-        for text, these in names.items()
-    ]
 
 
 def truth(item: Item) -> str:

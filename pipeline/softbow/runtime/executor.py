@@ -13,6 +13,7 @@ from rich.console import Console
 
 from softbow.core.errors import InputError, Unwritable
 from softbow.core.jit import is_cache_empty
+from softbow.descriptors.base import Descriptor
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
@@ -63,6 +64,13 @@ class Executor:
         """Make a temporary folder on this machine, which lasts as long as the executor."""
         folder = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
         return Path(self._stack.enter_context(folder))
+
+    def reserve_for(self, descriptors: Iterable[Descriptor]) -> None:
+        """Reserve memory on each worker for what these descriptors load, such as a network."""
+        passes = {descriptor.shared_pass() for descriptor in descriptors}
+        if memory := max((descriptor.resource_bytes() for descriptor in passes), default=0):
+            gpus = filter(None, (descriptor.most_workers() for descriptor in passes))
+            self.reserve(memory, min(gpus, default=0))
 
     def reserve(self, memory: int, gpus: int) -> None:
         """Plan for workers that each keep this many bytes loaded, and for this machine's GPUs.

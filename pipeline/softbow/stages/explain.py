@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbow.core.arrays import Array, BoolArray, FloatArray, IntArray
+from softbow.core.atomic import atomic_write
 from softbow.core.items import DescriptorSet, Item, at_most_rgb
 from softbow.core.truth import dense
 from softbow.datasets.readers.reader import Reader
 from softbow.model.heat import heat_map
-from softbow.model.pipeline import FittedPipeline
+from softbow.model.pipeline import FittedPipeline, original_size
+from softbow.report.folder import safe_name
 from softbow.report.outcome import ArmOutcome, Evidence, Mistake, TypicalWord
-from softbow.report.pictures import overlaid, shrunk
+from softbow.report.pictures import data_uri, overlaid, shrunk
+from softbow.report.sheets import SHOWN
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
 from softbow.stages.extract import DescriptorRows, read_again
 from softbow.stages.learn import StoredVocabulary
+from softbow.stages.predict import Encoded
 from softbow.stages.samples import Pick, Sample, picked
 from softbow.storage.store import Entry, Store
 
@@ -260,3 +265,33 @@ def _square(image: FloatArray, frame: tuple[float, ...], side: int) -> Array:
     resized = cv2.resize(patch, (side, side), interpolation=method)
     pixels = (resized.clip(0, 1) * 255).astype(np.uint8)
     return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+
+def heat_name(number: int, item: Item) -> str:
+    return f"{number:04}-{safe_name(Path(item.name).stem)}.npy"
+
+
+class Heat(NamedTuple):
+    pictures: tuple[str, str] | None
+    """The image, and the image under its map, if the page shows the item."""
+    values: FloatArray | None
+    """The map, unless it has been saved."""
+
+
+def draw_heat(folder: Path | None, fitted: FittedPipeline, encoded: Encoded) -> Heat:
+    """Make the heat map of an item's label, and save it if there is a folder."""
+    number, item, content, described, signature = encoded
+    label = int(fitted.decisions(signature[None]).argmax())
+    heat, pictures = heat_map(fitted, described, signature, label, original_size(content)), None
+    if folder:
+        save_heat(folder / heat_name(number, item), heat)
+    if number < SHOWN:
+        picture = shrunk(np.full_like(heat, 0.5) if fitted.reader.arrays else content, HEAT_SIDE)
+        plain = "" if fitted.reader.arrays else data_uri(picture)
+        pictures = plain, data_uri(overlaid(picture, heat))
+    return Heat(pictures, None if folder else heat)
+
+
+def save_heat(path: Path, heat: FloatArray) -> None:
+    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
+        np.save(file, heat)

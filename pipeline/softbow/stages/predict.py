@@ -12,22 +12,16 @@ from cachetools import LRUCache, cached
 
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray
-from softbow.core.atomic import atomic_write
 from softbow.core.errors import RunError, reason
 from softbow.core.items import DescriptorSet, Item, Items, at_most_rgb
 from softbow.core.section import Section
 from softbow.datasets.listing import Listing
 from softbow.model.files import model_checksum, read_model, read_packed
 from softbow.model.format import Packed, unpack
-from softbow.model.heat import heat_map
-from softbow.model.pipeline import Content, FittedPipeline, Judged, original_size
+from softbow.model.pipeline import Content, FittedPipeline, Judged
 from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.neighbors.similarity import sketch
-from softbow.report.folder import safe_name
-from softbow.report.pictures import data_uri, overlaid, shrunk
-from softbow.report.sheets import SHOWN
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.explain import HEAT_SIDE
 from softbow.stages.extract import naming, read_checked
 from softbow.storage.export import Export, write_chunk
 from softbow.storage.store import Entry, Store
@@ -196,36 +190,6 @@ def thumbnails_of(block: EncodedBlock) -> Array:
 def grey_thumbnail(fitted: FittedPipeline, item: Encoded) -> Array:
     """Draw an image as it was exposed, for maps and for finding copies."""
     return thumbnail(at_most_rgb(item.content) * np.float32(item.content.exposure))
-
-
-def heat_name(number: int, item: Item) -> str:
-    return f"{number:04}-{safe_name(Path(item.name).stem)}.npy"
-
-
-class Heat(NamedTuple):
-    pictures: tuple[str, str] | None
-    """The image, and the image under its map, if the page shows the item."""
-    values: FloatArray | None
-    """The map, unless it has been saved."""
-
-
-def draw_heat(folder: Path | None, fitted: FittedPipeline, encoded: Encoded) -> Heat:
-    """Make the heat map of an item's label, and save it if there is a folder."""
-    number, item, content, described, signature = encoded
-    label = int(fitted.decisions(signature[None]).argmax())
-    heat, pictures = heat_map(fitted, described, signature, label, original_size(content)), None
-    if folder:
-        save_heat(folder / heat_name(number, item), heat)
-    if number < SHOWN:
-        picture = shrunk(np.full_like(heat, 0.5) if fitted.reader.arrays else content, HEAT_SIDE)
-        plain = "" if fitted.reader.arrays else data_uri(picture)
-        pictures = plain, data_uri(overlaid(picture, heat))
-    return Heat(pictures, None if folder else heat)
-
-
-def save_heat(path: Path, heat: FloatArray) -> None:
-    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
-        np.save(file, heat)
 
 
 @lru_cache(maxsize=1)
