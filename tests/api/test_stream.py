@@ -54,3 +54,12 @@ def test_a_folder_gets_a_row_and_what_a_stream_cannot_do_is_refused(stripes, new
     assert "one path on each line" in refusal("predict", stripes, "-", typed=f"{new[0]}\0")
     Path("mine.csv").write_text("a,b\n")
     assert "would be replaced" in refusal("predict", stripes, "-", "--out=mine.csv")
+
+
+def test_labelling_an_image_imports_neither_the_planner_nor_the_compiler(stripes, new):
+    command = sys.executable, "-X", "importtime", "-m", "softbow", "predict", stripes, "-"
+    for _ in "compiling", "loading":
+        ended = subprocess.run(command, input=new[0], capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert "softbow.model.pipeline" in imported
+    assert not imported & {"zarr", "dask", "numba.np.linalg", "softbow.planning.binding"}

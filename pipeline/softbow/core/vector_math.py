@@ -51,6 +51,16 @@ def _choice(comparison: str) -> Any:
 
 
 @intrinsic
+def trailing_zeros(typing_context: Any, bits: Any) -> Any:
+    """The place of the lowest set bit of a uint64."""
+
+    def generate(context: Any, build: Any, signature: Any, arguments: Any) -> Any:
+        return build.cttz(*arguments, ir.IntType(1)(0))
+
+    return types.uint64(types.uint64), generate
+
+
+@intrinsic
 def use_widest_vectors(typing_context: Any) -> Any:
     """Let the calling kernel's loops use all of AVX-512, of which LLVM takes half by default."""
 

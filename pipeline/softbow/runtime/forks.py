@@ -14,8 +14,9 @@ from typing import Any
 import cloudpickle
 
 from softbow.core import buckets
-from softbow.core.jit import start_compiler
+from softbow.core.jit import is_cache_empty, start_compiler
 from softbow.core.threads import one_thread
+from softbow.runtime.compiling import compile_last_first
 from softbow.runtime.progress import CLOCK_THREAD
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
@@ -38,7 +39,8 @@ class Forks:
         self._pool = ProcessPoolExecutor(count, context, _follow_parent)
         with one_thread():
             start_compiler()  # Once here, and not in every fork and then here again.
-            self._pool.submit(int)  # They all start now, before a progress bar has a thread.
+            # They all start now, before a progress bar has a thread.
+            self._pool.submit(compile_last_first if count > 1 and is_cache_empty() else int)
         self._processes = {*multiprocessing.active_children()} - {*before}
 
     def run(self, graph: Graph, done: Callable[[Task, Any], None]) -> Results:

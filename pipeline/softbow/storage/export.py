@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
-import zarr
-from zarr.codecs import ZstdCodec
 
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.errors import InputError
@@ -44,6 +42,9 @@ def create_export(
     `stamps` are the items' `file_states`. `model` identifies the model, and `compact` is the
     embedding that signatures go through, if any.
     """
+    import zarr
+    from zarr.codecs import ZstdCodec
+
     header: dict[str, Any] = {
         "softbow": __version__,
         "content": "signatures",
@@ -82,6 +83,8 @@ def create_export(
 
 def write_chunk(path: Path, first: int, signatures: FloatArray) -> None:
     """Write the rows of one whole chunk, which no other task writes."""
+    import zarr
+
     with zarr.config.set({"array.write_empty_chunks": True}):
         array = zarr.open_array(zarr.storage.LocalStore(path / "signatures"), mode="r+")
     array[first : first + len(signatures)] = signatures
@@ -95,6 +98,8 @@ class Export:
     """An export that is open for reading."""
 
     def __init__(self, path: Path) -> None:
+        import zarr
+
         self.path, self.header = path, read_header(path)
         if (version := self.header["format_version"]) > EXPORT_FORMAT:
             raise InputError(f"{path} is an export of format {version}. Upgrade softbow.")

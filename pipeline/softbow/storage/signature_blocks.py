@@ -11,6 +11,7 @@ import numpy as np
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.jit import jit
+from softbow.core.vector_math import trailing_zeros
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, map_reads
 
@@ -138,12 +139,19 @@ def _nonzeros(values: FloatArray) -> FloatArray:
 
 @jit
 def _spread(mask: Array, kept: FloatArray, out: FloatArray) -> None:
-    # As above: list the places of the set bits without a branch, then fill them.
-    places, count = np.empty(len(kept) + 1, np.uint32), np.uint64(0)
-    for byte in range(len(mask)):
-        for bit in range(8):
-            places[count] = 8 * byte + bit
-            count += np.uint64((mask[byte] >> bit) & 1)
-    out[:] = 0
-    for i in range(len(kept)):
-        out[places[i]] = kept[i]
+    # Fisher vectors have long runs of values, which are copied 64 at a time.
+    count = 0
+    for first in range(0, len(out), 64):
+        run, bits = out[first : first + 64], np.uint64(0)
+        for byte in range((len(run) + 7) // 8):
+            bits |= np.uint64(mask[first // 8 + byte]) << np.uint64(8 * byte)
+        if bits == ~np.uint64(0):
+            for i in range(64):
+                run[i] = kept[np.uint64(count + i)]
+            count += 64
+            continue
+        for i in range(len(run)):
+            run[i] = 0
+        while bits:
+            run[trailing_zeros(bits)] = kept[np.uint64(count)]
+            bits, count = bits & (bits - np.uint64(1)), count + 1
