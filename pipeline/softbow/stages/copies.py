@@ -78,7 +78,7 @@ def plan_search(thumbnails: Thumbnails) -> list[Task]:
 
 def row_ranges(items: int) -> list[range]:
     """Cut the items into an even number of runs, of each of which one task seeks the copies."""
-    count = 2 * -(-items // (2 * ROWS_PER_TASK))
+    count = 2 * max(-(-items // (2 * ROWS_PER_TASK)), min(items // 1000, 4))
     return [
         rows for n in range(count) if (rows := range(items * n // count, items * (n + 1) // count))
     ]
