@@ -243,6 +243,17 @@ def test_parquet_has_class_names_groups_and_a_split_from_its_files_names():
     assert "dataset.group_column=patient" in "".join(listed(SHARDS / "parquet").notes)
 
 
+@pytest.mark.parametrize(
+    ("folders", "is_said"), [(("full", "cropped"), True), (("data/train", "data/test"), False)]
+)
+def test_merging_the_configs_of_a_dataset_is_said(folders, is_said, png):
+    for folder in folders:
+        os.makedirs(folder)
+        write_parquet(f"{folder}/0.parquet", png, label=["a", "b"])
+    assert ("cropped and full are taken as one set" in "".join(listed(".").notes)) == is_said
+    assert ("configs" in "".join(listed(".").notes)) == is_said
+
+
 def test_parquet_from_other_writers(png):
     features = {"kind": {"_type": "ClassLabel", "names": ["a", "b"]}}
     metadata = {"huggingface": json.dumps({"info": {"features": features}})}

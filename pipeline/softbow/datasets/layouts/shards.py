@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import compress, filterfalse
 from statistics import median
 
 from braceexpand import braceexpand
@@ -126,6 +126,7 @@ def list_shards(
 
     of_rows = contents.members[0].shard.format in ("parquet", "zarr")
     keep, arrays = choose_items(dataset, contents.names, None if of_rows else arrays, notes)
+    notes += _merged_configs([*names.values()]) if of_rows else []
     class_columns = [*{h: None for i in contents.summaries.values() for h in i.class_columns}]
     parents = {member.name.rpartition("/")[0] for member in contents.members}
     labelling = labels_from_columns(
@@ -290,6 +291,17 @@ def _unpaired_part(names: list[str], classes: set[str]) -> list[str]:
     return [
         f"{trained[0]} and {others[0]} are taken as one set. For a split, have the others' "
         "names say val or test."
+    ]
+
+
+def _merged_configs(names: list[str]) -> list[str]:
+    """Notice Parquet files in several folders, as Hugging Face keeps a dataset's configs."""
+    folders = ("/".join(filterfalse(part_named, name.split("/")[:-1])) for name in names)
+    if len(configs := sorted({*folders} - {""})) < 2:
+        return []
+    return [
+        f"{configs[0]} and {configs[1]} are taken as one set. If they are configs of a dataset, "
+        "give just one of these folders."
     ]
 
 
