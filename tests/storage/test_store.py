@@ -77,14 +77,15 @@ def test_a_block_keeps_the_rows_of_skipped_and_empty_items(entry, rng):
     assert entry.attrs()["lively"] == [2, 0, 0, 3]
 
 
-def test_packed_signatures_lose_nothing(entry, rng):
-    signatures = rng.normal(size=(4, 2, 21)).astype(np.float32)
-    signatures *= rng.random(signatures.shape) < np.array([0, 0.1, 0.9, 1])[:, None, None]
+@pytest.mark.parametrize("width", [21, 63, 64, 1001])
+def test_packed_signatures_lose_nothing(width, entry, rng):
+    signatures = rng.normal(size=(4, 2, width)).astype(np.float32)
+    signatures *= rng.random(signatures.shape) < np.array([0, 0.1, 0.99, 1])[:, None, None]
     writer = SignatureWriter(2)
     for signature in signatures:
         writer.add(signature)
     writer.write(entry, "")
-    stored = SignatureRows([(entry, rows := np.array([3, 0, 2, 1]))], 2, 21)
+    stored = SignatureRows([(entry, rows := np.array([3, 0, 2, 1]))], 2, width)
     for part in range(2):
         assert_array_equal(stored.read(range(part, part + 1)), signatures[rows, part])
 

@@ -1,4 +1,4 @@
-"""The explain stage: pictures of the best arm's mistakes, doubted labels and typical words."""
+"""The explain stage: pictures of mistakes, doubted labels and typical words, and heat maps."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -21,9 +21,10 @@ from softbow.report.sheets import SHOWN
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
-from softbow.stages.extract import DescriptorRows, read_again
+from softbow.stages.extract import DescriptorRows
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.predict import Encoded
+from softbow.stages.reading import read_again
 from softbow.stages.samples import Pick, Sample, picked
 from softbow.storage.store import Entry, Store
 

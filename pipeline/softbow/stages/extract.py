@@ -4,27 +4,27 @@ import sys
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import compress, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from softbow.core import plugins
 from softbow.core.arrays import Array, FloatArray, IntArray
-from softbow.core.errors import InputError, MissingExtra, RunError, is_items_fault, reason
+from softbow.core.errors import InputError, MissingExtra, reason
 from softbow.core.items import DescriptorSet, Item, Items, at_most_rgb
 from softbow.core.seeds import hashes
 from softbow.datasets.files import changed
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.reader import Reader
-from softbow.datasets.readers.shards.members import Fetched, block_ends
+from softbow.datasets.readers.shards.members import block_ends
 from softbow.model.pipeline import Content, Extractor, extract, remarks_on
 from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.releases import block_entry
 from softbow.runtime.tasks import Estimate, Task
+from softbow.stages.reading import naming, read_again, read_checked
 from softbow.storage.descriptor_blocks import block_attrs, read_block, write_block
 from softbow.storage.earlier_descriptors import EarlierDescriptors
 from softbow.storage.keys import digest
@@ -373,42 +373,3 @@ def write_thumbnails(entry: Entry, count: int, drawn: Mapping[int, Array], about
     for row, picture in drawn.items():
         thumbnails[row] = picture
     entry.write({"thumbnails": thumbnails}, about=f"{about.partition(', ')[0]}, near copies")
-
-
-def read_checked(
-    reader: Reader, extractors: Sequence[Extractor], item: Item, fetched: Fetched = None
-) -> tuple[Content, str] | Exception:
-    """Return an item's content and its digest, or else the fault for which to skip the item."""
-    try:
-        content, content_digest = reader.read(item, fetched)
-        for extractor in extractors:
-            extractor.check(content)
-    except Exception as error:
-        if not is_items_fault(error):
-            raise
-        return error
-    return content, content_digest
-
-
-def read_again(
-    reader: Reader, items: Sequence[Item], digests: Sequence[str | None]
-) -> Iterator[Content | None]:
-    """Read items again, and refuse any that is not as it was. One with no digest gives None."""
-    fetching = reader.read_ahead(list(compress(items, digests)))
-    for item, expected in zip(items, digests, strict=True):
-        with naming(item):
-            content, actual = reader.read(item, next(fetching)) if expected else (None, None)
-        if actual != expected:
-            raise RunError(f"{item.location} changed during the run.")
-        yield content
-
-
-@contextmanager
-def naming(item: Item) -> Iterator[None]:
-    """Turn a failure of the machine, or of softbow, into a RunError that says where it struck."""
-    try:
-        yield
-    except RunError:
-        raise
-    except Exception as error:
-        raise RunError(f"{item.location}: {reason(error)}") from error

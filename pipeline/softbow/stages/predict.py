@@ -22,7 +22,7 @@ from softbow.model.pipeline import Content, FittedPipeline, Judged
 from softbow.neighbors.copies import SIDE, thumbnail
 from softbow.neighbors.similarity import sketch
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import naming, read_checked
+from softbow.stages.reading import naming, read_checked
 from softbow.storage.export import Export, write_chunk
 from softbow.storage.store import Entry, Store
 

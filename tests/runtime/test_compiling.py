@@ -1,0 +1,28 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import sys
+from pathlib import Path
+
+import softbow
+from softbow.codebooks import codes
+from softbow.neighbors import nearest, scan
+from softbow.pooling import normalization
+from softbow.runtime.compiling import compile_last_first
+
+kernels = codes._add_moments, codes._add_sorted_moments, codes._weighted_words
+kernels += nearest._rank, scan.scan, normalization._normalize_rows
+compile_last_first()
+print([len(kernel.signatures) for kernel in kernels])
+paths = sorted(Path(sys.argv[1]).glob("*/*"))
+labels = [path.parent.name for path in paths]
+softbow.BagOfWords("presets/accurate").fit(paths, labels).save("model")
+softbow.load("model").explain(paths[0])
+print([len(kernel.signatures) for kernel in kernels])
+"""
+
+
+def test_what_is_compiled_ahead_is_what_the_default_preset_calls(images, tmp_path):
+    output = subprocess.check_output([sys.executable, "-c", SCRIPT, images], cwd=tmp_path)
+    assert output.splitlines() == [b"[1, 1, 1, 1, 1, 1]"] * 2
