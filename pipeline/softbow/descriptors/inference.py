@@ -2,9 +2,9 @@
 
 import inspect
 import math
-import re
+import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ def load(
 ) -> LoadedNetwork:
     """Load the weights that have this digest, once for each process. No code is read with them."""
     if device in ("auto", "cuda") and count_gpus():
-        device = f"cuda:{worker_number() % count_gpus()}"
+        device = f"cuda:{int(os.environ.get('SOFTBOW_WORKER_NUMBER', 0)) % count_gpus()}"
     place = torch.device("cpu" if device == "auto" else device)
     options: dict[str, Any] = {"dtype": torch.float32}
     if (best_precision(device) if precision == "auto" else precision) == "bfloat16":
@@ -129,16 +129,6 @@ def best_precision(device: str) -> str:
 
 def count_gpus() -> int:
     return int(torch.cuda.device_count())
-
-
-def worker_number() -> int:
-    """Return the number that `dask worker --nworkers` puts at the end of a name, or else 0."""
-    from distributed import get_worker
-
-    with suppress(ValueError):  # This is no worker.
-        if number := re.search(r"-(\d+)$", str(get_worker().name)):
-            return int(number[1])
-    return 0
 
 
 @contextmanager

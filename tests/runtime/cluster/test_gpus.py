@@ -1,5 +1,6 @@
 """The scheduling of a network's tasks, on CPUs that are declared to be GPUs."""
 
+import os
 import time
 
 import pytest
@@ -46,6 +47,19 @@ def test_local_workers_without_a_gpu_take_only_the_other_tasks(tmp_path, until):
         with_gpu, others = workers_used(executor)
     assert with_gpu == {"gpu"}
     assert others - with_gpu
+
+
+def test_each_local_worker_has_its_own_number_for_picking_a_gpu(tmp_path, until):
+    def number():
+        time.sleep(0.02)
+        return os.environ["SOFTBOW_WORKER_NUMBER"]
+
+    with Executor(Store(tmp_path), Target(workers=2)) as executor:
+        executor.reserve(1, gpus=2)
+        workers_used(executor, 2)
+        until(lambda: executor.count_workers() == 2)
+        tasks = [Task("extract", number, on_gpu=True) for _ in range(30)]
+        assert {*results_of(executor, tasks)} == {"0", "1"}
 
 
 @pytest.mark.parametrize(("resources", "expected"), [({"GPU": 1}, {"a"}), ({}, {"a", "b"})])

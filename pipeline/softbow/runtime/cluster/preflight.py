@@ -6,6 +6,7 @@ report on a worker that has another version or none.
 
 import asyncio
 import os
+import re
 import socket
 import sys
 import tempfile
@@ -85,6 +86,9 @@ class Preflight(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         self.arrival = time.monotonic()
+        # `dask worker --nworkers` numbers its workers, and a network picks its GPU by that number.
+        if number := re.search(r"-(\d+)$", str(worker.name)):
+            os.environ["SOFTBOW_WORKER_NUMBER"] = number[1]
         lack = problem(self.required)
         worker.log_event(TOPIC, {"name": str(worker.name), "problem": lack})
         if lack:
