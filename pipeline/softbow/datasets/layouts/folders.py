@@ -22,7 +22,8 @@ from softbow.datasets.files import (
     walk,
 )
 from softbow.datasets.layouts.class_folders import choose_items, read_folders, sidecar_notes
-from softbow.datasets.layouts.shards import find_shards, list_shards
+from softbow.datasets.layouts.shard_names import find_shards
+from softbow.datasets.layouts.shards import list_shards
 from softbow.datasets.listing import Listing
 from softbow.datasets.readers.shards.index import Indexer
 

@@ -8,7 +8,8 @@ from softbow.core.errors import InputError
 from softbow.core.items import Item
 from softbow.datasets.files import is_zarr, look_up
 from softbow.datasets.layouts.folders import list_folder
-from softbow.datasets.layouts.shards import find_shards, list_shards
+from softbow.datasets.layouts.shard_names import find_shards
+from softbow.datasets.layouts.shards import list_shards
 from softbow.datasets.layouts.table import Tabular, list_table, tables_at
 from softbow.datasets.listing import PARTS, Listing
 from softbow.datasets.readers import zarr_arrays

@@ -1,19 +1,13 @@
 """Datasets in shards: archives of class folders, WebDataset, Parquet, and Zarr arrays of images."""
 
-import fnmatch
-import glob
 import os
 import posixpath
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, filterfalse
+from itertools import compress
 from statistics import median
 
-from braceexpand import braceexpand
-
-from softbow.core import buckets
 from softbow.core.errors import InputError
 from softbow.core.items import Item, Member, Part, Shard
 from softbow.core.text import counted
@@ -22,10 +16,7 @@ from softbow.datasets.files import (
     SHARDS,
     TABLES,
     File,
-    is_pattern,
     look_up,
-    pattern_root,
-    refuse_containers,
     suffix,
 )
 from softbow.datasets.layouts.class_folders import (
@@ -37,12 +28,15 @@ from softbow.datasets.layouts.class_folders import (
 )
 from softbow.datasets.layouts.labels import Columns
 from softbow.datasets.layouts.samples import labels_from_columns
+from softbow.datasets.layouts.shard_names import (
+    merged_config_notes,
+    missing_shard_notes,
+    numbered_series,
+    unpaired_part_notes,
+)
 from softbow.datasets.listing import PARTS, Listing
 from softbow.datasets.readers.shards.index import Index, Indexer
 from softbow.datasets.readers.shards.members import shard_of
-
-SHARD_NAME = re.compile(r"(.*?)(\d{3,})((?:-of-(\d+))?\D*)", re.DOTALL)
-"""What comes before a shard's number, that number, what follows, and any count of the shards."""
 
 
 @dataclass
@@ -71,35 +65,6 @@ class Contents:
         self.places[shard] = range(first, len(self.members))
 
 
-def find_shards(path: str) -> tuple[str, list[str]]:
-    """Give the folder that names start from, and the shards that a path or a pattern names."""
-    if not is_pattern(path):
-        return os.path.dirname(path), [path]
-    root, paths = pattern_root(path), list[str]()
-    present = [one.url for one in buckets.list_objects(root)] if buckets.is_url(root) else None
-    try:
-        patterns = [root + rest for rest in braceexpand(path[len(root) :])]
-    except ValueError:
-        raise InputError(f"{path} does not exist, and its braces do not pair up.") from None
-    for pattern in patterns:
-        if not re.search(r"[*?\[]", pattern[len(root) :]):
-            paths.append(pattern)
-        elif present is None:
-            paths += glob.glob(glob.escape(root) + pattern[len(root) :], recursive=True)
-        else:
-            depth = None if "**" in pattern else pattern.count("/")
-            matches = fnmatch.filter(
-                present, glob.escape(root) + pattern[len(root) :].replace("**/", "*")
-            )
-            paths += [url for url in matches if depth in (None, url.count("/"))]
-    refuse_containers(paths)
-    if not (shards := [one for one in paths if suffix(one) in SHARDS]):
-        raise InputError(
-            f"{path} does not exist, and as a pattern it matches no .tar, .zip or .parquet file."
-        )
-    return root, shards
-
-
 def list_shards(
     dataset: Dataset, root: str, paths: Sequence[str], indexer: Indexer, *, arrays: bool | None
 ) -> Listing:
@@ -122,11 +87,11 @@ def list_shards(
         f"{names[s.path]}: {note}" for s, i in contents.summaries.items() for note in i.notes
     ]
 
-    losses += _absent_shards([*all_names.values()])
+    losses += missing_shard_notes([*all_names.values()])
 
     of_rows = contents.members[0].shard.format in ("parquet", "zarr")
     keep, arrays = choose_items(dataset, contents.names, None if of_rows else arrays, notes)
-    notes += _merged_configs([*names.values()]) if of_rows else []
+    notes += merged_config_notes([*names.values()]) if of_rows else []
     class_columns = [*{h: None for i in contents.summaries.values() for h in i.class_columns}]
     parents = {member.name.rpartition("/")[0] for member in contents.members}
     labelling = labels_from_columns(
@@ -153,7 +118,7 @@ def list_shards(
         (labels, parts), groups = read_folders(loose, [], notes), [None] * len(members)
         del loose
     if not any(parts) and len(names) > 1:
-        notes += _unpaired_part(
+        notes += unpaired_part_notes(
             [*names.values()], {label for own in {*labels} for label in own or ()}
         )
     # One archive's items are named as its folder's would be. A row needs its number.
@@ -246,71 +211,12 @@ def _drop_further_images(contents: Contents, keep: list[bool], notes: list[str])
         notes.append(f"Samples with no image are left out: {len(keys):,}, such as {first}.")
 
 
-def _series(names: Iterable[str]) -> dict[tuple[str, str, int], set[int]]:
-    """Group the numbers of the shards whose names differ in nothing else.
-
-    A key is what comes before the number, what follows it, and its digits. Numbers that fill less
-    than half of their range, as ImageNet's classes do, are no series, unless the names count them.
-    """
-    found, counted_ones = defaultdict[tuple[str, str, int], set[int]](set), set()
-    for match in filter(None, map(SHARD_NAME.fullmatch, names)):
-        found[key := (match[1], match[3], len(match[2]))].add(int(match[2]))
-        counted_ones |= {key} if match[4] else set()
-    return {
-        key: numbers
-        for key, numbers in found.items()
-        if key in counted_ones or 0 < max(numbers) - min(numbers) < 2 * len(numbers)
-    }
-
-
-def _absent_shards(names: list[str]) -> list[str]:
-    """Name the gaps among numbered shards, up to the count that a name such as -of-00003 gives."""
-    notes = []
-    for (before, after, digits), numbers in _series(names).items():
-        first, stop = min(numbers), max(numbers) + 1
-        if total := re.match(r"-of-(\d+)", after):
-            first = int(stop > int(total[1]))  # Some programs count from 1.
-            stop = first + int(total[1])
-        if (count := stop - first - len(numbers)) > 0:
-            absent = next(number for number in range(first, stop) if number not in numbers)
-            notes.append(
-                f"Shards are missing, to judge by the others' numbers: {count:,}, such as "
-                f"{before}{absent:0{digits}}{after}."
-            )
-    return notes
-
-
-def _unpaired_part(names: list[str], classes: set[str]) -> list[str]:
-    """Notice shards that are named for training beside others whose names give no part."""
-    stems = {name: posixpath.splitext(posixpath.basename(name))[0] for name in names}
-    trained = [
-        n for n, stem in stems.items() if part_named(stem) == "train" and stem not in classes
-    ]
-    if not trained or not (others := sorted(stems.keys() - trained)):
-        return []
-    return [
-        f"{trained[0]} and {others[0]} are taken as one set. For a split, have the others' "
-        "names say val or test."
-    ]
-
-
-def _merged_configs(names: list[str]) -> list[str]:
-    """Notice Parquet files in several folders, as Hugging Face keeps a dataset's configs."""
-    folders = ("/".join(filterfalse(part_named, name.split("/")[:-1])) for name in names)
-    if len(configs := sorted({*folders} - {""})) < 2:
-        return []
-    return [
-        f"{configs[0]} and {configs[1]} are taken as one set. If they are configs of a dataset, "
-        "give just one of these folders."
-    ]
-
-
 def _unpacked_in(contents: Contents, names: dict[str, str], notes: list[str]) -> dict[Shard, str]:
     """Give each archive the folder that it is read as if unpacked in.
 
     That is its parent folder, or a subfolder named after it if its name is a class or a split.
     """
-    may_be_classes = len(names) > 1 and not _series(names.values())
+    may_be_classes = len(names) > 1 and not numbered_series(names.values())
     stems = (posixpath.splitext(posixpath.basename(name))[0] for name in names.values())
     named_parts = {*map(part_named, stems)}
     have_one_folder = len({member.name.rpartition("/")[0] for member in contents.members}) == 1
