@@ -79,7 +79,7 @@ def near_lifetime(seconds: float, lifetime: float | None) -> bool:
 
 
 class Preflight(WorkerPlugin):
-    """Checks each worker that softbow starts, and ends its process as soon as it closes."""
+    """Checks and numbers each worker that softbow starts, and ends its process when it closes."""
 
     def __init__(self, required: Requirements) -> None:
         self.required = required
