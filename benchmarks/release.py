@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,19 +26,23 @@ ROWS = {
     "train": "train {hundred} --out softbow-results",
     "linear": f"{SCENE15} --set classifier=linear",
     "accurate": "run presets/accurate --data {data}/scene15 --set dataset.splits.train=100",
-    "predict": "predict {model} {image} --out softbow-results/predictions.csv",
+    "predict": "predict {earlier_model} {image} --out softbow-results/predictions.csv",
+    "predict-own": "predict {model} {image} --out softbow-results/predictions.csv",
     "preset": "run presets/fast --data {data}/flowers17 --workers 2",
 }
 
 
+def softbow(checkout, arguments, folder, **environment):
+    environment |= {"PYTHONPATH": str(Path(checkout, "pipeline").resolve())}
+    options = {"cwd": folder, "env": os.environ | environment, "capture_output": True}
+    subprocess.run([sys.executable, "-m", "softbow", *arguments], check=True, **options)
+
+
 def run(checkout, command, compiled=True):
     """Run from an empty store, and return the seconds and the predicted labels."""
-    environment = os.environ | {"PYTHONPATH": str(Path(checkout, "pipeline").resolve())}
     with tempfile.TemporaryDirectory() as folder:
-        environment |= {} if compiled else {"NUMBA_CACHE_DIR": folder}
-        arguments = [sys.executable, "-m", "softbow", *command.split(" ")]
-        options = {"cwd": folder, "env": environment, "capture_output": True, "check": True}
-        seconds, _ = timed(lambda: subprocess.run(arguments, **options))
+        cache = {} if compiled else {"NUMBA_CACHE_DIR": folder}
+        seconds, _ = timed(lambda: softbow(checkout, command.split(" "), folder, **cache))
         with Path(folder, "softbow-results/predictions.csv").open() as file:
             return seconds, [(row["path"], row["label"]) for row in csv.DictReader(file)]
 
@@ -49,33 +52,36 @@ def compiling(checkout, command):
     return run(checkout, command, compiled=False)[0] - run(checkout, command)[0]
 
 
-def compare(name, seconds, both, remark=""):
-    times = [[seconds(checkout) for checkout in both] for _ in range(ROUNDS)]
+def compare(name, seconds, commands, remark=""):
+    times = [[seconds(*pair) for pair in commands.items()] for _ in range(ROUNDS)]
     now, before = np.median(times, axis=0)
     print(f"| {name} | {now:.2f} s | {before:.2f} s | {before / now:.2f}x | {remark} |", flush=True)
 
 
 def main(earlier, *names):
-    data, both = Path(os.environ["SOFTBOW_DATA"]).resolve(), (Path(__file__).parents[1], earlier)
-    scratch = tempfile.TemporaryDirectory()
-    few, model = miniature(data / "scene15", Path(scratch.name)), Path(scratch.name, "model")
-    linked(hundred := Path(scratch.name, "hundred"), class_lists(data)["Scene-15"], slice(7))
-    places = {"data": data, "few": few, "hundred": hundred, "model": model}
+    data, scratch = Path(os.environ["SOFTBOW_DATA"]).resolve(), tempfile.TemporaryDirectory()
+    few, hundred = Path(scratch.name, "few"), Path(scratch.name, "hundred")
+    miniature(data / "scene15", few)
+    linked(hundred, class_lists(data)["Scene-15"], slice(7))
+    models = {
+        Path(__file__).parents[1]: hundred.with_name("now"),
+        earlier: hundred.with_name("old"),
+    }
+    places = {"data": data, "few": few, "hundred": hundred, "earlier_model": models[earlier]}
     places["image"] = min(data.glob("scene15/*/*.jpg"))
-    for checkout in both:
+    for checkout, model in models.items():
         compileall.compile_dir(Path(checkout, "pipeline"), quiet=1)  # As an installer does.
-    train = "-m", "softbow", "train", hundred, "--out", model
-    environment = os.environ | {"PYTHONPATH": str(Path(earlier, "pipeline").resolve())}
-    options = {"cwd": scratch.name, "env": environment, "capture_output": True, "check": True}
-    subprocess.run([sys.executable, *train], **options)  # Both can open the earlier one's model.
+        softbow(
+            checkout, ["train", hundred, "--out", model, f"--store={model}-store"], scratch.name
+        )
     print("| command | now | earlier | speed ratio | labels |\n" + "| --- " * 5 + "|")
     for name in names or ROWS:
-        command = ROWS[name].format(**places)
-        labels = [run(checkout, command)[1] for checkout in both]  # This also compiles.
+        commands = {one: ROWS[name].format(**places, model=models[one]) for one in models}
+        labels = [run(*pair)[1] for pair in commands.items()]  # This also compiles.
         remark = "identical" if labels[0] == labels[1] else "different"
-        compare(name, lambda checkout, command=command: run(checkout, command)[0], both, remark)
+        compare(name, lambda *pair: run(*pair)[0], commands, remark)
         if name in ("train", "predict"):
-            compare(f"compiling for {name}", partial(compiling, command=command), both)
+            compare(f"compiling for {name}", compiling, commands)
 
 
 if __name__ == "__main__":
