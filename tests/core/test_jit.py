@@ -1,5 +1,6 @@
 import os
 import runpy
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -52,6 +53,22 @@ def compiled(folder):
     caller = runpy.run_path(str(folder / "caller.py"), run_name="__main__")["caller"]
     del sys.modules["edited_formula"]
     return caller(0), bool(caller.stats.cache_hits)
+
+
+def test_ctrl_c_is_raised_once_a_kernel_has_been_compiled(tmp_path, monkeypatch):
+    def swallowing(*_):
+        with suppress(KeyboardInterrupt):  # As LLVM's calls into Python do.
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(jit, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(jit._Cache, "load_overload", swallowing)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            jit.jit(lambda x: x + 1)(1)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 @pytest.mark.parametrize("damage", DAMAGES)

@@ -77,7 +77,9 @@ def main() -> None:
             sys.stdout.flush()
     except SystemExit as ending:
         if ending.code == 130:
-            print("Interrupted. Finished work is kept: the same command goes on.", file=sys.stderr)
+            resumes = sys.argv[1:2] in (["demo"], ["suggest"], ["train"], ["run"])
+            advice = " Finished work is kept: the same command goes on." * resumes
+            print(f"Interrupted.{advice}", file=sys.stderr)
         raise
     except (InputError, RunError, OSError, MemoryError) as error:
         from softbow.core.text import one_line

@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -20,6 +22,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from softbow.core.atomic import atomic_write
 from softbow.core.errors import Unwritable
+from softbow.core.version import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,9 +51,9 @@ def cpu_features() -> frozenset[str]:
 
 @cache
 def cache_folder() -> Path:
-    """A folder outside the install, one for each kind of CPU."""
+    """A folder outside the install, one for each release and kind of CPU."""
     cpu = xxh3_64_hexdigest(",".join(sorted(cpu_features())).encode())
-    return Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{cpu}"
+    return Path(_config.CACHE_DIR or user_cache_path("softbow")) / f"kernels-{__version__}-{cpu}"
 
 
 def is_cache_empty() -> bool:
@@ -98,11 +101,25 @@ class _Cache(caching.NullCache):
         return cache_folder() / f"{self.name}.{xxh3_64_hexdigest(key.encode())}"
 
 
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C until the block ends. LLVM calls back into Python, and would swallow it."""
+    numbers, caught = (signal.SIGINT, signal.SIGTERM), list[int]()
+    with ExitStack() as stack:
+        for number in numbers if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) is signal.default_int_handler:
+                signal.signal(number, lambda received, _: caught.append(received))
+                stack.callback(signal.signal, number, signal.default_int_handler)
+        yield
+    if caught:
+        raise KeyboardInterrupt
+
+
 def jit(function: Function) -> Function:
     """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
     options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     dispatcher = _njit(fastmath=FAST_MATH, **options)(function)
-    dispatcher._cache, load_or_compile = _Cache(function), dispatcher.compile
+    dispatcher._cache, load_or_compile = _Cache(function), _uninterrupted()(dispatcher.compile)
 
     def compile_in_turn(signature: Any) -> Any:
         if dispatcher._cache.has(signature):
