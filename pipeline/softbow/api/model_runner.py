@@ -34,7 +34,9 @@ class ModelRunner:
         self.model, self.fitted = open_model(folder, network)
         self.executor, self.notes, self.summary = executor, list[str](), ""
         self._stack, self._store, target = ExitStack(), executor.store, executor.target
-        self._automatic = target is not None and target == Target() and not target.dashboard
+        self._may_run_in_process = (
+            target is not None and target == Target() and not target.dashboard
+        )
 
     def __enter__(self) -> Self:
         executor = self.executor
@@ -98,7 +100,9 @@ class ModelRunner:
         executor, items, names = self.executor, listing.items, listing.names
         present = (item for item, stamp in zip(items, listing.stamps, strict=True) if stamp)
         executor.visible.append([item.path for item in islice(present, 12)])
-        in_process = self._automatic and len(items) <= sizes.IN_PROCESS
+        in_process = self._may_run_in_process and len(items) <= sizes.IN_PROCESS
+        if in_process:
+            executor.prefer_forks()  # No task runs in a fork, but one may compile ahead.
         executor.target = None if in_process else self._target
         length, say = block_length(listing, self.fitted.dimensions), executor.progress.say
         tasks = plan_predict(stage, self.model, items, length, use, view)

@@ -1,21 +1,24 @@
-"""Compiling ahead, in a fork that would otherwise wait for another to compile the same code."""
+"""Compiling ahead in a fork, on a CPU that would otherwise wait for the first kernels."""
 
 import numpy as np
 
 from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
+from softbow.codebooks.mixture import Mixture
 from softbow.pooling.normalization import normalize_rows
 
 
-def compile_last_first() -> None:
-    """Call the kernels of the default preset's later stages on a few numbers, the last first.
+def compile_later_kernels() -> None:
+    """Call on a few numbers the kernels that the default preset needs after its descriptors.
 
-    The other forks need them in the opposite order, so each is compiled once, and none waits.
+    Tasks need them in the opposite order, so this process and theirs rarely wait for each other.
     """
     values = np.random.default_rng(0).random((256, 80), np.float32)
-    nearest, _ = Query(Codebook({"words": values}), values).nearest(1)
-    Codes.of(values[:, :1], nearest).reconstruct(values)
+    words = np.zeros(values.shape, np.int32)
     normalize_rows(values, "l2")
-    for width in 1, len(values):  # Few words to a descriptor, and many, each have a kernel.
-        codes = Codes.of(values[:, :width], nearest.repeat(width, axis=1))
-        Moments.zeros(1, values, second=True).add(codes, values, values)
+    Moments.zeros(1, values, second=True).add(Codes.of(values, words), values, values)
+    Mixture(values, values, values[:, 0]).memberships(values)
+    # The rest are for a report.
+    nearest, _ = Query(Codebook({"words": values}), values).nearest(1)
+    (codes := Codes.of(values[:, :1], nearest)).reconstruct(values)
+    Moments.zeros(1, values, second=True).add(codes, values, values)

@@ -17,7 +17,8 @@ from softbow.descriptors.base import Descriptor
 from softbow.runtime.cluster import resources
 from softbow.runtime.cluster.connection import Connection
 from softbow.runtime.cluster.target import Target, connect
-from softbow.runtime.forks import Forks, can_fork
+from softbow.runtime.compiling import compile_later_kernels
+from softbow.runtime.forks import Forks, can_fork, in_background
 from softbow.runtime.progress import Progress
 from softbow.runtime.tasks import Results, Task, graph_of, run_here
 from softbow.storage.store import Store
@@ -41,7 +42,8 @@ class Executor:
         self.progress = Progress(console)
         self._stack, self._cluster = ExitStack(), ExitStack()
         self._connection: Connection | None = None
-        self._prefers_forks = False
+        self._fork_count = 0
+        """How many forks to use in place of a cluster."""
         self._forks: Forks | None = None
         if target is not None:
             target.validate()
@@ -94,10 +96,11 @@ class Executor:
     def prefer_forks(self) -> None:
         """Spare a small run the start of a cluster, unless the user has named one.
 
-        If a fork dies, the rest is done on a local cluster after all.
+        If a fork dies, the rest is done on a local cluster after all. On a new machine one more
+        fork compiles ahead, even if the tasks then run in this process.
         """
-        if self.target:
-            self._prefers_forks = self.target.is_local and not self.target.dashboard
+        if self.target and self.target.is_local and not self.target.dashboard:
+            self._fork_count = self.target.expected_workers()
 
     def memory_per_worker(self) -> int:
         """Return the bytes that one task may count on."""
@@ -118,15 +121,9 @@ class Executor:
         """
         if not (wanted := list(dict.fromkeys(wanted))):
             return {}
-        if is_first := not self.seconds:
-            self.store.prepare()
-            if is_cache_empty():
-                self.progress.say(COMPILING)
         graph, last_done = graph_of(wanted), time.perf_counter()
-        if self.target and self._prefers_forks and is_first and can_fork():
-            # Forks know nothing of GPUs, so they would all load the network onto the first.
-            self._forks = Forks(1 if self.target.gpus else self.target.expected_workers())
-            self._stack.callback(self._forks.close)
+        if not self.seconds:
+            self._prepare()
         self.progress.expect((task.stage, task.estimate.items) for task in graph)
 
         def done(task: Task, result: Any) -> None:
@@ -145,6 +142,18 @@ class Executor:
         from softbow.runtime.on_dask import run_on_dask
 
         return run_on_dask(connection, graph, wanted, done, self.progress)
+
+    def _prepare(self) -> None:
+        """Make the store, and start any forks, before the first task."""
+        self.store.prepare()
+        forks = self._fork_count if can_fork() else 0
+        if is_cache_empty():
+            self.progress.say(COMPILING)
+            if forks > 1:
+                self._stack.enter_context(in_background(compile_later_kernels))
+        if self.target and forks:
+            self._forks = Forks(forks)
+            self._stack.callback(self._forks.close)
 
     def _connected(self, target: Target) -> Connection:
         if self._connection is None:

@@ -6,17 +6,17 @@ import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
 from typing import Any
 
 import cloudpickle
 
 from softbow.core import buckets
-from softbow.core.jit import is_cache_empty, start_compiler
+from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
-from softbow.runtime.compiling import compile_last_first
 from softbow.runtime.progress import CLOCK_THREAD
 from softbow.runtime.tasks import Graph, Results, Task, WorkerLost, call
 
@@ -40,7 +40,7 @@ class Forks:
         with one_thread():
             start_compiler()  # Once here, and not in every fork and then here again.
             # They all start now, before a progress bar has a thread.
-            self._pool.submit(compile_last_first if count > 1 and is_cache_empty() else int)
+            self._pool.submit(int)
         self._processes = {*multiprocessing.active_children()} - {*before}
 
     def run(self, graph: Graph, done: Callable[[Task, Any], None]) -> Results:
@@ -70,6 +70,24 @@ class Forks:
         for process in self._processes:
             process.kill()
         self._pool.shutdown()
+
+
+@contextmanager
+def in_background(work: Callable[[], object]) -> Iterator[None]:
+    """Do some work that nothing depends on in a fork, until the block ends."""
+
+    def run() -> None:
+        _follow_parent()
+        work()
+
+    with one_thread():
+        start_compiler()
+        (process := multiprocessing.get_context("fork").Process(target=run)).start()
+    try:
+        yield
+    finally:
+        process.kill()
+        process.join()
 
 
 def _follow_parent() -> None:
