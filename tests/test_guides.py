@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from unittest import mock
 
@@ -23,8 +24,9 @@ def follow(guide):
     for lead, language, block in re.findall(r"([^\n]*)\n\n```(\w+)\n(.*?)```", text, re.S):
         if language == "sh":
             for line in block.splitlines():
+                source, _, line = line.rpartition("|")
                 program, *args = shlex.split(line)
-                ended = softbow(*args)
+                ended = softbow(*args, typed=subprocess.check_output(source, shell=True, text=True))
                 assert (program, ended.status) == ("softbow", 0), (line, ended)
         elif saved := re.search(r"`(\w+\.(py|yaml))`", lead):
             Path(saved[1]).write_text(block)

@@ -4,10 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
+import tifffile
+from PIL import Image
 
+from softbow.datasets.readers.shards import members
 from tests.commands import read_rows, refusal, softbow
 
 
@@ -54,6 +60,33 @@ def test_a_folder_gets_a_row_and_what_a_stream_cannot_do_is_refused(stripes, new
     assert "one path on each line" in refusal("predict", stripes, "-", typed=f"{new[0]}\0")
     Path("mine.csv").write_text("a,b\n")
     assert "would be replaced" in refusal("predict", stripes, "-", "--out=mine.csv")
+
+
+def test_a_stream_that_starts_again_keeps_the_earlier_rows(stripes, new):
+    said = [softbow("predict", stripes, "-", "--out=log.csv", typed=path).err for path in new[:3]]
+    files = "log-1.csv", "log-2.csv", "log.csv"
+    assert [row["path"] for file in files for row in read_rows(file)] == new[:3]
+    assert ["are kept as log-" in text for text in said] == [False, True, True]
+
+
+def test_each_image_is_named_with_what_was_dropped_of_it(stripes, new):
+    for name in "a.tif", "b.tif":
+        tifffile.imwrite(name, np.dstack([Image.open(new[0]).convert("L")] * 5), planarconfig=1)
+    said = softbow("predict", stripes, "-", "--tile=32", typed="a.tif\nb.tif").err.splitlines()
+    first, second = ([line[5:] for line in said if line.startswith(n)] for n in ("a.tif", "b.tif"))
+    assert first == second == [*dict.fromkeys(first)]
+    assert "band" in first[0]
+
+
+def test_an_archive_is_indexed_once_for_all_its_members(stripes, new):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for path in new[:3]:
+            archive.write(path)
+    typed = "\n".join(f"a.zip/{path}" for path in [*new[:3], "lost.png"])
+    with mock.patch("softbow.api.stream.index_shard", wraps=members.index_shard) as index:
+        ended = softbow("predict", stripes, "-", typed=typed)
+    assert (index.call_count, ended.out.count("unreadable")) == (1, 1)
+    assert "a.zip/lost.png: its archive has no such member" in ended.err
 
 
 def test_labelling_an_image_imports_neither_the_planner_nor_the_compiler(stripes, new):

@@ -165,9 +165,14 @@ def keep_own_truth(runner: ModelRunner, out: Path) -> None:
     with out.open(encoding="utf-8", errors="replace", newline="") as file:
         if all((row.get("truth") or "") in row.get("path", "") for row in csv.DictReader(file)):
             return
-    names = (out.with_stem(f"{out.stem}-{number}") for number in count(1))
-    kept = shutil.copy(out, next(name for name in names if not name.exists()))
+    kept = shutil.copy(out, unused_name(out))
     runner.note(f"{out} had a truth column that may be yours. It is kept as {kept}.")
+
+
+def unused_name(file: Path) -> Path:
+    """Add to a file's name the first number that no other file has."""
+    names = (file.with_stem(f"{file.stem}-{number}") for number in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def _is_predictions_header(columns: list[str]) -> bool:

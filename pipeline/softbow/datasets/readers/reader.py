@@ -17,7 +17,7 @@ from softbow.datasets.readers.arrays import as_descriptor_set, load
 from softbow.datasets.readers.images import decode, format_of
 from softbow.datasets.readers.pixels import normalized, resized_shape
 from softbow.datasets.readers.raster import FILLED, MASKED, Raster, clipped, composited_bands
-from softbow.datasets.readers.shards.members import Fetched, read_ahead
+from softbow.datasets.readers.shards.members import Fetched, file_part, read_ahead
 from softbow.releases import digest_suffix
 
 
@@ -105,7 +105,12 @@ class Reader(Reading):
     def open(self, item: Item, fetched: Fetched = None) -> BinaryIO:
         """Open an item's image file. A row of an array has none, and gives an empty one."""
         if item.member is None:
-            return open(item.path, "rb")
+            try:
+                return open(item.path, "rb")
+            except NotADirectoryError:
+                if file_part(item.path) == item.path:
+                    raise
+                raise InputError("its archive has no such member, or is damaged") from None
         content = self._content(item, fetched)
         return boxes.MemberFile(content if isinstance(content, bytes) else b"", item.member)
 
