@@ -30,7 +30,7 @@ from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
 from softbow.stages.encode import plan_encode
-from softbow.stages.extract import Extraction, looking_up, stored_descriptors
+from softbow.stages.extract import Extraction, reusing_earlier, stored_descriptors
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 from softbow.storage.earlier_descriptors import write_index
@@ -45,7 +45,7 @@ def run_extract(session: Session, arms: Sequence[BoundArm]) -> ResultsByKey[Boun
     plans = dict.fromkeys(plan for arm in arms for plan in arm.extractions)
     to_run = _within_budget(session, list(plans))
     index = _index_of_earlier(session, [plan for plan in to_run.values() if plan.is_costly])
-    session.compute(looking_up(task, index) for plan in to_run.values() for task in plan.tasks)
+    session.compute(reusing_earlier(task, index) for plan in to_run.values() for task in plan.tasks)
     discard(filter(None, [index]))
     stored = ResultsByKey(
         plans, lambda p: stored_descriptors(to_run[p], session.read_all(to_run[p].tasks))

@@ -72,9 +72,8 @@ def plan_encode(
             operations = (each + again + VALUE_OPERATIONS * parts * width) * (stop - first)
             estimate = Estimate(size, size, 2 * parts, items=stop - first, operations=operations)
             args, shared = (output, source, vocabulary), (descriptors.entries[number], vocabulary)
-            tasks.append(
-                Task.sharing(entry, encode_block, *args, estimate=estimate, merge_key=shared)
-            )
+            keys = {"estimate": estimate, "merge_key": shared, "on_gpu": plan.reads_on_gpu}
+            tasks.append(Task.sharing(entry, encode_block, *args, **keys))
     signatures = StoredSignatures([task.entry for task in tasks], np.array(starts), parts, width)
     key = digest([entry.key for entry in signatures.entries])
     return Encoding(descriptors, vocabulary, encoder, signatures, tasks, key)

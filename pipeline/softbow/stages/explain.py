@@ -99,7 +99,7 @@ def plan_explain(
         digests = [digest for _, digest in items]
         entry = store.entry("explain", listing.reader.for_keys(), digests, THUMBNAIL_SIDE)
         thumbnails.append(Task.writing(entry, draw_thumbnails, listing.reader, items, about))
-    room = HEAT_MAPS
+    room, on_gpu = HEAT_MAPS, any(e.descriptors.plan.reads_on_gpu for e in encodings)
     for split, some in enumerate(mistakes):
         shown = [(listing.items[i], descriptors.digests[i]) for i, _, _ in some[:room]]
         if not shown:
@@ -113,7 +113,7 @@ def plan_explain(
         rows = [
             [e.descriptors.row_of(index) for e in encodings] for index, *_ in some[: len(shown)]
         ]
-        heats.append(Task.writing(entry, draw_heats, pipeline, shown, rows, about))
+        heats.append(Task.writing(entry, draw_heats, pipeline, shown, rows, about, on_gpu=on_gpu))
     train = arm.dataset.splits[0].train
     has_words = encoding.vocabulary.words and not arm.is_one_class
     words = [_plan_words(store, encoding, train, seed)] if has_words else []
@@ -161,7 +161,8 @@ def _plan_words(store: Store, encoding: Encoding, train: IntArray, seed: int) ->
     entry = store.entry("explain", sample.key(), encoding.vocabulary.key_parts, truth, seed)
     items = [(listing.items[i], descriptors.digests[i]) for i in sample.indices.tolist()]
     source = sample.picks(), seed, listing.reader, items, truth, listing.about("pictures")
-    return Task.writing(entry, draw_words, encoding.vocabulary, *source)
+    on_gpu = descriptors.plan.reads_on_gpu
+    return Task.writing(entry, draw_words, encoding.vocabulary, *source, on_gpu=on_gpu)
 
 
 def draw_thumbnails(

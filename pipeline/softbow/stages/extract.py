@@ -72,6 +72,11 @@ class Extraction:
     def is_costly(self) -> bool:
         return self.extractor.descriptor.is_costly and not self.listing.reader.arrays
 
+    @property
+    def reads_on_gpu(self) -> bool:
+        """Whether the tasks that read its descriptors need a GPU, to compute them again."""
+        return bool(self.dropped) and self.tasks[0].on_gpu
+
     def operations(self, items: int) -> float:
         """Estimate the work of reading and describing so many items."""
         each = self.extractor.descriptor.operations(self.count, self.extractor.dimensions)
@@ -119,10 +124,11 @@ class DroppedRows(NamedTuple):
 
     def read(self) -> Iterator[DescriptorSet | None]:
         contents = read_again(self.reader, self.items, self.digests)
-        for item, content in zip(self.items, contents, strict=True):
-            with naming(item):
-                described = extract([self.extractor], [] if content is None else [content])
-            yield described[0][0] if described else None
+        for first in range(0, len(self.items), size := self.extractor.descriptor.batch_size):
+            batch = [*islice(contents, size)]
+            with naming(self.items[first]):
+                described = iter(extract([self.extractor], [c for c in batch if c is not None]))
+            yield from (None if content is None else next(described)[0] for content in batch)
 
 
 DescriptorRows = StoredRows | DroppedRows
@@ -209,9 +215,8 @@ def plan_extract(
         stand_ins = listing.names[block.start : block.stop] if listing.is_packed else stamps
         attrs = block_attrs(stand_ins, [round(count)] * len(block))
         operations = plan.operations(len(block))
-        output = Output(
-            entry, extractor, about, True, with_thumbnails, key if plan.is_costly else None
-        )
+        lookup_key = key if plan.is_costly else None
+        output = Output(entry, extractor, about, with_thumbnails=with_thumbnails, method=lookup_key)
         task = Task.sharing(
             *(entry, extract_block, output, reader, items, stamps),
             estimate=Estimate(size, 2 * size, 2, attrs, len(block), resident, operations),
@@ -223,7 +228,7 @@ def plan_extract(
     return plan
 
 
-def looking_up(task: Task, index: Entry | None) -> Task:
+def reusing_earlier(task: Task, index: Entry | None) -> Task:
     """Have an extraction's task take what it can from earlier blocks, through this index."""
     [output], *rest = task.args
     return replace(task, args=([output._replace(earlier=index)], *rest)) if output.method else task
@@ -314,9 +319,9 @@ def extract_block(
     passes = defaultdict[object, _Pass](_Pass)
     for output in outputs:
         passes[output.extractor.descriptor.shared_pass()].outputs.append(output)
-    for_good = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
-    for_now, digests, thumbnails = dict(crashers), dict[int, str](), dict[int, Array]()
-    rows = [row for row in range(len(items)) if row not in for_good and row not in for_now]
+    permanent = {row: "the file is missing" for row, stamp in enumerate(stamps) if stamp is None}
+    transient, digests, thumbnails = dict(crashers), dict[int, str](), dict[int, Array]()
+    rows = [row for row in range(len(items)) if row not in permanent and row not in transient]
     fetching = zip(rows, reader.read_ahead([items[row] for row in rows]), strict=True)
     size = max(output.extractor.descriptor.batch_size for output in outputs)
     while fetched := dict(islice(fetching, size)):
@@ -325,9 +330,9 @@ def extract_block(
             with naming(items[row]):
                 match read_checked(reader, [], items[row], fetched[row]):
                     case InputError() as error if not isinstance(error, MissingExtra):
-                        for_good[row] = reason(error)
+                        permanent[row] = reason(error)
                     case Exception() as error:
-                        for_now[row] = reason(error)
+                        transient[row] = reason(error)
                     case content, content_digest:
                         batch[row], digests[row] = content, content_digest
         with naming(items[min(fetched)]):
@@ -336,30 +341,31 @@ def extract_block(
             if any(output.with_thumbnails for output in outputs):
                 thumbnails |= {row: thumbnail(at_most_rgb(image)) for row, image in batch.items()}
     for row in changed(items, stamps):
-        for_now.setdefault(row, "it changed after the run had listed it")
+        transient.setdefault(row, "it changed after the run had listed it")
     written = {}
     for one in passes.values():
-        kept = {row: sets for row, sets in one.described.items() if row not in for_now}
+        kept = {row: sets for row, sets in one.described.items() if row not in transient}
         own_digests = [digests[row] if row in kept else None for row in range(len(items))]
         for number, output in enumerate(one.outputs):
-            entry, extractor, about, values, with_thumbnails, method, _ = output
-            key = digest(entry.key, sorted(for_now.items())) if for_now else entry.key
+            entry, about = output.entry, output.about
+            key = digest(entry.key, sorted(transient.items())) if transient else entry.key
             written[entry] = entry._replace(key=key)
             write_block(
                 written[entry],
                 [kept[row][number] if row in kept else None for row in range(len(items))],
-                positioned=extractor.positioned,
+                positioned=output.extractor.positioned,
                 digests=own_digests,
-                skipped=dict(sorted((for_good | one.refused | for_now).items())),
+                skipped=dict(sorted((permanent | one.refused | transient).items())),
                 about=about,
                 remarks=[(row, text) for row in kept for text in one.remarks[row][number]],
-                values=values,
-                method=method,
+                values=output.values,
+                method=output.method,
             )
-            if with_thumbnails:
-                drawn = thumbnails_entry(Store(entry.root), reader, own_digests)
-                write_thumbnails(drawn, len(items), {row: thumbnails[row] for row in kept}, about)
-                written[drawn] = drawn
+            if output.with_thumbnails:
+                of_thumbnails = thumbnails_entry(Store(entry.root), reader, own_digests)
+                by_row = {row: thumbnails[row] for row in kept}
+                write_thumbnails(of_thumbnails, len(items), by_row, about)
+                written[of_thumbnails] = of_thumbnails
     return written
 
 
@@ -367,9 +373,9 @@ def thumbnails_entry(store: Store, reader: Reader, digests: Sequence[str | None]
     return store.entry("explain", "thumbnails", THUMBNAIL_VERSION, reader, digests)
 
 
-def write_thumbnails(entry: Entry, count: int, drawn: Mapping[int, Array], about: str) -> None:
+def write_thumbnails(entry: Entry, count: int, by_row: Mapping[int, Array], about: str) -> None:
     """Store a grey thumbnail for each row of a block. That of a skipped image is black."""
     thumbnails = np.zeros((count, SIDE, SIDE), np.uint8)
-    for row, picture in drawn.items():
+    for row, picture in by_row.items():
         thumbnails[row] = picture
     entry.write({"thumbnails": thumbnails}, about=f"{about.partition(', ')[0]}, near copies")

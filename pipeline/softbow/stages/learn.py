@@ -179,11 +179,12 @@ def given_codebook(source: CodebookSource, transform: Transform, length: int) ->
 
 def _plan_gathering(sample: Sample, count: int, seed: int) -> list[list[Task]]:
     """Plan the tasks that gather each of at most `count` shards of a sample."""
+    on_gpu = sample.descriptors.plan.reads_on_gpu
 
     def gathering(picks: list[Pick], shards: int) -> list[Task]:
         length = max(BLOCKS_PER_TASK, len(picks) * shards // GATHERING_TASKS)
         runs = (picks[n : n + length] for n in range(0, len(picks), length))
-        return [Task("learn", gather, (run, seed)) for run in runs]
+        return [Task("learn", gather, (run, seed), on_gpu=on_gpu) for run in runs]
 
     if (np.diff(sample.order) > 0).all():
         shards = sample.shards(count)

@@ -35,7 +35,9 @@ def plan_draws(store: Store, fit: CodebookFit) -> list[Task]:
         entry, about = store.entry("smooth", sample.key(), fit.seed), f"{plan.about}, a draw"
         size = Estimate(len(sample) * descriptor_bytes(plan.listing.reader, plan.extractor), 0, 2)
         args = [one.picks()[0] for one in sample.shards(ITEMS_PER_DRAW)], fit.seed, about
-        tasks.append(Task.writing(entry, write_draw, *args, estimate=size))
+        tasks.append(
+            Task.writing(entry, write_draw, *args, estimate=size, on_gpu=plan.reads_on_gpu)
+        )
     return tasks
 
 

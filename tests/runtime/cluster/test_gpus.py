@@ -2,16 +2,20 @@
 
 import os
 import time
+from typing import Literal
 
+import numpy as np
 import pytest
 from distributed import Client, Scheduler, SpecCluster, Worker, get_worker
 
+import softbow
 from softbow.core.errors import RunError
 from softbow.runtime.cluster.target import Target
 from softbow.runtime.executor import Executor
 from softbow.runtime.retries import results_of
 from softbow.runtime.tasks import Estimate, Task
 from softbow.storage.store import Store
+from tests.runs import run
 
 
 def workers_used(executor, count=30):
@@ -82,3 +86,35 @@ def test_losing_the_last_gpu_ends_the_wait(connected, until, monkeypatch):
         cluster.sync(cluster.scale_down, ["a"])
         with pytest.raises(RunError, match="No worker with a GPU"):
             until(lambda: False, connection)
+
+
+@pytest.mark.usefixtures("registries")
+@pytest.mark.parametrize("descriptor_disk", ["1 GB", "1 kB"])
+def test_just_the_tasks_that_describe_images_wait_for_a_gpu(
+    images, store, descriptor_disk, monkeypatch
+):
+    running, describing, waiting = [], set(), set()
+
+    @softbow.register
+    class OnGpu(softbow.Descriptor):
+        kind: Literal["on_gpu"] = "on_gpu"
+
+        def most_workers(self):
+            return 1
+
+        def descriptors(self, image):
+            describing.update(running[-1:])
+            return image.reshape(-1, 4)[:40], np.ones((40, 2))
+
+    def arguments(task, result_of, original=Task.arguments):
+        if result_of.__name__ == "get":  # It is about to run.
+            running.append(task)
+            waiting.update([task] * task.on_gpu)
+        return original(task, result_of)
+
+    monkeypatch.setattr(Task, "arguments", arguments)
+    run(images, store, {"descriptor": "on_gpu", "descriptor_disk": descriptor_disk})
+    assert describing == waiting
+    stages = {task.stage for task in waiting}
+    later = {"learn", "smooth", "encode", "explain"} if descriptor_disk == "1 kB" else set()
+    assert stages == {"extract", *later}
