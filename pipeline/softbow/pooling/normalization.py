@@ -14,7 +14,8 @@ CHI2_MAP_FACTOR = 3
 
 def raise_to(values: FloatArray, power: float) -> FloatArray:
     """sign(v) |v|^power."""
-    return values if power == 1 else np.copysign(np.abs(values) ** float32(power), values)
+    # Given a plain 0.5, NumPy takes square roots, which is three times as fast.
+    return values if power == 1 else np.copysign(np.abs(values) ** float(power), values)
 
 
 def normalize_rows(rows: FloatArray, norm: Norm) -> None:

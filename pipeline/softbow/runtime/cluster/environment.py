@@ -21,8 +21,8 @@ WORKER_ENVIRONMENT = {
     "DASK_DISTRIBUTED__ADMIN__TICK__LIMIT": "1h",
     # Keep NumPy's temporaries in one heap. Given back to the kernel, as Dask's default has it,
     # each would be zeroed and faulted in again, page by page.
-    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(512 * 2**20),
+    "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",
 }
 
