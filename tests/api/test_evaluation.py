@@ -20,7 +20,7 @@ def test_the_score_is_that_of_the_predictions_and_its_flaws_are_named(stripes, n
     shutil.copytree("new/class0", "new/other")
     ended = softbow("evaluate", stripes, "new", "--out", "out")
     assert "trained on 1 of these 22 items, such as class2/seen.png" in ended.err
-    assert "does not know these classes: other. Their 6 items are not scored" in ended.err
+    assert "does not know these classes: other. The scores omit their 6 items" in ended.err
     [row] = read_rows("out/results.csv")
     assert float(row["balanced_accuracy"]) == pytest.approx((1 + 7 / 8 + 1) / 3)
     first = read_rows("out/label_issues.csv")[0]

@@ -162,8 +162,8 @@ def _labelled_listing(
             left_out[index], labels = f'the model does not know the class "{item.labels[0]}"', None
         items.append(item._replace(labels=labels))
     if unknown:
-        lost = f"Their {counted(len(left_out), 'item')}" if left_out else "They"
-        runner.note(f"The model does not know these classes: {unknown}. {lost} are not scored.")
+        lost = f"their {counted(len(left_out), 'item')}" if left_out else "them"
+        runner.note(f"The model does not know these classes: {unknown}. The scores omit {lost}.")
     if unlabelled := len(items) - int(listing.labelled.sum()):
         runner.note(f"Not scored, for lack of a label: {counted(unlabelled, 'item')}.")
     listing = replace(listing, items=items, classes=classes, multilabel=multilabel)

@@ -10,28 +10,28 @@ from softbow.core.arrays import Array, FloatArray, IntArray
 
 CELLS_OF_A_VECTOR, CELLS_OF_A_QUERY = 2, 3
 LEAST_CELL = 128
-"""There is at most one centre for so many vectors, so among a few hundred all pairs are tried."""
+"""There is at most one center for so many vectors, so among a few hundred all pairs are tried."""
 TILE = 1024
 """One matrix product takes at most this many queries, and this many of a cell's vectors."""
 
 
 class Cells(NamedTuple):
-    """Vectors, each listed in the cells of its nearest centres. The centres are a sample of them.
+    """Vectors, each listed in the cells of its nearest centers. The centers are a sample of them.
 
-    Both the centres and a cell's members grow with the square root of their number.
+    Both the centers and a cell's members grow with the square root of their number.
     """
 
     vectors: FloatArray
-    centres: FloatArray
+    centers: FloatArray
     members: list[IntArray]
 
     @classmethod
     def of(cls, vectors: FloatArray, listed: IntArray) -> Self:
         """Put the `listed` ones of the (n, d) vectors into cells."""
         count = min(-(-len(listed) // LEAST_CELL), 2 * isqrt(len(listed)))
-        centres = vectors[np.random.default_rng(0).choice(listed, count, replace=False)]
-        places = _by_cell(vectors[listed], centres, CELLS_OF_A_VECTOR)
-        return cls(vectors, centres, [listed[some] for some in places])
+        centers = vectors[np.random.default_rng(0).choice(listed, count, replace=False)]
+        places = _by_cell(vectors[listed], centers, CELLS_OF_A_VECTOR)
+        return cls(vectors, centers, [listed[some] for some in places])
 
     def nearest(self, queries: FloatArray, least: float, most: int) -> list[IntArray]:
         """List for each of the (n, forms, d) queries the vectors that some form of it is near to.
@@ -41,7 +41,7 @@ class Cells(NamedTuple):
         forms, flat = queries.shape[1], queries.reshape(-1, queries.shape[2])
         floors = np.full(len(queries), least, np.float32)
         found: list[tuple[Array, ...]] = [(np.empty(0, int), np.empty(0, int), floors[:0])]
-        asking = _by_cell(flat, self.centres, CELLS_OF_A_QUERY)
+        asking = _by_cell(flat, self.centers, CELLS_OF_A_QUERY)
         for of_cell, members in zip(asking, self.members, strict=True):
             for some, others in product(_tiles(of_cell), _tiles(members)):
                 products, rows = flat[some] @ self.vectors[others].T, some // forms
@@ -57,17 +57,17 @@ class Cells(NamedTuple):
         return _best(rows, others, products, len(queries), most)
 
 
-def _by_cell(vectors: FloatArray, centres: FloatArray, each: int) -> list[IntArray]:
-    """List for each centre the vectors of whose `each` nearest it is one."""
-    if not len(centres):
+def _by_cell(vectors: FloatArray, centers: FloatArray, each: int) -> list[IntArray]:
+    """Put the (n, d) vectors in the cells of their `each` nearest centers: indices by cell."""
+    if not len(centers):
         return []
-    cells = np.empty((len(vectors), min(each, len(centres))), np.int32)
+    cells = np.empty((len(vectors), min(each, len(centers))), np.int32)
     for rows in _tiles(np.arange(len(vectors))):
-        products = vectors[rows] @ centres.T
+        products = vectors[rows] @ centers.T
         for rank in range(cells.shape[1]):
             cells[rows, rank] = nearest = products.argmax(axis=1)
             products[rows - rows[0], nearest] = -np.inf
-    ends = np.bincount(cells.ravel(), minlength=len(centres)).cumsum()
+    ends = np.bincount(cells.ravel(), minlength=len(centers)).cumsum()
     return np.split(cells.argsort(axis=None, kind="stable") // cells.shape[1], ends[:-1])
 
 

@@ -18,7 +18,7 @@ def with_copies(session: Session, arms: list[ExtractedArm]) -> list[ExtractedArm
     searches = {arm: _plan_search(session, arm) for arm in first_of.values()}
     # To count the thumbnails that are reused.
     session.missing(
-        drawn for tasks in searches.values() for task in tasks[:1] for drawn in task.after
+        drawing for tasks in searches.values() for task in tasks[:1] for drawing in task.after
     )
     session.compute(task for tasks in searches.values() for task in tasks)
 

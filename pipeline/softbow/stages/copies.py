@@ -49,7 +49,7 @@ class Thumbnails(NamedTuple):
 
 def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
     """Plan the tasks that each seek the copies of some images, after all their thumbnails."""
-    plan, listing, drawn = descriptors.plan, descriptors.plan.listing, []
+    plan, listing, drawing = descriptors.plan, descriptors.plan.listing, []
     about = listing.about("near copies")
     for block in plan.blocks:
         digests = descriptors.digests[block.start : block.stop]
@@ -57,9 +57,9 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
         args = listing.reader, Items(listing.items[block.start : block.stop]), digests, about
         operations = plan.reading_operations(len(block) * (not plan.with_thumbnails))
         size = Estimate(len(block) * SIDE**2, 0, 1, items=len(block), operations=operations)
-        drawn.append(Task.writing(entry, draw_thumbnails, *args, estimate=size))
-    sources, tasks = Thumbnails([task.entry for task in drawn], plan.blocks), []
-    index = Task("explain", index_images, (sources,), after=drawn)
+        drawing.append(Task.writing(entry, draw_thumbnails, *args, estimate=size))
+    sources, tasks = Thumbnails([task.entry for task in drawing], plan.blocks), []
+    index = Task("explain", index_images, (sources,), after=drawing)
     key, count = digest([entry.key for entry in sources.entries]), len(listing.items)
     for rows in row_ranges(count):
         entry = store.entry("explain", "copies", PAIR_VERSION, key, rows.start, rows.stop)
@@ -67,7 +67,7 @@ def plan_copies(store: Store, descriptors: StoredDescriptors) -> list[Task]:
         operations = count * READ_OPERATIONS + len(rows) * ROW_OPERATIONS
         size = Estimate(0, memory, 0, {"pairs": []}, operations=operations)
         search = index, sources, rows, about
-        tasks.append(Task.writing(entry, write_copies, *search, after=drawn, estimate=size))
+        tasks.append(Task.writing(entry, write_copies, *search, after=drawing, estimate=size))
     return tasks
 
 
@@ -78,7 +78,7 @@ def plan_search(thumbnails: Thumbnails) -> list[Task]:
 
 
 def row_ranges(items: int) -> list[range]:
-    """Cut the items into an even number of runs, of each of which one task seeks the copies."""
+    """Cut the items into an even number of ranges, one for each task."""
     count = 2 * max(-(-items // (2 * ROWS_PER_TASK)), min(items // 1000, 4))
     return [
         rows for n in range(count) if (rows := range(items * n // count, items * (n + 1) // count))
@@ -90,8 +90,8 @@ def draw_thumbnails(
 ) -> None:
     """Store the thumbnails of a block that was extracted without them."""
     images = enumerate(read_again(reader, items, digests))
-    drawn = {row: thumbnail(at_most_rgb(image)) for row, image in images if image is not None}
-    write_thumbnails(entry, len(items), drawn, about)
+    by_row = {row: thumbnail(at_most_rgb(image)) for row, image in images if image is not None}
+    write_thumbnails(entry, len(items), by_row, about)
 
 
 def index_images(thumbnails: Thumbnails) -> ImageIndex:

@@ -219,7 +219,7 @@ def _check_resources(file: ClusterFile) -> None:
     for key in ("cores", "processes"):
         count = file.option(key)
         if count is not None and (type(count) is not int or count < 1):
-            raise ValueError(f"{key} is {count}. Give a whole number of at least 1.")
+            raise ValueError(f"{key} is {count!r}. Give a whole number of at least 1, unquoted.")
     if file.processes() > cores:
         raise ValueError(f"processes is {file.processes()}, but cores is {cores}. Lower it.")
     try:
