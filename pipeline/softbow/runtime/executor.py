@@ -124,6 +124,9 @@ class Executor:
         graph, last_done = graph_of(wanted), time.perf_counter()
         if not self.seconds:
             self._prepare()
+        forks = self._forks if self._forks and not self._forks.broken else None
+        # Workers may be forked, so they start before the progress bar has a thread.
+        connection = self._connected(self.target) if self.target and not forks else None
         self.progress.expect((task.stage, task.estimate.items) for task in graph)
 
         def done(task: Task, result: Any) -> None:
@@ -134,11 +137,8 @@ class Executor:
             self.seconds[task.stage] += last_done - before
             self.progress.advance(task.stage, task.estimate.items)
 
-        if self.target is None:
-            return run_here(graph, wanted, done)
-        if self._forks and not self._forks.broken:
-            return self._forks.run(graph, done)
-        connection = self._connected(self.target)  # Workers start while Dask is imported.
+        if connection is None:
+            return forks.run(graph, done) if forks else run_here(graph, wanted, done)
         from softbow.runtime.on_dask import run_on_dask
 
         return run_on_dask(connection, graph, wanted, done, self.progress)

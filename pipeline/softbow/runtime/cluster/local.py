@@ -8,15 +8,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import psutil
+
 from softbow.core.errors import RunError, reason
 from softbow.core.text import last_line
 from softbow.runtime.cluster.connection import GPU, Connection, wait_from_environment
 from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT, python_path
+from softbow.runtime.cluster.resources import DRIVER_MEMORY
+from softbow.runtime.forks import can_fork
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,51 +34,68 @@ RESTARTS = 10
 
 
 class LocalWorkers:
-    """A `dask worker` process, whose nannies replace each worker that dies.
+    """`dask worker` processes. Each has nannies, which replace its workers as they die.
 
-    If `gpus` of the workers are to have a GPU each, those come from another such process.
+    If `gpus` of the workers are to have a GPU each, those come from a process of their own.
+    Otherwise a small driver forks the first workers, which start at once but have no nanny.
     """
 
     def __init__(self, count: int, gpus: int, scratch: Path, logs: Path) -> None:
         self.scheduler_file, self.output = scratch / "scheduler.json", scratch / "output"
-        self.log, self.starts = logs / f"workers-{os.getpid()}.log", 0
-        self.command = [
-            *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", *WORKER_ARGUMENTS.split()),
-            *("--host", LOOPBACK, "--death-timeout", "120"),
+        self.log, self.gpus = logs / f"workers-{os.getpid()}.log", min(gpus, count)
+        self.arguments = [
+            *(*WORKER_ARGUMENTS.split(), "--host", LOOPBACK, "--death-timeout", "120"),
             *("--scheduler-file", str(self.scheduler_file), "--local-directory", str(scratch)),
         ]
-        self.gpus = min(gpus, count)
-        sizes = {("--name", "gpu", "--resources", f"{GPU}=1"): self.gpus, (): count - self.gpus}
-        self.kinds = [[*options, "--nworkers", str(n)] for options, n in sizes.items() if n]
-        self.start()
+        self.output.touch()
+        self.starts = Counter[int]()
+        """How often each of the processes was started, not counting a fork."""
+        self.forks: set[int] = set()
+        if not gpus and can_fork() and psutil.Process().memory_info().rss < DRIVER_MEMORY:
+            from softbow.runtime.cluster.forked import fork_worker
 
-    def start(self) -> None:
-        self.starts += 1
+            self.options = [["--nworkers", "1"]] * count
+            self.processes = [fork_worker(self.arguments, self.output) for _ in range(count)]
+            self.forks = {process.pid for process in self.processes}
+            return
+        sizes = {("--name", "gpu", "--resources", f"{GPU}=1"): self.gpus, (): count - self.gpus}
+        self.options = [[*options, "--nworkers", str(n)] for options, n in sizes.items() if n]
+        self.processes = [self._start(number) for number in range(len(self.options))]
+
+    def ended(self) -> list[int]:
+        """List the numbers of the processes that have ended."""
+        _, alive = psutil.wait_procs(self.processes, timeout=0)
+        return [number for number, process in enumerate(self.processes) if process not in alive]
+
+    def restart(self) -> None:
+        """Start each process that has ended again."""
+        for number in self.ended():
+            self.processes[number] = self._start(number)
+
+    def _start(self, number: int) -> psutil.Process:
+        self.starts[number] += 1
+        command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker"]
         with self.output.open("ab") as output:
-            self.processes = [
-                subprocess.Popen(
-                    self.command + options,
-                    env=python_path() | WORKER_ENVIRONMENT,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,  # Ctrl-C is for the driver, which then stops them.
-                )
-                for options in self.kinds
-            ]
+            return psutil.Popen(
+                [*command, *self.arguments, *self.options[number]],
+                env=python_path() | WORKER_ENVIRONMENT,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the driver, which then stops them.
+            )
 
     def stop(self) -> None:
-        import psutil
-
-        for parent in self.processes:
-            family = psutil.Process(parent.pid).children() if parent.poll() is None else []
-            parent.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                parent.wait(5)
-            for process in (parent, *family):  # A frozen one would stay for ever.
-                with suppress(psutil.Error):
-                    process.kill()
-            parent.wait()
+        children = []
+        for process in self.processes:
+            with suppress(psutil.Error):
+                children += process.children()
+                process.kill() if process.pid in self.forks else process.terminate()
+        _, alive = psutil.wait_procs(self.processes, timeout=5)
+        for process in (*alive, *children):  # A frozen one would stay for ever.
+            with suppress(psutil.Error):
+                process.kill()
+        psutil.wait_procs(alive)
 
     def save_log(self) -> str:
         """Save what the workers printed, if anything, and say how it ends and where it is."""
@@ -88,12 +110,15 @@ class LocalWorkers:
 
 
 class LocalConnection(Connection):
-    """Starts the `dask worker` processes again if one ends."""
+    """Starts a `dask worker` process again if it ends."""
+
+    interval = 0.2
 
     def __init__(self, client: "Client", roster: "Roster", workers: LocalWorkers) -> None:
         super().__init__(client, wait_from_environment())
         self.roster, self.workers, self.notes = roster, workers, roster.notes
         self.has_gpus = bool(workers.gpus)
+        roster.forks = workers.forks
 
     def count_workers(self) -> int:
         return len(self.roster.workers)
@@ -103,17 +128,16 @@ class LocalConnection(Connection):
         if self.roster.silent:
             self.roster.silent.clear()
             self.workers.stop()
-        if all(process.poll() is None for process in self.workers.processes):
+        if not (ended := self.workers.ended()):
             return
-        self.workers.stop()
         if not self.roster.any_connected:  # A crash in its first task can end a nanny too.
             raise RunError(f"The workers could not start. {self.workers.save_log()}")
-        if self.workers.starts > RESTARTS:
+        if (starts := max(self.workers.starts[number] for number in ended)) > RESTARTS:
             raise RunError(
-                f"All workers were lost {self.workers.starts} times. {self.workers.save_log()} "
+                f"Workers were lost {starts} times. {self.workers.save_log()} "
                 "If memory is short, lower --workers."
             )
-        self.workers.start()
+        self.workers.restart()
 
     def explain_absence(self) -> str:
         return f"{self.workers.save_log()} SOFTBOW_WAIT sets the seconds to wait."
@@ -136,7 +160,7 @@ def local_cluster(
             raise RunError(f"The workers could not start: {reason(error)}.") from error
         stack.callback(workers.stop)
 
-        # Dask is imported only now, so that the workers' imports run meanwhile.
+        # Dask is imported only now, so that the imports of new processes run meanwhile.
         from distributed import Security
 
         from softbow.runtime.cluster import tls
@@ -147,8 +171,8 @@ def local_cluster(
             options |= {"protocol": "tls", "security": Security.temporary()}
             tls.write_key(options["security"], folder := workers.scheduler_file.parent)
             workers.stop()
-            workers.command += ["--protocol", "tls", *tls.tls_arguments(folder)]
-            workers.start()
+            workers.arguments += ["--protocol", "tls", *tls.tls_arguments(folder)]
+            workers.restart()
         client, roster = stack.enter_context(own_scheduler(required, dashboard, **options))
         client.write_scheduler_file(workers.scheduler_file)
         yield stack.enter_context(LocalConnection(client, roster, workers).supervised())

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -49,6 +49,8 @@ class Roster(SchedulerPlugin):
         self.notes: list[str] = []
         self.silent: set[str] = set()
         """The jobs whose nannies no longer send pulses. Their workers have been removed."""
+        self.forks: set[int] = set()
+        """The ids of the processes on this machine that are workers with no nanny to watch them."""
         self._missed: Counter[str] = Counter()
         self._replaced = 0
 
@@ -82,9 +84,13 @@ class Roster(SchedulerPlugin):
             raise RunError(self.problem)
 
     async def _count_missed_pulses(self, scheduler: Scheduler) -> None:
+        checks = defaultdict[str, watchdog.FreezeCheck](watchdog.FreezeCheck)
         while True:
             await asyncio.sleep(watchdog.PULSE_SECONDS)
             for address, worker in list(scheduler.workers.items()):
+                if worker.pid in self.forks:
+                    killed = checks[address].pulse(worker.pid)
+                    self.log_event(watchdog.PULSE, {"address": address, "killed": killed})
                 self._missed[address] += 1
                 if self._missed[address] > watchdog.SILENT_PULSES:
                     self._note(f"on {worker.host} stopped answering")

@@ -21,8 +21,28 @@ FROZEN_PULSES = 6
 SILENT_PULSES = 9
 
 
+class FreezeCheck:
+    """Watches one worker's process, and kills it once it has had no turn on a CPU for 30 s."""
+
+    def __init__(self) -> None:
+        self._last: object = None
+        self._still = 0
+
+    def pulse(self, pid: int | None) -> bool:
+        """Look at the process, if there is one, and tell whether it has been killed now."""
+        with suppress(psutil.Error):
+            process = psutil.Process(pid or None)
+            activity = process.cpu_times(), process.num_ctx_switches()
+            self._still = self._still + 1 if activity == self._last and pid else 0
+            self._last = activity
+            if self._still == FROZEN_PULSES:
+                process.kill()
+                return True
+        return False
+
+
 class Watchdog(NannyPlugin):
-    """Kills a worker that gets no turn on a CPU for 30 s. Its nanny then starts another."""
+    """Kills a frozen worker. Its nanny then starts another."""
 
     def __init__(self) -> None:
         self.seconds = PULSE_SECONDS
@@ -34,14 +54,8 @@ class Watchdog(NannyPlugin):
         self.task.cancel()
 
     async def _watch(self, nanny: Nanny) -> None:
-        last, still = None, 0
+        check = FreezeCheck()
         while True:
             await asyncio.sleep(self.seconds)
-            with suppress(psutil.Error):
-                process = psutil.Process(nanny.pid or None)
-                activity = process.cpu_times(), process.num_ctx_switches()
-                last, still = activity, still + 1 if activity == last and nanny.pid else 0
-                if still == FROZEN_PULSES:
-                    process.kill()
-            killed = still == FROZEN_PULSES
+            killed = check.pulse(nanny.pid)
             nanny.log_event(PULSE, {"address": nanny.worker_address, "killed": killed})
