@@ -144,8 +144,13 @@ def test_an_exported_model_gives_the_runs_signatures_and_decisions(jobs, method)
         assert_allclose(fitted.decisions(signatures[job.split.test]), decisions, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("name", [*KERNELS, "linear, skipping zeros"])
 def test_small_tiles_of_small_entries_equal_the_whole_kernel(images, warm, monkeypatch, name):
+    name, _, skips_zeros = name.partition(", ")
+    if skips_zeros:
+        monkeypatch.setattr(kernel, "SPARSE_ROWS", 1)
+        monkeypatch.setattr(kernel, "SPARSE_DENSITY", 2)
+        monkeypatch.setattr(kernel, "KERNELS", {})  # So BLAS cannot stand in.
     monkeypatch.setattr(kernel, "PANEL_ROWS", 7)
     monkeypatch.setattr(encode, "ENTRY_BYTES", 800)
     overrides = {"classifier.kernel": name, "dataset.splits.train": 3, "seed": 0}

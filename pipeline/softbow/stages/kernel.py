@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softbow.classifiers.kernels import KERNELS, KernelName, versioned
+from softbow.classifiers.sparse_products import sparse_dot_products
 from softbow.core.arrays import FloatArray, IntArray
 from softbow.core.items import Split
 from softbow.runtime.tasks import Estimate, Task
@@ -18,6 +19,8 @@ READ_OPERATIONS = 40
 """Reading a byte of signatures takes as long as this many."""
 PANEL_ROWS = 1024
 PANEL_BYTES = 256 * 2**20
+SPARSE_ROWS, SPARSE_DENSITY = 256, 1 / 3
+"""From so many rows, with less than this share of nonzeros, skipping the zeros beats BLAS."""
 
 
 class Tile(NamedTuple):
@@ -64,11 +67,15 @@ def compute_tile(
 ) -> None:
     """Store one tile. With no `right` it is on the diagonal, and half of it is computed."""
 
-    def sums(part: range) -> FloatArray:
-        rows = left.read(part)
-        return KERNELS[kernel].sums(rows, rows if right is None else right.read(part))
+    def sums(part: int) -> FloatArray:
+        is_large = sum(len(rows) for _, rows in left.rows) >= SPARSE_ROWS
+        if kernel == "linear" and is_large and left.density(part) < SPARSE_DENSITY:
+            sparse = left.read_sparse(part)
+            return sparse_dot_products(sparse, right.read_sparse(part) if right else sparse)
+        rows = left.read(parts := range(part, part + 1))
+        return KERNELS[kernel].sums(rows, right.read(parts) if right else rows)
 
-    entry.write({f"part{p}": sums(range(p, p + 1)) for p in range(left.parts)}, about=about)
+    entry.write({f"part{part}": sums(part) for part in range(left.parts)}, about=about)
 
 
 def assemble(tiles: list[Tile], parts: range, rows: IntArray, columns: IntArray) -> FloatArray:

@@ -4,11 +4,13 @@ Most values of a pooled signature are zero, so part p is kept as `mask<p>`, a bi
 and `values<p>`, the others in order. This loses nothing and unpacks at the speed of memory.
 """
 
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from softbow.classifiers.sparse_products import SparseRows
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.jit import jit
 from softbow.core.vector_math import trailing_zeros
@@ -98,20 +100,37 @@ class SignatureRows(NamedTuple):
         parts = parts or range(self.parts)
         ends = np.cumsum([0, *(len(rows) for _, rows in self.rows)])
         out = np.empty((ends[-1], len(parts) * self.width), np.float32) if out is None else out
-        names, entries = (
-            [f"{kind}{p}" for p in parts for kind in ("mask", "values")],
-            [e for e, _ in self.rows],
-        )
-        root = entries[0].root if entries else ""
-        stored = map_reads(root, lambda entry: (entry.arrays(*names), entry.attrs()), entries, 8)
-        for (arrays, attrs), (_, rows), first, stop in zip(
-            stored, self.rows, ends, ends[1:], strict=False
+        for (arrays, counts, rows), first, stop in zip(
+            self._blocks(parts), ends, ends[1:], strict=False
         ):
             for place, part in enumerate(parts):
                 columns = slice(place * self.width, (place + 1) * self.width)
-                packed = arrays[f"mask{part}"], arrays[f"values{part}"], attrs["counts"][part]
+                packed = arrays[f"mask{part}"], arrays[f"values{part}"], counts[part]
                 _unpack(*packed, rows, out[first:stop, columns])
         return out
+
+    def read_sparse(self, part: int) -> SparseRows:
+        """Read one part without its zeros."""
+        masks, values = [], []
+        for arrays, counts, rows in self._blocks([part]):
+            masks.append(arrays[f"mask{part}"][rows])
+            of_rows = np.split(arrays[f"values{part}"], np.cumsum(counts[part]))
+            values += [of_rows[row] for row in rows]
+        starts = np.cumsum([0, *map(len, values[:-1])])
+        return SparseRows(np.concatenate(masks), np.concatenate(values), starts)
+
+    def density(self, part: int) -> float:
+        """Return the share of one part's values that are not zero, in the first entry."""
+        return float(np.mean(self.rows[0][0].attrs()["counts"][part])) / self.width
+
+    def _blocks(self, parts: Sequence[int]) -> Iterator[tuple[dict[str, Array], Any, IntArray]]:
+        """Yield each entry's arrays of these parts, its counts of values, and the wanted rows."""
+        names = [f"{kind}{part}" for part in parts for kind in ("mask", "values")]
+
+        def read(held: tuple[Entry, IntArray]) -> tuple[dict[str, Array], Any, IntArray]:
+            return held[0].arrays(*names), held[0].attrs()["counts"], held[1]
+
+        return map_reads(self.rows[0][0].root if self.rows else "", read, self.rows, 8)
 
 
 def _unpack(
