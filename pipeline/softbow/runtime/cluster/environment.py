@@ -1,6 +1,8 @@
 """How the `dask worker` processes that softbow starts are set up, on this machine and in jobs."""
 
+import ctypes
 import os
+import platform
 import sys
 
 from softbow.core.threads import ONE_THREAD
@@ -27,6 +29,20 @@ WORKER_ENVIRONMENT = {
 }
 MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4, "MALLOC_ARENA_MAX": -8}
 """The numbers by which `mallopt` sets the same in a running process."""
+
+
+def prepare_to_fork() -> bool:
+    """Keep this process to one heap, as its forks then are, and tell whether its C library can.
+
+    Call it before any thread starts. In a fork, tasks would take over that thread's own heap.
+    """
+    return platform.libc_ver()[0] == "glibc" and set_malloc_option("MALLOC_ARENA_MAX")
+
+
+def set_malloc_option(variable: str) -> bool:
+    """Give this process what one of the MALLOC variables gives a new worker."""
+    value = int(WORKER_ENVIRONMENT[variable])
+    return bool(ctypes.CDLL(None).mallopt(MALLOC_OPTIONS[variable], value))
 
 
 def python_path() -> dict[str, str]:

@@ -1,13 +1,11 @@
 """A `dask worker` in a fork of the driver, which spares it a second of imports."""
 
-import ctypes
 import faulthandler
 import gc
 import logging
 import os
 import sys
 import traceback
-from contextlib import suppress
 from pathlib import Path
 
 import dask
@@ -16,7 +14,11 @@ from distributed.cli import dask_worker
 
 from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
-from softbow.runtime.cluster.environment import MALLOC_OPTIONS, WORKER_ENVIRONMENT
+from softbow.runtime.cluster.environment import (
+    MALLOC_OPTIONS,
+    WORKER_ENVIRONMENT,
+    set_malloc_option,
+)
 
 
 def fork_worker(arguments: list[str], output: Path) -> psutil.Process:
@@ -52,6 +54,5 @@ def _apply_environment() -> None:
     dask.config.refresh()
     logging.getLogger("distributed").setLevel(logging.WARNING)
     faulthandler.enable()
-    with suppress(AttributeError):  # Only glibc has these options.
-        for variable, option in MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, int(WORKER_ENVIRONMENT[variable]))
+    for variable in MALLOC_OPTIONS:
+        set_malloc_option(variable)

@@ -37,10 +37,10 @@ class LocalWorkers:
     """`dask worker` processes. Each has nannies, which replace its workers as they die.
 
     If `gpus` of the workers are to have a GPU each, those come from a process of their own.
-    Otherwise a small driver forks the first workers, which start at once but have no nanny.
+    Otherwise a driver that `may_fork`, and is small, forks the first workers. They have no nanny.
     """
 
-    def __init__(self, count: int, gpus: int, scratch: Path, logs: Path) -> None:
+    def __init__(self, count: int, gpus: int, may_fork: bool, scratch: Path, logs: Path) -> None:
         self.scheduler_file, self.output = scratch / "scheduler.json", scratch / "output"
         self.log, self.gpus = logs / f"workers-{os.getpid()}.log", min(gpus, count)
         self.arguments = [
@@ -51,7 +51,9 @@ class LocalWorkers:
         self.starts = Counter[int]()
         """How often each of the processes was started, not counting a fork."""
         self.forks: set[int] = set()
-        if not gpus and can_fork() and psutil.Process().memory_info().rss < DRIVER_MEMORY:
+        """The process ids of the forks."""
+        is_small = psutil.Process().memory_info().rss < DRIVER_MEMORY
+        if may_fork and can_fork() and is_small and not gpus:
             from softbow.runtime.cluster.forked import fork_worker
 
             self.options = [["--nworkers", "1"]] * count
@@ -149,13 +151,18 @@ class LocalConnection(Connection):
 
 @contextmanager
 def local_cluster(
-    count: int, gpus: int, required: "Requirements", logs: Path, dashboard: str | None
+    count: int,
+    gpus: int,
+    may_fork: bool,
+    required: "Requirements",
+    logs: Path,
+    dashboard: str | None,
 ) -> Iterator[Connection]:
     """Start a scheduler and `count` workers, `gpus` of them with a GPU, until the block ends."""
     with ExitStack() as stack:
         try:
             scratch = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
-            workers = LocalWorkers(count, gpus, Path(stack.enter_context(scratch)), logs)
+            workers = LocalWorkers(count, gpus, may_fork, Path(stack.enter_context(scratch)), logs)
         except OSError as error:
             raise RunError(f"The workers could not start: {reason(error)}.") from error
         stack.callback(workers.stop)

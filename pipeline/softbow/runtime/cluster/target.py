@@ -39,6 +39,8 @@ class Target:
     dashboard: bool = field(default=False, compare=False)
     gpus: int = field(default=0, compare=False)
     """How many of the local workers have a GPU each."""
+    may_fork: bool = field(default=False, compare=False)
+    """Whether they may be forks of this process. A user's own program is spared that."""
 
     @property
     def is_local(self) -> bool:
@@ -117,7 +119,8 @@ def connect(target: Target, visible: Visible, store: Path | str) -> Iterator[Con
 
             cluster = existing_cluster(target.scheduler or target.client, required)
         else:
-            cluster = local_cluster(target._local_workers(), target.gpus, required, logs, dashboard)
+            workers = target._local_workers(), target.gpus, target.may_fork
+            cluster = local_cluster(*workers, required, logs, dashboard)
         with cluster as connection:
             if dashboard and target.scheduler:
                 connection.notes.append(f"Its dashboard: {connection.client.dashboard_link}")
