@@ -96,3 +96,12 @@ def test_labelling_an_image_imports_neither_the_planner_nor_the_compiler(stripes
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert "softbow.model.pipeline" in imported
     assert not imported & {"zarr", "dask", "numba.np.linalg", "softbow.planning.binding"}
+
+
+def test_a_named_pipe_gets_a_row_and_is_not_waited_for(stripes, new):
+    os.mkfifo("pipe.png")
+    ended = softbow("predict", stripes, "-", typed=f"pipe.png\n{new[0]}\n")
+    _, first, second = ended.out.splitlines()
+    assert first.startswith("pipe.png,,,,unreadable")
+    assert "unreadable" not in second
+    assert "Skipped pipe.png: it is a pipe" in ended.err

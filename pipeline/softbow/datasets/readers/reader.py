@@ -1,6 +1,7 @@
 """From an item to its pixels or its precomputed descriptors."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any, BinaryIO, ClassVar, Literal, Self, cast
 
 import numpy as np
@@ -105,6 +106,8 @@ class Reader(Reading):
     def open(self, item: Item, fetched: Fetched = None) -> BinaryIO:
         """Open an item's image file. A row of an array has none, and gives an empty one."""
         if item.member is None:
+            if Path(item.path).is_fifo():  # Opening it would wait for a writer.
+                raise InputError("it is a pipe, and not a file")
             try:
                 return open(item.path, "rb")
             except NotADirectoryError:
