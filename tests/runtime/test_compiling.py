@@ -13,12 +13,11 @@ from pathlib import Path
 
 import softbow
 from softbow.codebooks import codes, mixture
-from softbow.neighbors import nearest, scan
 from softbow.pooling import normalization
 from softbow.runtime.compiling import compile_later_kernels
 
 kernels = codes._add_moments, codes._add_sorted_moments, codes._weighted_words
-kernels += nearest._rank, scan.scan, normalization._normalize_rows, mixture._likely
+kernels += normalization._normalize_rows, mixture.likely_components
 compile_later_kernels()
 print([len(kernel.signatures) for kernel in kernels])
 paths = sorted(Path(sys.argv[1]).glob("*/*"))
@@ -31,7 +30,7 @@ print([len(kernel.signatures) for kernel in kernels])
 
 def test_what_is_compiled_ahead_is_what_the_default_preset_calls(images, tmp_path):
     output = subprocess.check_output([sys.executable, "-c", SCRIPT, images], cwd=tmp_path)
-    assert output.splitlines() == [b"[1, 1, 1, 1, 1, 1, 1]"] * 2
+    assert output.splitlines() == [b"[1, 1, 1, 1, 1]"] * 2
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")

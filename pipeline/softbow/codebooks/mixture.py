@@ -30,7 +30,7 @@ class Mixture:
         return _powers(values, len(self.terms)) @ self.terms
 
     def memberships(self, values: FloatArray) -> Codes:
-        return Codes(*_likely(self.log_joint(values)))
+        return Codes(*likely_components(self.log_joint(values)))
 
 
 @jit
@@ -51,7 +51,8 @@ def _powers(values: FloatArray, width: int) -> FloatArray:
 
 
 @jit
-def _likely(scores: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+def likely_components(scores: FloatArray) -> tuple[IntArray, IntArray, FloatArray]:
+    """Turn (n, K) log probabilities into the parts of `Codes`, with rows that sum to 1."""
     # Few components matter to a descriptor. They are listed first, without a branch, so that
     # only they need an exponential.
     count, size = scores.shape

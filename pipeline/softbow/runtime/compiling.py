@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from softbow.codebooks.codebook import Codebook, Query
 from softbow.codebooks.codes import Codes, Moments
-from softbow.codebooks.mixture import Mixture
+from softbow.codebooks.mixture import Mixture, likely_components
 from softbow.pooling.normalization import normalize_rows
 
 
@@ -17,8 +16,8 @@ def compile_later_kernels() -> None:
     words = np.zeros(values.shape, np.int32)
     normalize_rows(values, "l2")
     Moments.zeros(1, values, second=True).add(Codes.of(values, words), values, values)
-    Mixture(values, values, values[:, 0]).memberships(values)
+    likely_components(values)
+    Mixture(values, values, values[:, 0]).log_joint(values)
     # The rest are for a report.
-    nearest, _ = Query(Codebook({"words": values}), values).nearest(1)
-    (codes := Codes.of(values[:, :1], nearest)).reconstruct(values)
+    (codes := Codes.of(values[:, :1], words[:, :1])).reconstruct(values)
     Moments.zeros(1, values, second=True).add(codes, values, values)
