@@ -56,7 +56,8 @@ def likely_components(scores: FloatArray) -> tuple[IntArray, IntArray, FloatArra
     # Few components matter to a descriptor. They are listed first, without a branch, so that
     # only they need an exponential.
     count, size = scores.shape
-    starts = np.zeros(count + 1, np.int64)
+    starts = np.empty(count + 1, np.int64)
+    starts[0] = 0
     words, weights = np.empty(count * size + 1, np.int32), np.empty(count * size, float32)
     for row in range(count):
         best, first = row_maximum(scores, row), np.uint64(starts[row])
