@@ -53,13 +53,13 @@ sys.addaudithook(crash)
 SIGNALLING_WORKER = """
 import os, sys, time
 
+driver = int(os.environ.setdefault("FIRST_PROCESS", str(os.getpid())))
+
 def interrupt(event, args):
     if event == "os.rename" and "/encode/" in os.fspath(args[1]):
-        import psutil
-
         with open({note!r}, "w") as note:
             print(os.getpid(), file=note)
-        psutil.Process().parent().parent().send_signal({number})
+        os.kill(driver, {number})
         time.sleep(100)
 
 sys.addaudithook(interrupt)
