@@ -15,7 +15,7 @@ from softbow.core.vector_math import LANES, aligned_zeros, splat, trailing_zeros
 COLUMNS = 8 * LANES
 """So many of a row's sums are held in registers."""
 SPAN = 128
-"""So many dimensions are taken at a time. Those of COLUMNS rows then stay in the cache."""
+"""So many dimensions are taken at a time, so that a (SPAN, COLUMNS) block stays in the cache."""
 
 
 class SparseRows(NamedTuple):
@@ -47,10 +47,13 @@ def _by_span(rows: SparseRows) -> tuple[Array, FloatArray, Array]:
 
 @jit
 def _add_products(left: Any, right: Any, lower: bool, strips: Array, dense: FloatArray) -> None:
-    """Add to (strips, n, COLUMNS) sums. A strip has those with COLUMNS of the rows of `right`."""
-    for span in range(len(left[0])):
-        places, values, ends = _nonzeros(left[0][span], left[1], left[2])
-        right_places, right_values, right_ends = _nonzeros(right[0][span], right[1], right[2])
+    """Add the (n, m) products to `strips`, which holds them as (m / COLUMNS, n, COLUMNS)."""
+    (masks, stored, starts), (right_masks, right_stored, right_starts) = left, right
+    for span in range(len(masks)):
+        places, values, ends = _nonzeros(masks[span], stored, starts)
+        right_places, right_values, right_ends = _nonzeros(
+            right_masks[span], right_stored, right_starts
+        )
         for strip in range(len(strips)):
             first = strip * COLUMNS
             dense.fill(0)

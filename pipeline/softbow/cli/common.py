@@ -86,13 +86,13 @@ class Where(NamedTuple):
     def executor(self) -> "Executor":
         """Check the options, and make an executor that follows them."""
         from softbow.core.text import console
-        from softbow.runtime.cluster.environment import prepare_to_fork
+        from softbow.runtime.cluster.environment import use_one_heap
         from softbow.runtime.cluster.target import Target
         from softbow.runtime.executor import Executor
         from softbow.storage.store import open_store
 
-        places = self.workers, self.cluster, self.scheduler
-        target = Target(*places, dashboard=self.dashboard, may_fork=prepare_to_fork())
+        places, has_one_heap = (self.workers, self.cluster, self.scheduler), use_one_heap()
+        target = Target(*places, dashboard=self.dashboard, may_fork=has_one_heap)
         return Executor(open_store(self.store), target, console(stderr=True))
 
     def open_model(self, model: Path, network: Path | None) -> "ModelRunner":

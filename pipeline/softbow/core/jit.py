@@ -2,11 +2,9 @@
 
 import os
 import pickle
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -22,6 +20,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_128_digest
 
 from softbow.core.atomic import atomic_write
 from softbow.core.errors import Unwritable
+from softbow.core.interrupts import uninterrupted
 from softbow.core.version import __version__
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -101,25 +100,11 @@ class _Cache(caching.NullCache):
         return cache_folder() / f"{self.name}.{xxh3_64_hexdigest(key.encode())}"
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C until the block ends. LLVM calls back into Python, and would swallow it."""
-    numbers, caught = (signal.SIGINT, signal.SIGTERM), list[int]()
-    with ExitStack() as stack:
-        for number in numbers if threading.current_thread() is threading.main_thread() else ():
-            if signal.getsignal(number) is signal.default_int_handler:
-                signal.signal(number, lambda received, _: caught.append(received))
-                stack.callback(signal.signal, number, signal.default_int_handler)
-        yield
-    if caught:
-        raise KeyboardInterrupt
-
-
 def jit(function: Function) -> Function:
     """Compile on first use. Of the workers that need it at once, one compiles and the rest load."""
     options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     dispatcher = _njit(fastmath=FAST_MATH, **options)(function)
-    dispatcher._cache, load_or_compile = _Cache(function), _uninterrupted()(dispatcher.compile)
+    dispatcher._cache, load_or_compile = _Cache(function), uninterrupted()(dispatcher.compile)
 
     def compile_in_turn(signature: Any) -> Any:
         if dispatcher._cache.has(signature):

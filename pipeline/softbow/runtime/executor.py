@@ -124,9 +124,9 @@ class Executor:
         graph, last_done = graph_of(wanted), time.perf_counter()
         if not self.seconds:
             self._prepare()
-        forks = self._forks if self._forks and not self._forks.broken else None
-        # Workers may be forked, so they start before the progress bar has a thread.
-        connection = self._connected(self.target) if self.target and not forks else None
+        pool = self._forks if self._forks and not self._forks.broken else None
+        # A cluster starts before the progress bar, whose thread would rule out forked workers.
+        connection = self._connected(self.target) if self.target and not pool else None
         self.progress.expect((task.stage, task.estimate.items) for task in graph)
 
         def done(task: Task, result: Any) -> None:
@@ -138,7 +138,7 @@ class Executor:
             self.progress.advance(task.stage, task.estimate.items)
 
         if connection is None:
-            return forks.run(graph, done) if forks else run_here(graph, wanted, done)
+            return pool.run(graph, done) if pool else run_here(graph, wanted, done)
         from softbow.runtime.on_dask import run_on_dask
 
         return run_on_dask(connection, graph, wanted, done, self.progress)

@@ -9,12 +9,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import cloudpickle
 
 from softbow.core import buckets
+from softbow.core.interrupts import uninterrupted
 from softbow.core.jit import start_compiler
 from softbow.core.threads import one_thread
 from softbow.runtime.progress import CLOCK_THREAD
@@ -37,11 +39,16 @@ class Forks:
         context, before = multiprocessing.get_context("fork"), multiprocessing.active_children()
         self.count, self.broken = count, False
         self._pool = ProcessPoolExecutor(count, context, _follow_parent)
-        with one_thread():
-            start_compiler()  # Once here, and not in every fork and then here again.
-            # They all start now, before a progress bar has a thread.
-            self._pool.submit(int)
-        self._processes = {*multiprocessing.active_children()} - {*before}
+        self._processes = set[BaseProcess]()
+        try:
+            with one_thread(), uninterrupted():
+                start_compiler()  # Once here, and not in every fork and then here again.
+                # They all start now, before a progress bar has a thread.
+                self._pool.submit(int)
+                self._processes = {*multiprocessing.active_children()} - {*before}
+        except KeyboardInterrupt:
+            self.close()
+            raise
 
     def run(self, graph: Graph, done: Callable[[Task, Any], None]) -> Results:
         """Run every task, and call `done` with each one's result or exception."""
@@ -80,14 +87,13 @@ def in_background(work: Callable[[], object]) -> Iterator[None]:
         _follow_parent()
         work()
 
-    with one_thread():
-        start_compiler()
-        (process := multiprocessing.get_context("fork").Process(target=run)).start()
-    try:
+    with ExitStack() as stack:
+        with one_thread(), uninterrupted():
+            start_compiler()
+            (process := multiprocessing.get_context("fork").Process(target=run)).start()
+            stack.callback(process.join)
+            stack.callback(process.kill)
         yield
-    finally:
-        process.kill()
-        process.join()
 
 
 def _follow_parent() -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from softbow.core.errors import RunError
+from softbow.core.interrupts import uninterrupted
 from softbow.core.threads import one_thread
 from softbow.runtime.cluster.environment import python_path
 from softbow.runtime.forks import can_fork
@@ -62,9 +63,11 @@ def _attempt(function: Function, item: Any) -> None:
 
 def _forked(function: Function, items: Sequence[Any]) -> tuple[bytes, int]:
     reading, writing = os.pipe()
-    with one_thread():
+    with one_thread(), uninterrupted():
         if not (pid := os.fork()):
             try:
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    signal.signal(number, signal.SIG_DFL)
                 os.close(reading)
                 _answer(function, items, writing)
             finally:

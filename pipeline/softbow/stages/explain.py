@@ -224,8 +224,9 @@ def draw_words(
     nearest, frames = np.full(votes.shape, np.inf), np.zeros((*votes.shape, 3))
     for row, descriptors in enumerate(picked(picks, seed)):
         [query] = vocabulary.codebook.queries(vocabulary.transformed(descriptors))
-        if stored.is_mixture:  # Its codings need no search, which takes a second to compile.
-            words, distances = (every := query.distances()).argmin(axis=1), every.min(axis=1)
+        if stored.is_mixture:  # Only this picture would have the fast search compiled.
+            to_words = query.distances()
+            words, distances = to_words.argmin(axis=1), to_words.min(axis=1)
         else:
             words, distances = (column[:, 0] for column in query.nearest(1))
         votes[row] = np.bincount(words, minlength=votes.shape[1]).clip(0, MOST_VOTES)

@@ -71,9 +71,9 @@ def compute_tile(
         is_large = sum(len(rows) for _, rows in left.rows) >= SPARSE_ROWS
         if kernel == "linear" and is_large and left.density(part) < SPARSE_DENSITY:
             sparse = left.read_sparse(part)
-            return sparse_dot_products(sparse, right.read_sparse(part) if right else sparse)
+            return sparse_dot_products(sparse, sparse if right is None else right.read_sparse(part))
         rows = left.read(parts := range(part, part + 1))
-        return KERNELS[kernel].sums(rows, right.read(parts) if right else rows)
+        return KERNELS[kernel].sums(rows, rows if right is None else right.read(parts))
 
     entry.write({f"part{part}": sums(part) for part in range(left.parts)}, about=about)
 

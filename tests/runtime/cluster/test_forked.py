@@ -14,7 +14,7 @@ import ctypes, os, sys, time
 from pathlib import Path
 import psutil
 from softbow.runtime.cluster import watchdog
-from softbow.runtime.cluster.environment import prepare_to_fork
+from softbow.runtime.cluster.environment import use_one_heap
 from softbow.runtime.cluster.target import Target, connect
 from softbow.runtime.progress import Progress
 from softbow.core.text import console
@@ -28,11 +28,11 @@ def workers(count, without=None):
         time.sleep(0.05)
 
 watchdog.PULSE_SECONDS = 0.3
-target, clock = Target(workers=2, may_fork=prepare_to_fork()), Progress(console()).doing("")
+target, clock = Target(workers=2, may_fork=use_one_heap()), Progress(console()).doing("")
 with clock, connect(target, [], Path("store")) as connection:
     client = connection.client
     first = workers(2)
-    assert set(first.values()) == connection.workers.forks
+    assert set(first.values()) == connection.workers.forked_pids
 """
 
 
@@ -97,3 +97,36 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+INTERRUPTED = """
+import os, signal
+from pathlib import Path
+import psutil
+from softbow.runtime.cluster.target import Target, connect
+from softbow.runtime.forks import Forks, in_background
+from softbow.runtime.isolation import map_isolated
+
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    {call}
+except KeyboardInterrupt:
+    print("interrupted", *(child.pid for child in psutil.Process().children()))
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "connect(Target(3, may_fork=True), [], Path('store')).__enter__()",
+        "in_background(signal.pause).__enter__()",
+        "Forks(2)",
+        "map_isolated(abs, [1])",
+    ],
+)
+def test_ctrl_c_during_a_fork_is_raised_and_leaves_no_process(tmp_path, until, call):
+    command = [sys.executable, "-c", INTERRUPTED.format(call=call)]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    word, *children = ended.stdout.split()
+    assert (word, ended.stderr) == ("interrupted", "")
+    until(lambda: not any(is_running(int(pid)) for pid in children))

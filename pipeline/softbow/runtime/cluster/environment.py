@@ -28,13 +28,14 @@ WORKER_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
 }
 MALLOC_OPTIONS = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_MAX_": -4, "MALLOC_ARENA_MAX": -8}
-"""The numbers by which `mallopt` sets the same in a running process."""
+"""The parameter of `mallopt` that each of these variables stands for."""
 
 
-def prepare_to_fork() -> bool:
-    """Keep this process to one heap, as its forks then are, and tell whether its C library can.
+def use_one_heap() -> bool:
+    """Have all later threads allocate from the main heap. Return False where there is no glibc.
 
-    Call it before any thread starts. In a fork, tasks would take over that thread's own heap.
+    A driver does this before it starts a thread. Otherwise a forked worker's tasks would inherit
+    another heap, which maps every large array anew.
     """
     return platform.libc_ver()[0] == "glibc" and set_malloc_option("MALLOC_ARENA_MAX")
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from softbow.core.errors import RunError, reason
+from softbow.core.interrupts import uninterrupted
 from softbow.core.text import last_line
 from softbow.runtime.cluster.connection import GPU, Connection, wait_from_environment
 from softbow.runtime.cluster.environment import WORKER_ARGUMENTS, WORKER_ENVIRONMENT, python_path
@@ -34,10 +35,11 @@ RESTARTS = 10
 
 
 class LocalWorkers:
-    """`dask worker` processes. Each has nannies, which replace its workers as they die.
+    """`dask worker` processes, which are started again when they end.
 
-    If `gpus` of the workers are to have a GPU each, those come from a process of their own.
-    Otherwise a driver that `may_fork`, and is small, forks the first workers. They have no nanny.
+    A new process has nannies, which replace its workers as they die. If `gpus` of the workers are
+    to have a GPU each, those come from a process of their own. With `may_fork`, the first workers
+    are forks instead, with no nanny, if that is safe and the driver holds little memory.
     """
 
     def __init__(self, count: int, gpus: int, may_fork: bool, scratch: Path, logs: Path) -> None:
@@ -50,15 +52,14 @@ class LocalWorkers:
         self.output.touch()
         self.starts = Counter[int]()
         """How often each of the processes was started, not counting a fork."""
-        self.forks: set[int] = set()
-        """The process ids of the forks."""
+        self.forked_pids: set[int] = set()
         is_small = psutil.Process().memory_info().rss < DRIVER_MEMORY
         if may_fork and can_fork() and is_small and not gpus:
             from softbow.runtime.cluster.forked import fork_worker
 
             self.options = [["--nworkers", "1"]] * count
             self.processes = [fork_worker(self.arguments, self.output) for _ in range(count)]
-            self.forks = {process.pid for process in self.processes}
+            self.forked_pids = {process.pid for process in self.processes}
             return
         sizes = {("--name", "gpu", "--resources", f"{GPU}=1"): self.gpus, (): count - self.gpus}
         self.options = [[*options, "--nworkers", str(n)] for options, n in sizes.items() if n]
@@ -72,6 +73,7 @@ class LocalWorkers:
     def restart(self) -> None:
         """Start each process that has ended again."""
         for number in self.ended():
+            self.forked_pids.discard(self.processes[number].pid)
             self.processes[number] = self._start(number)
 
     def _start(self, number: int) -> psutil.Process:
@@ -92,7 +94,10 @@ class LocalWorkers:
         for process in self.processes:
             with suppress(psutil.Error):
                 children += process.children()
-                process.kill() if process.pid in self.forks else process.terminate()
+                if process.pid in self.forked_pids:
+                    process.kill()
+                else:
+                    process.terminate()
         _, alive = psutil.wait_procs(self.processes, timeout=5)
         for process in (*alive, *children):  # A frozen one would stay for ever.
             with suppress(psutil.Error):
@@ -120,7 +125,7 @@ class LocalConnection(Connection):
         super().__init__(client, wait_from_environment())
         self.roster, self.workers, self.notes = roster, workers, roster.notes
         self.has_gpus = bool(workers.gpus)
-        roster.forks = workers.forks
+        roster.forked_pids = workers.forked_pids
 
     def count_workers(self) -> int:
         return len(self.roster.workers)
@@ -162,10 +167,12 @@ def local_cluster(
     with ExitStack() as stack:
         try:
             scratch = tempfile.TemporaryDirectory(prefix="softbow-", ignore_cleanup_errors=True)
-            workers = LocalWorkers(count, gpus, may_fork, Path(stack.enter_context(scratch)), logs)
+            folder = Path(stack.enter_context(scratch))
+            with uninterrupted():  # No worker may start that would not be stopped.
+                workers = LocalWorkers(count, gpus, may_fork, folder, logs)
+                stack.callback(workers.stop)
         except OSError as error:
             raise RunError(f"The workers could not start: {reason(error)}.") from error
-        stack.callback(workers.stop)
 
         # Dask is imported only now, so that the imports of new processes run meanwhile.
         from distributed import Security
@@ -176,7 +183,7 @@ def local_cluster(
         options: dict[str, Any] = {"host": LOOPBACK, "protocol": "tcp"}
         if requires_encryption():
             options |= {"protocol": "tls", "security": Security.temporary()}
-            tls.write_key(options["security"], folder := workers.scheduler_file.parent)
+            tls.write_key(options["security"], folder)
             workers.stop()
             workers.arguments += ["--protocol", "tls", *tls.tls_arguments(folder)]
             workers.restart()

@@ -49,8 +49,8 @@ class Roster(SchedulerPlugin):
         self.notes: list[str] = []
         self.silent: set[str] = set()
         """The jobs whose nannies no longer send pulses. Their workers have been removed."""
-        self.forks: set[int] = set()
-        """The ids of the processes on this machine that are workers with no nanny to watch them."""
+        self.forked_pids: set[int] = set()
+        """The workers that are forks of the driver, and so have no nanny to watch them."""
         self._missed: Counter[str] = Counter()
         self._replaced = 0
 
@@ -88,7 +88,7 @@ class Roster(SchedulerPlugin):
         while True:
             await asyncio.sleep(watchdog.PULSE_SECONDS)
             for address, worker in list(scheduler.workers.items()):
-                if worker.pid in self.forks:
+                if worker.pid in self.forked_pids:
                     killed = checks[address].pulse(worker.pid)
                     self.log_event(watchdog.PULSE, {"address": address, "killed": killed})
                 self._missed[address] += 1

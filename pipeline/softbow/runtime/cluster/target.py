@@ -40,7 +40,7 @@ class Target:
     gpus: int = field(default=0, compare=False)
     """How many of the local workers have a GPU each."""
     may_fork: bool = field(default=False, compare=False)
-    """Whether they may be forks of this process. A user's own program is spared that."""
+    """Whether they may be forks of this process. Those of a call from Python never are."""
 
     @property
     def is_local(self) -> bool:
