@@ -14,7 +14,7 @@ from softbow.report.headline import headline
 from softbow.report.listings import listings, result_files
 from softbow.report.markup import latex, markdown
 from softbow.report.outcome import Outcome
-from softbow.report.page import Page
+from softbow.report.page import Page, compile_templates
 from softbow.report.scores import rank
 from softbow.report.significance import COLUMNS, compare
 from softbow.report.tables import Tables, tabulate
@@ -38,6 +38,7 @@ def write_outputs(
     best = [(ranking, ranking.best) for ranking in rankings if ranking.best]
     headlines = {ranking.name: headline(arm, ranking.metric) for ranking, arm in best}
     config = yaml.safe_dump(outcome.config, sort_keys=False, allow_unicode=True)
+    compile_templates()  # The figures are still being drawn.
     figures, remarks = figure_files(page.figures(), rendered := drawn())
     svgs = {figure: svg for figure, (svg, _, _) in zip(page.figures(), rendered, strict=True)}
     outcome.notes += remarks

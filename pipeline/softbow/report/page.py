@@ -93,6 +93,12 @@ def render(template: str, **values: Any) -> str:
     return str(_environment().get_template(template).render(**values))
 
 
+def compile_templates() -> None:
+    """Compile the report's templates ahead of `render`."""
+    for name in ("report.html", "charts.html", "head.html", "classes.html", "data.html"):
+        _environment().get_template(name)
+
+
 @cache
 def _environment() -> Any:
     import jinja2
