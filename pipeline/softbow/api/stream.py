@@ -30,7 +30,9 @@ def stream(
 ) -> None:
     """Write the header at once, and then each path's rows, until the input or the output closes."""
     runner.classes()  # This refuses a model that has no classifier.
-    runner.note(*runner.fitted.notes, *uncalibrated(runner.fitted), *[COMPILING] * is_cache_empty())
+    runner.note(*runner.fitted.notes, *uncalibrated(runner.fitted))
+    if is_cache_empty():
+        runner.note(COMPILING)
     lines = _lines(runner, Table(False, bool(tile), all_scores), tile, stride)
     if str(out) == "-":
         try:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from numpy import float32
 
-from softbow.core.arrays import FloatArray
+from softbow.core.arrays import FloatArray, mirrored
 from softbow.core.errors import InputError
 from softbow.core.jit import jit
 from softbow.core.vector_math import larger, smaller, use_widest_vectors
@@ -84,7 +84,7 @@ def _pairwise(left: FloatArray, right: FloatArray, *, chi2: bool) -> FloatArray:
     symmetric = left is right
     left, right = (np.require(side, float32, ["C", "W"]) for side in (left, right))
     sums = _pairwise_sums(left, right, chi2, symmetric)
-    return np.tril(sums) + np.tril(sums, -1).T if symmetric else sums
+    return mirrored(sums) if symmetric else sums
 
 
 @jit

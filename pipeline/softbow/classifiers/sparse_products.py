@@ -8,9 +8,9 @@ from numba import types
 from numba.core import cgutils
 from numpy import float32, uint64
 
-from softbow.core.arrays import Array, FloatArray, IntArray
+from softbow.core.arrays import Array, FloatArray, IntArray, mirrored
 from softbow.core.jit import intrinsic, jit
-from softbow.core.vector_math import LANES, aligned_zeros, splat, trailing_zeros
+from softbow.core.vector_math import FUSED, LANES, aligned_zeros, splat, trailing_zeros
 
 COLUMNS = 8 * LANES
 """So many of a row's sums are held in registers."""
@@ -35,7 +35,7 @@ def sparse_dot_products(left: SparseRows, right: SparseRows) -> FloatArray:
     dense = aligned_zeros((SPAN, COLUMNS), float32)
     _add_products(_by_span(left), _by_span(right), left is right, strips, dense)
     sums = np.hstack([*strips])[:, : len(right.masks)]
-    return np.tril(sums) + np.tril(sums, -1).T if left is right else np.ascontiguousarray(sums)
+    return mirrored(sums) if left is right else np.ascontiguousarray(sums)
 
 
 def _by_span(rows: SparseRows) -> tuple[Array, FloatArray, Array]:
@@ -93,12 +93,12 @@ def _add_rows(
         )
         row = ir.VectorType(ir.FloatType(), COLUMNS)
         sums, rows = (build.bitcast(data, row.as_pointer()) for data in (sums, rows))
-        total, fused = cgutils.alloca_once_value(build, row(None)), ["contract"]
+        total = cgutils.alloca_once_value(build, row(None))
         with cgutils.for_range(build, arguments[5], start=arguments[4]) as loop:
             place, value = (build.load(build.gep(data, [loop.index])) for data in (places, values))
             other = build.load(build.gep(rows, [build.zext(place, loop.index.type)]), align=64)
-            product = build.fmul(splat(build, value, COLUMNS), other, flags=fused)
-            build.store(build.fadd(build.load(total), product, flags=fused), total)
+            product = build.fmul(splat(build, value, COLUMNS), other, flags=FUSED)
+            build.store(build.fadd(build.load(total), product, flags=FUSED), total)
         build.store(build.fadd(build.load(sums, align=64), build.load(total)), sums, align=64)
 
     return types.void(sums, rows, places, values, first, stop), generate

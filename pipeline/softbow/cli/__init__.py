@@ -78,7 +78,7 @@ def main() -> None:
     except SystemExit as ending:
         if ending.code == 130:
             resumes = sys.argv[1:2] in (["demo"], ["suggest"], ["train"], ["run"])
-            advice = " Finished work is kept: the same command goes on." * resumes
+            advice = " Finished work is kept: the same command goes on." if resumes else ""
             print(f"Interrupted.{advice}", file=sys.stderr)
         raise
     except (InputError, RunError, OSError, MemoryError) as error:

@@ -56,7 +56,7 @@ def likely_components(scores: FloatArray) -> tuple[IntArray, IntArray, FloatArra
     # Few components matter to a descriptor. They are listed first, without a branch, so that
     # only they need an exponential.
     count, size = scores.shape
-    starts = np.empty(count + 1, np.int64)
+    starts = np.empty(count + 1, np.int64)  # np.zeros takes longer to compile.
     starts[0] = 0
     words, weights = np.empty(count * size + 1, np.int32), np.empty(count * size, float32)
     for row in range(count):

@@ -11,6 +11,11 @@ FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 
 
+def mirrored(square: FloatArray) -> FloatArray:
+    """Make a symmetric matrix from the lower triangle of an (n, n) one."""
+    return np.tril(square) + np.tril(square, -1).T
+
+
 def ratio(part: Array, whole: Array, otherwise: float = 0.0) -> FloatArray:
     """Divide, and give `otherwise` wherever `whole` is 0."""
     out = np.full(np.broadcast_shapes(part.shape, whole.shape), otherwise)

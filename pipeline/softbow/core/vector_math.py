@@ -13,6 +13,8 @@ from softbow.core.jit import cpu_features, inline, intrinsic, jit
 
 LANES = 16 if "avx512bw" in cpu_features() else 8
 """How many 32-bit values the loops that are written out take at a time."""
+FUSED = ("contract",)
+"""The flags that let LLVM fuse a multiplication with the addition after it."""
 EXP_CUTOFF = -30.0
 """Smaller exponents give 0, which keeps slow subnormal numbers out of later arithmetic."""
 

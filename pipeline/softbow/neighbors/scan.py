@@ -20,7 +20,7 @@ from numba.core import cgutils
 
 from softbow.core.arrays import Array, FloatArray, IntArray
 from softbow.core.jit import cpu_features, intrinsic, jit
-from softbow.core.vector_math import LANES, splat
+from softbow.core.vector_math import FUSED, LANES, splat
 
 TILE_ROWS = 2 * LANES
 TILE_WORDS = LANES // 2
@@ -30,7 +30,6 @@ INFINITE_KEY = 0x7F800000
 I8, I16, I32 = map(ir.IntType, (8, 16, 32))
 BYTES, SHORTS = ir.VectorType(I8, 4 * LANES), ir.VectorType(I16, 2 * LANES)
 INTS, FLOATS = ir.VectorType(I32, LANES), ir.VectorType(ir.FloatType(), LANES)
-FUSED = ("contract",)
 
 
 def integer_sums() -> type | None:

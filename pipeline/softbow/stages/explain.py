@@ -224,7 +224,8 @@ def draw_words(
     nearest, frames = np.full(votes.shape, np.inf), np.zeros((*votes.shape, 3))
     for row, descriptors in enumerate(picked(picks, seed)):
         [query] = vocabulary.codebook.queries(vocabulary.transformed(descriptors))
-        if stored.is_mixture:  # Only this picture would have the fast search compiled.
+        # A mixture's codings never call `nearest`, which is not worth compiling for a picture.
+        if stored.is_mixture:
             to_words = query.distances()
             words, distances = to_words.argmin(axis=1), to_words.min(axis=1)
         else:

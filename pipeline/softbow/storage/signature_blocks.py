@@ -127,8 +127,9 @@ class SignatureRows(NamedTuple):
         """Yield each entry's arrays of these parts, its counts of values, and the wanted rows."""
         names = [f"{kind}{part}" for part in parts for kind in ("mask", "values")]
 
-        def read(held: tuple[Entry, IntArray]) -> tuple[dict[str, Array], Any, IntArray]:
-            return held[0].arrays(*names), held[0].attrs()["counts"], held[1]
+        def read(block: tuple[Entry, IntArray]) -> tuple[dict[str, Array], Any, IntArray]:
+            entry, rows = block
+            return entry.arrays(*names), entry.attrs()["counts"], rows
 
         return map_reads(self.rows[0][0].root if self.rows else "", read, self.rows, 8)
 

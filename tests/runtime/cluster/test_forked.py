@@ -4,10 +4,10 @@ import subprocess
 import sys
 from textwrap import indent
 
-import psutil
 import pytest
 
 from softbow.runtime.cluster.environment import WORKER_ENVIRONMENT
+from tests.runtime.cluster.processes import alive
 
 DRIVER = """
 import ctypes, os, sys, time
@@ -89,14 +89,7 @@ print(*first.values(), flush=True)
 """)
     forks = [int(pid) for pid in printed.split()]
     assert len(forks) == 2
-    until(lambda: not any(map(is_running, forks)))
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    until(lambda: not any(map(alive, forks)))
 
 
 INTERRUPTED = """
@@ -129,4 +122,4 @@ def test_ctrl_c_during_a_fork_is_raised_and_leaves_no_process(tmp_path, until, c
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     word, *children = ended.stdout.split()
     assert (word, ended.stderr) == ("interrupted", "")
-    until(lambda: not any(is_running(int(pid)) for pid in children))
+    until(lambda: not any(alive(int(pid)) for pid in children))

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from http.client import HTTPConnection
 
 import psutil
@@ -15,6 +14,7 @@ from distributed import KilledWorker, default_client
 
 from softbow.core.errors import RunError
 from softbow.runtime.cluster import watchdog
+from tests.runtime.cluster.processes import alive
 
 UNGUARDED_SCRIPT = """
 import sys, time
@@ -26,12 +26,6 @@ with connect(Target(workers=1), [], Path("store")) as connection:
     busy = connection.client.submit(time.sleep, 1000)
     sys.stdin.readline()
 """
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def listening(processes):

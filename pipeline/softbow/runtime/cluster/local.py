@@ -49,12 +49,12 @@ class LocalWorkers:
             *(*WORKER_ARGUMENTS.split(), "--host", LOOPBACK, "--death-timeout", "120"),
             *("--scheduler-file", str(self.scheduler_file), "--local-directory", str(scratch)),
         ]
-        self.output.touch()
+        self.output.touch()  # `save_log` may read it before a fork has opened it.
         self.starts = Counter[int]()
         """How often each of the processes was started, not counting a fork."""
         self.forked_pids: set[int] = set()
-        is_small = psutil.Process().memory_info().rss < DRIVER_MEMORY
-        if may_fork and can_fork() and is_small and not gpus:
+        holds_little = psutil.Process().memory_info().rss < DRIVER_MEMORY
+        if may_fork and can_fork() and holds_little and not gpus:
             from softbow.runtime.cluster.forked import fork_worker
 
             self.options = [["--nworkers", "1"]] * count
