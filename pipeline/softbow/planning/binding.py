@@ -19,7 +19,8 @@ from softbow.datasets.listing import Listing
 from softbow.descriptors.base import Descriptor
 from softbow.planning.probing import ProbedDataset, probe_dataset
 from softbow.report.outcome import DatasetOutcome
-from softbow.stages.extract import Extraction, StoredDescriptors, plan_extract
+from softbow.stages.extract import Extraction, plan_extract
+from softbow.stages.extracted import StoredDescriptors
 from softbow.stages.learn import given_codebook
 from softbow.storage.store import Store
 

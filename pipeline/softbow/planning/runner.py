@@ -30,7 +30,8 @@ from softbow.runtime.tasks import Task
 from softbow.stages import smooth
 from softbow.stages.classify import StoredTrainingData, plan_classify
 from softbow.stages.encode import plan_encode
-from softbow.stages.extract import Extraction, reusing_earlier, stored_descriptors
+from softbow.stages.extract import Extraction, reusing_earlier
+from softbow.stages.extracted import stored_descriptors
 from softbow.stages.kernel import plan_kernel
 from softbow.stages.learn import CodebookFit, StoredVocabulary, plan_learn, plan_projection
 from softbow.storage.earlier_descriptors import write_index

@@ -10,7 +10,8 @@ from softbow.core.items import Items, at_most_rgb
 from softbow.datasets.readers.reader import Reader
 from softbow.neighbors.copies import SIDE, ImageIndex, Pair, find_copies, thumbnail
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import StoredDescriptors, thumbnails_entry, write_thumbnails
+from softbow.stages.describe import thumbnails_entry, write_thumbnails
+from softbow.stages.extracted import StoredDescriptors
 from softbow.stages.reading import read_again
 from softbow.storage.keys import digest
 from softbow.storage.store import Entry, Store, map_reads

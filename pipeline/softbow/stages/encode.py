@@ -9,7 +9,7 @@ import numpy as np
 from softbow.core.arrays import IntArray
 from softbow.model.encoder import Encoder
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import DescriptorRows, StoredDescriptors
+from softbow.stages.extracted import DescriptorRows, StoredDescriptors
 from softbow.stages.learn import StoredVocabulary
 from softbow.storage.keys import digest
 from softbow.storage.signature_blocks import SignatureWriter, StoredSignatures

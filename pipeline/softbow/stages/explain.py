@@ -21,7 +21,7 @@ from softbow.report.sheets import SHOWN
 from softbow.runtime.tasks import Task
 from softbow.stages.classify import StoredPipeline
 from softbow.stages.encode import Encoding
-from softbow.stages.extract import DescriptorRows
+from softbow.stages.extracted import DescriptorRows
 from softbow.stages.learn import StoredVocabulary
 from softbow.stages.predict import Encoded
 from softbow.stages.reading import read_again

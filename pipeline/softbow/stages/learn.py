@@ -18,7 +18,7 @@ from softbow.model.files import read_vocabulary
 from softbow.model.pipeline import Vocabulary
 from softbow.releases import KEYLESS_SHARDS
 from softbow.runtime.tasks import Estimate, Task
-from softbow.stages.extract import StoredDescriptors
+from softbow.stages.extracted import StoredDescriptors
 from softbow.stages.samples import Pick, Sample, gather, regathered, shuffled
 from softbow.storage.groups import Attrs, Damaged
 from softbow.storage.store import Entry, Store, Stored

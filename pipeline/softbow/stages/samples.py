@@ -10,7 +10,7 @@ import numpy as np
 from softbow.core.arrays import IntArray
 from softbow.core.items import DescriptorSet
 from softbow.core.seeds import stream
-from softbow.stages.extract import DescriptorRows, StoredDescriptors
+from softbow.stages.extracted import DescriptorRows, StoredDescriptors
 from softbow.storage.descriptor_blocks import nonflat_rows
 from softbow.storage.keys import digest
 
